@@ -1,0 +1,41 @@
+"""Chatterbox text-to-speech on vLLM-Omni. These names are the public API; every module under it is internal."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vllm_omni_chatterbox.engine.prompt import PromptBuilder
+    from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest, SynthesisError
+    from vllm_omni_chatterbox.synthesis.async_api import AsyncChatterbox
+    from vllm_omni_chatterbox.synthesis.result import Audio
+    from vllm_omni_chatterbox.synthesis.sync_api import Chatterbox
+    from vllm_omni_chatterbox.voices.store import VoiceStore
+
+__all__ = [
+    "AsyncChatterbox",
+    "Audio",
+    "Chatterbox",
+    "CheckpointError",
+    "InvalidRequest",
+    "PromptBuilder",
+    "SynthesisError",
+    "VoiceStore",
+]
+
+_MODULES = {
+    "AsyncChatterbox": "synthesis.async_api",
+    "Audio": "synthesis.result",
+    "Chatterbox": "synthesis.sync_api",
+    "CheckpointError": "errors",
+    "InvalidRequest": "errors",
+    "PromptBuilder": "engine.prompt",
+    "SynthesisError": "errors",
+    "VoiceStore": "voices.store",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that importing the package loads neither torch nor vLLM.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

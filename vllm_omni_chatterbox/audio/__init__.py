@@ -1,0 +1,1 @@
+"""Audio files and streams, as mono float32 samples."""

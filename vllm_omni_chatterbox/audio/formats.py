@@ -1,0 +1,32 @@
+"""The formats that speech is delivered in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
+
+
+@dataclass(frozen=True)
+class Format:
+    media_type: str
+    container: str | None = None
+    codec: str | None = None
+    bit_rate: int | None = None
+
+
+FORMATS = {
+    "mp3": Format("audio/mpeg", "mp3", "libmp3lame", 96_000),
+    "opus": Format("audio/ogg", "ogg", "libopus", 48_000),
+    "aac": Format("audio/aac", "adts", "aac", 80_000),
+    "flac": Format("audio/flac", "flac", "flac"),
+    "wav": Format("audio/wav"),
+    "pcm": Format("audio/pcm"),
+}
+_SUFFIXES = {f".{name}": name for name in FORMATS} | {".ogg": "opus", ".raw": "pcm"}
+
+
+def format_of(path: Path) -> str:
+    if (suffix := path.suffix.lower()) not in _SUFFIXES:
+        raise ValueError(f"{path.name} does not end in one of {', '.join(_SUFFIXES)}")
+    return _SUFFIXES[suffix]

@@ -1,0 +1,1 @@
+"""Variants, and finding, reading and making their files."""

@@ -1,0 +1,108 @@
+"""Builds the networks of a checkpoint, each from only its own tensors."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+import torch
+from torch import nn
+
+from vllm_omni_chatterbox.checkpoint import layout
+from vllm_omni_chatterbox.errors import CheckpointError
+from vllm_omni_chatterbox.checkpoint.files import Checkpoint
+from vllm_omni_chatterbox.checkpoint.weight_file import WeightFile
+from vllm_omni_chatterbox.model.campplus import CamPlusPlus
+from vllm_omni_chatterbox.model.dimensions import DecoderDimensions, TalkerDimensions
+from vllm_omni_chatterbox.model.flow import Flow
+from vllm_omni_chatterbox.model.hift import HiFT
+from vllm_omni_chatterbox.model.talker_ends import TALKER_ENDS, TalkerEnds
+from vllm_omni_chatterbox.model.voice_encoder import VoiceEncoder
+
+if TYPE_CHECKING:
+    from vllm_omni_chatterbox.model.speech_tokenizer import SpeechTokenizer
+
+logger = logging.getLogger(__name__)
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+class Weights:
+    """Every network comes back in float32, on the CPU, ready for inference."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+
+    @cached_property
+    def talker_size(self) -> TalkerDimensions:
+        size = layout.talker_dimensions(self._talker)
+        if size.backbone != (variant := self._checkpoint.variant).talker_size.backbone:
+            raise CheckpointError(f"{self._talker.path} holds a {size.backbone} talker, which {variant.name} has not")
+        return size
+
+    @cached_property
+    def decoder_size(self) -> DecoderDimensions:
+        size = layout.decoder_dimensions(self._decoder)
+        if self._checkpoint.variant.decoder_size.meanflow and not size.meanflow:
+            raise CheckpointError(f"{self._decoder.path} lacks the tensor flow.decoder.estimator.time_embed_mixer.weight")
+        return size
+
+    def check(self) -> None:
+        """Compare every file with its layout, so that damage shows before an engine starts."""
+        for file, expected in (
+            (self._talker, layout.talker_layout(self.talker_size)),
+            (self._decoder, layout.decoder_layout(self.decoder_size)),
+            (WeightFile(self._checkpoint.voice_encoder), layout.voice_encoder_layout()),
+        ):
+            file.require(layout.used(expected))
+            if unknown := sorted(file.shapes.keys() - expected.keys()):
+                logger.warning("%s holds %d unknown tensors, such as %s", file.path, len(unknown), unknown[0])
+
+    def backbone_tensors(self) -> Iterator[tuple[str, torch.Tensor]]:
+        shapes = layout.used(layout.talker_layout(self.talker_size))
+        self._talker.require(shapes)
+        for name in shapes:
+            if name.startswith(layout.BACKBONE_PREFIX):
+                yield name.removeprefix(layout.BACKBONE_PREFIX), self._talker.read(name)
+
+    def talker_ends(self) -> TalkerEnds:
+        return _load(lambda: TALKER_ENDS[self.talker_size.backbone](self.talker_size), self._talker)
+
+    def flow(self) -> Flow:
+        return _load(lambda: Flow(self.decoder_size), self._decoder, "flow.")
+
+    def hift(self) -> HiFT:
+        return _load(lambda: HiFT(self.decoder_size), self._decoder, "mel2wav.")
+
+    def campplus(self) -> CamPlusPlus:
+        return _load(lambda: CamPlusPlus(self.decoder_size), self._decoder, "speaker_encoder.")
+
+    def voice_encoder(self) -> VoiceEncoder:
+        return _load(VoiceEncoder, WeightFile(self._checkpoint.voice_encoder))
+
+    def speech_tokenizer(self) -> "SpeechTokenizer":
+        from vllm_omni_chatterbox.model.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
+
+        # Its constructor computes a table that no file holds, so it is built for real.
+        return _load(lambda: SpeechTokenizer(self.decoder_size), self._decoder, "tokenizer.", build_on="cpu")
+
+    @cached_property
+    def _talker(self) -> WeightFile:
+        return WeightFile(self._checkpoint.talker)
+
+    @cached_property
+    def _decoder(self) -> WeightFile:
+        return WeightFile(self._checkpoint.decoder)
+
+
+def _load(build: Callable[[], Network], file: WeightFile, prefix: str = "", build_on: str = "meta") -> Network:
+    with torch.device(build_on):
+        network = build()
+    shapes = layout.used(layout.published_shapes(network, prefix))
+    file.require(shapes)
+    state = {name.removeprefix(prefix): file.read(name) for name in shapes}
+    for layer in [name.removesuffix(layout.GAIN) for name in state if name.endswith(layout.GAIN)]:
+        gain, direction = state.pop(layer + layout.GAIN), state.pop(layer + layout.DIRECTION)
+        state[layer + "weight"] = direction * (gain / direction.norm(dim=(1, 2), keepdim=True))
+    network.load_state_dict(state, assign=True)
+    return network.eval().requires_grad_(False)

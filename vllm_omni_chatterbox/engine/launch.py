@@ -1,0 +1,78 @@
+"""Starts the host's engine, in this process or as its API server."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from vllm_omni_chatterbox.audio.files import replacing
+from vllm_omni_chatterbox.checkpoint.files import cache_folder
+from vllm_omni_chatterbox.engine.plugin import claim_folder
+from vllm_omni_chatterbox.engine.settings import SECTION, Settings
+
+
+def prepare_environment(*, one_machine: bool = True) -> None:
+    """Call it before vLLM is imported. What the user has set stands."""
+    defaults = {
+        "VLLM_NO_USAGE_STATS": "1",
+        "DO_NOT_TRACK": "1",
+        "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",  # otherwise an idle server polls every millisecond
+        "TOKENIZERS_PARALLELISM": "false",
+    }
+    if one_machine:  # the engine's own sockets need not face the network
+        defaults |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+
+
+def stage_config(base: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Path:
+    """`base` is a file, or the name of a shipped one. `settings` are laid over it."""
+    from vllm_omni.config.stage_config import resolve_deploy_yaml
+
+    from vllm_omni_chatterbox.engine.pipeline import STAGE_CONFIGS, default_stage_config
+
+    shipped = {path.stem: path for path in STAGE_CONFIGS.glob("*.yaml") if path.stem != "base"}
+    path = default_stage_config() if base is None else shipped.get(str(base)) or Path(base).absolute()
+    if not path.is_file():
+        raise ValueError(f"the stage config {base} is no file, nor one of {', '.join(sorted(shipped))}")
+    config = resolve_deploy_yaml(path)
+    for connector in config.get("connectors", {}).values():
+        extra = connector.setdefault("extra", {})
+        extra[SECTION] = Settings.parse(extra.get(SECTION, {}) | dict(settings)).model_dump()
+    text = json.dumps(config, indent=2).encode()
+    resolved = cache_folder("stage_configs") / f"{hashlib.sha256(text).hexdigest()[:16]}.yaml"
+    with replacing(resolved) as file:
+        file.write(text)
+    return resolved
+
+
+def start_engine(folder: Path, config: Path, engine_args: Mapping[str, Any]) -> Any:
+    from vllm_omni import AsyncOmni
+
+    claim_folder(str(folder))
+    with _without_main_module():
+        return AsyncOmni(model=str(folder), deploy_config=str(config), **engine_args)
+
+
+def run_host_server(folder: Path, config: Path, arguments: list[str]) -> None:
+    from vllm_omni.entrypoints.cli.main import main
+
+    sys.argv = ["vllm", "serve", str(folder), "--omni", "--deploy-config", str(config), *arguments]
+    claim_folder(str(folder))
+    main()
+
+
+@contextmanager
+def _without_main_module() -> Iterator[None]:
+    """A spawned stage would import the user's script again, and one with no `__main__` guard would loop."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main

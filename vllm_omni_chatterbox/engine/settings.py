@@ -1,0 +1,43 @@
+"""What an operator may tune, under `chatterbox` in the `extra` of the stage config's connector."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from vllm_omni_chatterbox.model.constants import LOOKAHEAD_TOKENS
+
+SECTION = "chatterbox"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    chunking: bool = True
+    first_chunk_tokens: int = Field(20, gt=LOOKAHEAD_TOKENS)
+    chunk_growth: float = Field(2.5, ge=1)
+    largest_chunk_tokens: int = Field(200, gt=LOOKAHEAD_TOKENS)
+    context_tokens: int = Field(25, ge=0)
+    crossfade_frames: int = Field(8, ge=0)
+    max_batch_frames: int = Field(8192, ge=1)
+    watermark: bool = True
+    fp16_estimator: bool = True  # on a GPU
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            known = f"; the settings are {', '.join(cls.model_fields)}" if first["type"] == "extra_forbidden" else ""
+            raise ValueError(f"the setting {first['loc'][0]} is wrong: {first['msg']}{known}") from None
+
+    @classmethod
+    def of_stage(cls, model_config: Any) -> Self:
+        return cls.parse((model_config.stage_connector_config or {}).get("extra", {}).get(SECTION, {}))
+
+    def chunk_tokens(self, index: int) -> int:
+        size = float(self.first_chunk_tokens)
+        for _ in range(index):
+            size = min(size * self.chunk_growth, self.largest_chunk_tokens)
+        return int(size)

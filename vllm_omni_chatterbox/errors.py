@@ -1,0 +1,38 @@
+"""What can go wrong. Every message names the cause or the remedy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class CheckpointError(Exception):
+    """The model's files are missing, damaged or not Chatterbox's."""
+
+
+class HubUnavailableError(CheckpointError):
+    """The hub refused a download or could not be reached."""
+
+
+class SynthesisError(RuntimeError):
+    """The engine failed on a request that was in order."""
+
+
+class InvalidRequest(ValueError):
+    """The caller's mistake, in the field that `field` names."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(field, problem)
+        self.field, self.problem = field, problem
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.problem}"
+
+
+@contextmanager
+def blame(field: str) -> Iterator[None]:
+    """Attribute a `ValueError` from a lower layer, which knows no field names, to `field`."""
+    try:
+        yield
+    except InvalidRequest:
+        raise
+    except ValueError as error:
+        raise InvalidRequest(field, str(error)) from error

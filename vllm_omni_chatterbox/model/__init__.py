@@ -1,0 +1,1 @@
+"""The networks, in plain PyTorch. Attribute names follow the published checkpoints."""

@@ -1,0 +1,18 @@
+# Both stages on one GPU of 8 GB or more, Ampere or later.
+base_config: base.yaml
+
+stages:
+  - stage_id: 0
+    devices: "0"
+    dtype: bfloat16
+    attention_backend: FLASH_ATTN  # the only one that reads the guided talker's doubled heads
+    enforce_eager: false
+    compilation_config: {cudagraph_mode: FULL_AND_PIECEWISE}
+    gpu_memory_utilization: 0.5
+    max_num_seqs: 64
+    max_model_len: 4096
+    max_num_batched_tokens: 4096
+
+  - stage_id: 1
+    devices: "0"
+    gpu_memory_utilization: 0.2

@@ -1,0 +1,53 @@
+"""Gathers text that arrives piece by piece into passages that can be spoken."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from concurrent.futures import Future
+from threading import Thread
+from typing import Any
+
+from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.text.live import LiveSplitter
+
+STALL_SECONDS = 0.3
+
+_END: Any = object()
+
+
+async def passages(pieces: AsyncIterable[str], language: str) -> AsyncGenerator[str, None]:
+    splitter, source = LiveSplitter(language), aiter(pieces)
+    while True:
+        arrival = asyncio.ensure_future(anext(source, _END))
+        try:
+            if not (await asyncio.wait([arrival], timeout=STALL_SECONDS))[0] and (passage := splitter.pause()):
+                yield passage
+            piece = await arrival
+        finally:
+            arrival.cancel()
+        if piece is _END:
+            break
+        if not isinstance(piece, str | None):  # a chat stream's last delta is None
+            raise InvalidRequest("input", f"the pieces must be strings, not {type(piece).__name__}")
+        if passage := splitter.feed(piece or ""):
+            yield passage
+    if (passage := splitter.finish()).strip():
+        yield passage
+
+
+async def off_loop(pieces: Iterable[str]) -> AsyncGenerator[str, None]:
+    """Reads a blocking iterator on daemon threads, so that one that never returns cannot hold up an exit."""
+    source = iter(pieces)
+
+    def read(result: Future[str]) -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(next(source, _END))
+            except Exception as error:
+                result.set_exception(error)
+
+    while True:
+        result: Future[str] = Future()
+        Thread(target=read, args=(result,), daemon=True).start()
+        if (piece := await asyncio.wrap_future(result)) is _END:
+            return
+        yield piece

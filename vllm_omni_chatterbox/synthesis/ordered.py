@@ -1,0 +1,81 @@
+"""Runs streams concurrently, and reads them out one after another."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Coroutine, Iterable
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_running: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
+
+
+@dataclass(frozen=True)
+class _End:
+    error: Exception | None = None
+
+
+async def in_order(
+    jobs: AsyncIterable[AsyncGenerator[T, None]], ahead: int, *, first_alone: bool = False
+) -> AsyncGenerator[T, None]:
+    """At most `ahead` jobs are started and not yet read to their end, which bounds memory too.
+
+    With `first_alone` the others wait for the first job's first item, so that they cannot delay it.
+    Closing the result stops every job.
+    """
+    window = asyncio.Semaphore(1 if first_alone else ahead)
+    withheld = ahead - 1 if first_alone else 0
+    started: asyncio.Queue[asyncio.Queue[T | _End] | _End] = asyncio.Queue()
+    tasks: set[asyncio.Task[None]] = set()
+
+    def spawn(work: Coroutine[Any, Any, None], outlet: asyncio.Queue[Any]) -> None:
+        def report(task: asyncio.Task[None]) -> None:
+            tasks.discard(task)
+            _running.discard(task)
+            error = RuntimeError("a job was cancelled") if task.cancelled() else task.exception()
+            outlet.put_nowait(_End(error if isinstance(error, Exception) else None))
+
+        task = asyncio.create_task(work)
+        tasks.add(task)
+        _running.add(task)
+        task.add_done_callback(report)
+
+    async def pump(job: AsyncGenerator[T, None], outlet: asyncio.Queue[T | _End]) -> None:
+        async with aclosing(job):
+            async for item in job:
+                outlet.put_nowait(item)
+
+    async def launch() -> None:
+        async for job in jobs:
+            await window.acquire()
+            outlet: asyncio.Queue[T | _End] = asyncio.Queue()
+            spawn(pump(job, outlet), outlet)
+            started.put_nowait(outlet)
+
+    spawn(launch(), started)
+    try:
+        async for outlet in _until_end(started):
+            async for item in _until_end(outlet):
+                for _ in range(withheld):
+                    window.release()
+                withheld = 0
+                yield item
+            window.release()
+    finally:
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks)  # unlike gather, it leaves their clean-up alone if it is cancelled itself
+
+
+async def from_iterable(items: Iterable[T]) -> AsyncGenerator[T, None]:
+    for item in items:
+        yield item
+
+
+async def _until_end(queue: asyncio.Queue[T | _End]) -> AsyncGenerator[T, None]:
+    while not isinstance(item := await queue.get(), _End):
+        yield item
+    if item.error is not None:
+        raise item.error

@@ -1,0 +1,72 @@
+"""What a request gives back."""
+
+import logging
+import os
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.audio.encode import Encoder
+from vllm_omni_chatterbox.audio.files import replacing
+from vllm_omni_chatterbox.audio.formats import format_of
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Cue:
+    """A segment's text, and when it is heard, in seconds."""
+
+    text: str
+    start: float
+    end: float
+    verified: bool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """Mono float32 samples: a whole result, or one chunk of a stream."""
+
+    samples: Samples
+    sample_rate: int
+    seed: int
+    warnings: tuple[str, ...] = ()
+    segments: tuple[Cue, ...] = ()
+
+    @property
+    def duration(self) -> float:
+        return len(self.samples) / self.sample_rate
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """The suffix picks the format: wav, mp3, flac, opus, ogg, aac or pcm."""
+        format = format_of(Path(path))
+        with replacing(Path(path)) as file:
+            encoder = Encoder(file, format, self.sample_rate)
+            encoder.write(self.samples)
+            encoder.close()
+
+
+@dataclass
+class Speech:
+    """A request that has been accepted. Work starts when `chunks` is read, and stops when it is closed."""
+
+    seed: int
+    warnings: list[str] = field(default_factory=list)
+    cues: list[Cue] = field(default_factory=list)
+    input_tokens: int = 0
+    chunks: AsyncGenerator[Samples, None] = field(init=False)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            logger.warning("%s", message)
+            self.warnings.append(message)
+
+    async def whole(self) -> Audio:
+        async with aclosing(self.chunks):
+            samples = np.concatenate([np.empty(0, np.float32), *[chunk async for chunk in self.chunks]])
+        return Audio(samples, SAMPLE_RATE, self.seed, tuple(self.warnings), tuple(self.cues))

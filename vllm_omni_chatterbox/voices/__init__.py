@@ -1,0 +1,1 @@
+"""Reference clips, what the models make of them, and where they are kept."""

@@ -1,0 +1,118 @@
+"""From whatever a caller gives as a voice to its conditioning, which is computed once."""
+
+import asyncio
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
+from vllm_omni_chatterbox.checkpoint.files import Checkpoint
+from vllm_omni_chatterbox.checkpoint.variants import BUILT_IN_VOICE_FILE
+from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.errors import InvalidRequest, blame
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.voices.analysis import Analyser
+from vllm_omni_chatterbox.voices.reference import decode_reference
+from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, VoiceStore, read_clip
+from vllm_omni_chatterbox.voices.voice import Voice, read_built_in_voice
+
+CACHED_VOICES = 128  # of about 170 kB each
+OPENAI_VOICES = (
+    *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"),
+    *("marin", "nova", "onyx", "sage", "shimmer", "verse"),
+)
+MOST_NAMES_IN_A_MESSAGE = 20
+
+# A `str` is only ever a name, so that no remote caller can point at a file.
+VoiceSource = str | os.PathLike[str] | bytes | Clip | None
+
+
+@dataclass(frozen=True)
+class Speaker:
+    voice: Voice
+    language: str | None = None
+    is_built_in: bool = False
+
+
+class VoiceLibrary:
+    def __init__(self, checkpoint: Checkpoint, weights: Weights, store: VoiceStore) -> None:
+        self.store = store
+        built_in = checkpoint.others.get(BUILT_IN_VOICE_FILE)
+        self._built_in = None if built_in is None else read_built_in_voice(built_in)
+        self._analyser = Analyser(weights, checkpoint.variant)
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="voices")
+        self._lock = threading.Lock()
+        self._cache: LRUCache[Hashable, Future[Voice]] = LRUCache(CACHED_VOICES)
+
+    @property
+    def has_built_in(self) -> bool:
+        return self._built_in is not None
+
+    def path_or_name(self, source: VoiceSource) -> VoiceSource:
+        """For local callers, whose strings may also be paths."""
+        if isinstance(source, str) and not self.store.get(source) and (os.sep in source or os.path.isfile(source)):
+            return Path(source)
+        return source
+
+    def find(self, source: VoiceSource, field: str = "voice") -> Speaker:
+        with blame(field):
+            pending, language = self._submit(source)
+            return self._built_in_speaker() if pending is None else Speaker(pending.result(), language)
+
+    async def find_async(self, source: VoiceSource, field: str = "voice") -> Speaker:
+        with blame(field):
+            pending, language = await asyncio.to_thread(self._submit, source)
+            if pending is None:
+                return self._built_in_speaker()
+            # Others may wait for the same voice, so one caller's leaving must not cancel it.
+            return Speaker(await asyncio.shield(asyncio.wrap_future(pending)), language)
+
+    async def tokenize(self, speech: Samples) -> list[int]:
+        return await asyncio.wrap_future(self._worker.submit(self._analyser.tokens, speech))
+
+    def _submit(self, source: VoiceSource) -> tuple[Future[Voice] | None, str | None]:
+        if source is None:
+            return None, None
+        if isinstance(source, Clip):
+            key = (hashlib.sha256(source.samples.tobytes()).digest(), source.rate)
+            return self._encode_once(key, lambda: resample(source, SAMPLE_RATE)), None
+        language = None
+        if isinstance(source, bytes):
+            data = source
+        elif isinstance(source, os.PathLike):
+            data = read_clip(Path(source))
+        elif not isinstance(source, str):
+            raise ValueError(f"give a name, a path or the bytes of a clip, not {type(source).__name__}")
+        elif saved := self.store.get(source):
+            data, language = saved.read_audio(), saved.language
+        elif source.strip().lower() in ("", BUILT_IN_NAME, *OPENAI_VOICES):
+            return None, None
+        else:
+            names = [BUILT_IN_NAME, *(voice.name for voice in self.store.list()[:MOST_NAMES_IN_A_MESSAGE])]
+            raise ValueError(f"there is no voice named {source[:100]!r}; the voices include {', '.join(names)}")
+        return self._encode_once(hashlib.sha256(data).digest(), lambda: decode_reference(data)), language
+
+    def _encode_once(self, key: Hashable, load: Callable[[], Samples]) -> Future[Voice]:
+        def encode() -> Voice:
+            try:
+                return self._analyser.voice(load())
+            except BaseException:
+                with self._lock:  # a kept error would keep its clip in memory
+                    self._cache.pop(key, None)
+                raise
+
+        with self._lock:
+            if key not in self._cache:
+                self._cache[key] = self._worker.submit(encode)
+            return self._cache[key]
+
+    def _built_in_speaker(self) -> Speaker:
+        if self._built_in is None:
+            raise InvalidRequest("voice", f"this model has no built-in voice ({BUILT_IN_VOICE_FILE}); give a clip")
+        return Speaker(self._built_in, is_built_in=True)
