@@ -1,5 +1,6 @@
 """Samples to bytes, with one encoder for a whole response."""
 
+import io
 import struct
 from typing import IO, Any
 
@@ -21,6 +22,13 @@ def to_pcm(samples: Samples) -> bytes:
 
 def from_pcm(data: bytes) -> Samples:
     return np.frombuffer(data, "<i2").astype(np.float32) / np.float32(32768)
+
+
+def encode(samples: Samples, format: str, rate: int) -> bytes:
+    encoder = Encoder(file := io.BytesIO(), format, rate)
+    encoder.write(samples)
+    encoder.close()
+    return file.getvalue()
 
 
 class Encoder:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.checkpoint.files import DEMO_FOLDER, Checkpoint
 from vllm_omni_chatterbox.checkpoint.sources import Source, folder_source, hub_source, published_source
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS, Variant, variant_of
+from vllm_omni_chatterbox.errors import CheckpointError
 
 DEFAULT_MODEL = "original"
 MODEL_NAMES = (*VARIANTS, "demo")

@@ -14,10 +14,10 @@ import torch
 from safetensors.torch import save_file
 
 from vllm_omni_chatterbox.checkpoint import layout
-from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.checkpoint.seeded_tokenizers import TOKENIZER_WRITERS
 from vllm_omni_chatterbox.checkpoint.variants import BUILT_IN_VOICE_FILE, Variant
 from vllm_omni_chatterbox.checkpoint.weight_file import Shapes
+from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.model.constants import (
     ANALYSIS_SAMPLE_RATE,
     AUDIO_TOKENS,

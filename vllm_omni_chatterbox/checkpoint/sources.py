@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from vllm_omni_chatterbox.errors import HubUnavailableError
 from vllm_omni_chatterbox.checkpoint.variants import Variant
+from vllm_omni_chatterbox.errors import HubUnavailableError
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import torch
 from torch import nn
 
 from vllm_omni_chatterbox.checkpoint import layout
-from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.checkpoint.files import Checkpoint
 from vllm_omni_chatterbox.checkpoint.weight_file import WeightFile
+from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.model.campplus import CamPlusPlus
 from vllm_omni_chatterbox.model.dimensions import DecoderDimensions, TalkerDimensions
 from vllm_omni_chatterbox.model.flow import Flow
@@ -44,7 +44,9 @@ class Weights:
     def decoder_size(self) -> DecoderDimensions:
         size = layout.decoder_dimensions(self._decoder)
         if self._checkpoint.variant.decoder_size.meanflow and not size.meanflow:
-            raise CheckpointError(f"{self._decoder.path} lacks the tensor flow.decoder.estimator.time_embed_mixer.weight")
+            raise CheckpointError(
+                f"{self._decoder.path} lacks the tensor flow.decoder.estimator.time_embed_mixer.weight"
+            )
         return size
 
     def check(self) -> None:

@@ -116,7 +116,9 @@ def _check(request: OpenAICreateSpeechRequest) -> Options:
     if not request.input.strip():
         raise InvalidRequest("input", "there is no text to speak")
     if len(request.input) > LONGEST_INPUT:
-        raise InvalidRequest("input", f"this route takes {LONGEST_INPUT} characters; `chatterbox-omni serve` splits more")
+        raise InvalidRequest(
+            "input", f"this route takes {LONGEST_INPUT} characters; `chatterbox-omni serve` splits more"
+        )
     if request.speaker_embedding is not None:
         raise InvalidRequest("speaker_embedding", "Chatterbox needs a clip of the voice; give ref_audio")
     if not isinstance(request.ref_audio, str | None):
@@ -126,3 +128,8 @@ def _check(request: OpenAICreateSpeechRequest) -> Options:
     if misplaced := options.model_fields_set & {"speed", "split", "verify"}:
         raise InvalidRequest(min(misplaced), "this route does not take it in extra_params")
     return options
+
+
+def adapter_of(app_state: Any) -> ChatterboxAdapter:
+    """For routes of our own, which share the adapter's tokenizer, voice cache and engine."""
+    return app_state.openai_serving_speech._adapter

@@ -5,7 +5,8 @@ from typing import Any
 
 from vllm import SamplingParams
 
-from vllm_omni_chatterbox.engine.options import MAX_TOKEN_LIMIT, random_seed
+from vllm_omni_chatterbox.engine.options import MAX_TOKEN_LIMIT
+from vllm_omni_chatterbox.engine.seeds import random_seed
 
 # What the stage configs leave in the talker's SamplingParams. The real values travel in the prompt,
 # because vLLM refuses a temperature above 2 and has no field for guidance.

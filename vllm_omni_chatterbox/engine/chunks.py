@@ -56,7 +56,9 @@ def next_chunk(
     if progress.chunks == 0:
         chunk.meta.audio_seed = information["seed"]
         chunk.embed = EmbeddingsStruct(
-            speech_token=information["flow_tokens"], speech_feat=information["flow_mel"], embedding=information["xvector"]
+            speech_token=information["flow_tokens"],
+            speech_feat=information["flow_mel"],
+            embedding=information["xvector"],
         )
     if "supplied_tokens" in information:
         chunk.ids = IdsStruct(speech_token=information["supplied_tokens"].tolist())

@@ -18,6 +18,7 @@ class Engine:
     def __init__(self, omni: Any, ending: Ending) -> None:
         self._omni, self._ending = omni, ending
         self.slots: int = omni.vllm_config.scheduler_config.max_num_seqs
+        self.last_request_failed = False
 
     def token_limit(self, prompt: Prompt) -> int:
         room = self._omni.model_config.max_model_len - len(prompt["prompt_token_ids"])
@@ -50,10 +51,14 @@ class Engine:
                     for samples in _audio(output):
                         received += len(samples)
                         yield samples
+            if received != (expected := self._expected_samples(prompt, talker)):
+                raise SynthesisError(
+                    f"audio was lost: {received} samples arrived, where the tokens call for {expected}"
+                )
         except Exception as error:
+            self.last_request_failed = True
             raise SynthesisError(str(error) or type(error).__name__) from error
-        if received != (expected := self._expected_samples(prompt, talker)):
-            raise SynthesisError(f"audio was lost: {received} samples arrived, where the tokens call for {expected}")
+        self.last_request_failed = False
 
     def _expected_samples(self, prompt: Prompt, talker: dict[str, Any] | None) -> int:
         if (supplied := prompt["additional_information"].get("supplied_tokens")) is not None:

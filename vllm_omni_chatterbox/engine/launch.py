@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,7 +17,7 @@ from vllm_omni_chatterbox.engine.plugin import claim_folder
 from vllm_omni_chatterbox.engine.settings import SECTION, Settings
 
 
-def prepare_environment(*, one_machine: bool = True) -> None:
+def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
     """Call it before vLLM is imported. What the user has set stands."""
     defaults = {
         "VLLM_NO_USAGE_STATS": "1",
@@ -24,6 +25,8 @@ def prepare_environment(*, one_machine: bool = True) -> None:
         "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",  # otherwise an idle server polls every millisecond
         "TOKENIZERS_PARALLELISM": "false",
     }
+    if not verbose:
+        defaults["VLLM_LOGGING_LEVEL"] = "ERROR"
     if one_machine:  # the engine's own sockets need not face the network
         defaults |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
     for name, value in defaults.items():
@@ -51,12 +54,12 @@ def stage_config(base: str | os.PathLike[str] | None, settings: Mapping[str, Any
     return resolved
 
 
-def start_engine(folder: Path, config: Path, engine_args: Mapping[str, Any]) -> Any:
+def start_engine(folder: Path, config: Path) -> Any:
     from vllm_omni import AsyncOmni
 
     claim_folder(str(folder))
     with _without_main_module():
-        return AsyncOmni(model=str(folder), deploy_config=str(config), **engine_args)
+        return AsyncOmni(model=str(folder), deploy_config=str(config))
 
 
 def run_host_server(folder: Path, config: Path, arguments: list[str]) -> None:
@@ -64,14 +67,16 @@ def run_host_server(folder: Path, config: Path, arguments: list[str]) -> None:
 
     sys.argv = ["vllm", "serve", str(folder), "--omni", "--deploy-config", str(config), *arguments]
     claim_folder(str(folder))
-    main()
+    with _without_main_module():
+        main()
 
 
 @contextmanager
 def _without_main_module() -> Iterator[None]:
     """A spawned stage would import the user's script again, and one with no `__main__` guard would loop."""
     main = sys.modules["__main__"]
-    sys.modules["__main__"] = ModuleType("__main__")
+    sys.modules["__main__"] = stand_in = ModuleType("__main__")
+    stand_in.__spec__ = find_spec(f"{__package__}.stage_main")
     try:
         yield
     finally:

@@ -1,6 +1,5 @@
 """A request's options: the same names, ranges and errors over HTTP, in Python and on the command line."""
 
-import secrets
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -79,7 +78,3 @@ class Options(BaseModel):
         if name is None or name.strip().lower() in ("", "auto"):
             return None
         return _LANGUAGE_LETTERS.get(name) or language_code(name)
-
-
-def random_seed() -> int:
-    return secrets.randbits(31)  # survives any client's JSON numbers

@@ -11,7 +11,16 @@ from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.engine.options import DEFAULT_TOKEN_LIMIT, MODEL_CONTROLS, Options
 from vllm_omni_chatterbox.engine.plugin import claim_folder
 from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest, blame
-from vllm_omni_chatterbox.model.constants import START_OF_SPEECH, TEXT_POSITIONS, SILENCE_TOKEN, FRAMES_PER_TOKEN, MEL_BANDS, XVECTOR_SIZE, SPEAKER_SIZE, TOKENS_PER_SECOND
+from vllm_omni_chatterbox.model.constants import (
+    FRAMES_PER_TOKEN,
+    MEL_BANDS,
+    SILENCE_TOKEN,
+    SPEAKER_SIZE,
+    START_OF_SPEECH,
+    TEXT_POSITIONS,
+    TOKENS_PER_SECOND,
+    XVECTOR_SIZE,
+)
 from vllm_omni_chatterbox.model.talker_ends import TALKER_ENDS
 from vllm_omni_chatterbox.model.utterance import Ending, FlowPrompt
 from vllm_omni_chatterbox.text.languages import script_warning
@@ -114,7 +123,9 @@ class Prompts:
         if len(ids) > TEXT_POSITIONS:
             raise InvalidRequest("input", f"{len(ids)} text tokens are too many for one pass; split the text")
         if max(ids) >= self._size.text_vocabulary:
-            raise InvalidRequest("input", f"the tokenizer gave id {max(ids)}, which {self.checkpoint.talker.name} lacks")
+            raise InvalidRequest(
+                "input", f"the tokenizer gave id {max(ids)}, which {self.checkpoint.talker.name} lacks"
+            )
         return ids
 
     def speech(self, text: str, speaker: Speaker, options: Options, *, stream: bool) -> Prompt:

@@ -27,7 +27,9 @@ class BatchSampler:
         self._controls = SamplingControls(
             temperature=to_device([request["temperature"] for request in requests], torch.float32, device),
             repetition_penalty=column([request["repetition_penalty"] for request in requests], off=1),
-            top_k=column([request["top_k"] if request["top_k"] > 0 else VOCABULARY for request in requests], VOCABULARY),
+            top_k=column(
+                [request["top_k"] if request["top_k"] > 0 else VOCABULARY for request in requests], VOCABULARY
+            ),
             min_p=column([request["min_p"] for request in requests], off=0),
             top_p=column([request["top_p"] for request in requests], off=1),
         )

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from vllm_omni_chatterbox.model.constants import LOOKAHEAD_TOKENS
 
 SECTION = "chatterbox"
+PRESETS: dict[str, dict[str, Any]] = {"exact": {}}
 
 
 class Settings(BaseModel):
@@ -41,3 +42,10 @@ class Settings(BaseModel):
         for _ in range(index):
             size = min(size * self.chunk_growth, self.largest_chunk_tokens)
         return int(size)
+
+
+def with_preset(preset: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked now, so that a slip shows before a model is downloaded."""
+    if preset not in PRESETS:
+        raise ValueError(f"unknown preset {preset!r}; the presets are {', '.join(PRESETS)}")
+    return Settings.parse(PRESETS[preset] | dict(settings)).model_dump(exclude_unset=True)

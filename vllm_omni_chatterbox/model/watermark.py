@@ -50,4 +50,6 @@ class Perth(nn.Module):
         loudness = levels.sum(0)
         gain = 10 ** (x[0] * (loudness > SILENT_BELOW * loudness.max()) * RANGE_DB / 20)
         change = spectrum * F.pad(gain - 1, (0, 0, 0, len(spectrum) - MARKED_BINS))
-        return samples + self.down(torch.istft(change, FFT_SIZE, HOP, window=window, length=len(signal)))[: len(samples)]
+        return (
+            samples + self.down(torch.istft(change, FFT_SIZE, HOP, window=window, length=len(signal)))[: len(samples)]
+        )

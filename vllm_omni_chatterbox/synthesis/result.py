@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.audio.encode import Encoder
+from vllm_omni_chatterbox.audio.encode import encode
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.audio.formats import format_of
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
@@ -44,11 +44,9 @@ class Audio:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """The suffix picks the format: wav, mp3, flac, opus, ogg, aac or pcm."""
-        format = format_of(Path(path))
+        data = encode(self.samples, format_of(Path(path)), self.sample_rate)
         with replacing(Path(path)) as file:
-            encoder = Encoder(file, format, self.sample_rate)
-            encoder.write(self.samples)
-            encoder.close()
+            file.write(data)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from vllm_omni_chatterbox.engine import launch
 from vllm_omni_chatterbox.engine.client import Engine
 from vllm_omni_chatterbox.engine.prompt import Prompts
 from vllm_omni_chatterbox.engine.settings import with_preset
-from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer, Verifier
 from vllm_omni_chatterbox.voices.store import StrPath
 
 
@@ -33,11 +33,15 @@ class Setup:
         launch.prepare_environment(verbose=self.verbose)
         settings = with_preset(self.preset, self.settings)
         prompts = prompts or Prompts(self.model, self.variant, self.base, self.voices_dir)
-        verifier = None
-        if self.recognizer is not None:
-            from vllm_omni_chatterbox.quality.verifier import SpeechVerifier
-
-            verifier = SpeechVerifier(self.recognizer, self.verify_tries)
+        verifier = load_verifier(self.recognizer, self.verify_tries)
         omni = launch.start_engine(prompts.folder, launch.stage_config(self.stage_config, settings))
         engine = Engine(omni, prompts.ending)
         return Synthesizer(prompts, engine, engine.slots, verifier), omni.shutdown
+
+
+def load_verifier(recognizer: str | None, tries: int) -> Verifier | None:
+    if recognizer is None:
+        return None
+    from vllm_omni_chatterbox.quality.verifier import SpeechVerifier  # it needs an extra
+
+    return SpeechVerifier(recognizer, tries)

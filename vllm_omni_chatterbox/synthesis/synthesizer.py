@@ -1,7 +1,6 @@
 """Speaks text of any length: its segments run concurrently, and come out in order as one stream."""
 
 import asyncio
-import hashlib
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -11,8 +10,9 @@ import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.engine.client import Engine
-from vllm_omni_chatterbox.engine.options import Options, random_seed
+from vllm_omni_chatterbox.engine.options import Options
 from vllm_omni_chatterbox.engine.prompt import Prompt, Prompts, count_text_tokens, with_budget
+from vllm_omni_chatterbox.engine.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.live import passages
@@ -152,10 +152,3 @@ class Synthesizer:
         seed = derive_seed(request.speech.seed, index, attempt)
         options = with_budget(request.options, segment.spoken).model_copy(update={"seed": seed})
         return self.prompts.speech(segment.spoken, request.speaker, options, stream=chunked)
-
-
-def derive_seed(seed: int, *place: int) -> int:
-    """The very first place keeps the seed, so that short text sounds the same by every way in."""
-    if not any(place):
-        return seed
-    return int.from_bytes(hashlib.blake2b(repr((seed, place)).encode(), digest_size=6).digest(), "little")

@@ -19,7 +19,9 @@ _UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}，。、！？]"
 _WRAP_IN_UNSPACED_TEXT = regex.compile(rf"(?<={_UNSPACED_LETTER})\n(?={_UNSPACED_LETTER})")
 _BULLET = regex.compile(r"^[ \t]*[•◦▪‣●][ \t]*", regex.MULTILINE)
 _HTML_BREAK = regex.compile(r"</?(?:br|p|div|li|h[1-6]) ?/?>", regex.IGNORECASE)
-_HTML_STYLE = regex.compile(r"</?(?:a|b|i|u|em|strong|span|sub|sup|code|ul|ol)(?: +\w+=[^<>]{0,500})?>", regex.IGNORECASE)
+_HTML_STYLE = regex.compile(
+    r"</?(?:a|b|i|u|em|strong|span|sub|sup|code|ul|ol)(?: +\w+=[^<>]{0,500})?>", regex.IGNORECASE
+)
 # An indented paragraph is not code, and "[laugh]: yes" defines no link.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["code", "reference"])
 

@@ -1,6 +1,8 @@
 """Reads text however it was saved."""
 
 import codecs
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from charset_normalizer import from_bytes
 
@@ -40,3 +42,15 @@ def _encoding(data: bytes) -> str:
             return guess.encoding if guess else "utf-8"
         return "cp1252"
     return "utf-8"
+
+
+def decode_text_stream(blocks: Iterable[bytes]) -> Iterator[str]:
+    """For text that is still being written. A byte-order mark decides the encoding, which is otherwise UTF-8."""
+    source, start = iter(blocks), b""
+    while any(mark.startswith(start) and mark != start for mark, _ in _MARKS) and (block := next(source, None)):
+        start += block
+    encoding = next((encoding for mark, encoding in _MARKS if start.startswith(mark)), "utf-8")
+    try:
+        yield from codecs.iterdecode(chain([start], source), encoding)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"the text is not valid {encoding}; give it as --file, which takes other encodings") from error

@@ -17,7 +17,7 @@ STOP = regex.compile(rf"(?<=\w\w\w|\W)[.!?…]+{_CLOSERS}\s+|[。！？।॥؟�
 CLAUSE = regex.compile(rf"[,;:،؛]{_CLOSERS}\s+|[，、；：—]{_CLOSERS}\s*|\s[-–]\s+")
 WORD = regex.compile(r"\s+")
 _GRAPHEME = regex.compile(r"\X")
-_TAG = regex.compile(r"\[[\w ]{1,20}\]")
+_TAG = regex.compile(r"\[[\w :=.]{1,24}\]")
 # How long a character takes to say, against a Latin letter. A digit stands for its words.
 _WEIGHTS = (
     (regex.compile(r"\d"), 6.0),
@@ -66,6 +66,7 @@ def split(text: str, language: str, *, budget: int = BUDGET, each_sentence: bool
         ]
     )
     # The segmenter keeps a quotation whole, however long, so plain stops are the next choice.
+    sentences = [end for end in sentences if end not in in_tags]
     ranked = [sentences] + [
         [match.end() for match in pattern.finditer(text) if match.end() not in in_tags]
         for pattern in (STOP, CLAUSE, WORD, _GRAPHEME)

@@ -29,6 +29,11 @@ class TextTokenizer:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
 
+    @property
+    def tags(self) -> list[str]:
+        """Sounds and moods that can be written into the text, such as `[laugh]`."""
+        return []
+
     def encode(self, text: str, language: str = "en") -> list[int]:
         return self._encode(self.punctuate(text), language)
 
@@ -71,7 +76,6 @@ class Gpt2Tokenizer(TextTokenizer):
 
     @property
     def tags(self) -> list[str]:
-        """Sounds and moods that can be written into the text, such as `[laugh]`."""
         added = self._tokenizer.get_added_tokens_decoder().values()
         return sorted(token.content for token in added if token.content.startswith("["))
 

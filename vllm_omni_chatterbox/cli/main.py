@@ -1,0 +1,41 @@
+"""Parses the command line, runs a command, and turns what goes wrong into a message and an exit code."""
+
+import logging
+import signal
+import sys
+from importlib import import_module
+
+from vllm_omni_chatterbox.cli import terminal
+from vllm_omni_chatterbox.cli.parser import build_parser
+from vllm_omni_chatterbox.engine.garbage import collect_rarely
+from vllm_omni_chatterbox.errors import CheckpointError, SynthesisError
+
+logger = logging.getLogger(__name__)
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main() -> int:
+    parser = build_parser()
+    args, unknown = parser.parse_known_args()
+    if unknown and args.command != "serve":
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    args.host_arguments = unknown
+    collect_rarely()
+    terminal.start_logging()
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return import_module(f"{__package__}.{args.command.replace('-', '_')}").run(args) or 0
+    except KeyboardInterrupt:
+        logger.info("Interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:  # the player has gone
+        return FAILED
+    except (ValueError, CheckpointError, SynthesisError, OSError) as error:
+        logger.error("%s", error, exc_info=getattr(args, "verbose", False))
+        return BAD_INPUT if isinstance(error, ValueError) else FAILED
+
+
+if __name__ == "__main__":
+    sys.exit(main())

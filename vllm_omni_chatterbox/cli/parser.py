@@ -1,0 +1,139 @@
+"""Every command's arguments."""
+
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from pathlib import Path
+from typing import Any
+
+from vllm_omni_chatterbox.audio.formats import FORMATS
+from vllm_omni_chatterbox.checkpoint.locate import MODEL_NAMES
+from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
+from vllm_omni_chatterbox.engine.options import Options
+from vllm_omni_chatterbox.engine.settings import PRESETS
+from vllm_omni_chatterbox.server.config import ServerConfig
+
+DEFAULT_RECOGNIZER = "openai/whisper-base"
+VOICE_HELP = "a saved voice's name, or a clip of the voice"
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="chatterbox-omni", description="Chatterbox text-to-speech on vLLM-Omni.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_arguments) in _COMMANDS.items():
+        add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+    return parser
+
+
+def _say(parser: ArgumentParser) -> None:
+    parser.add_argument("text", nargs="?", help="with neither this nor --file, standard input is read")
+    parser.add_argument("-f", "--file", help="a text or Markdown file of any length")
+    _output(parser, "speech.wav")
+    parser.add_argument("--voice", help=VOICE_HELP)
+    parser.add_argument("--subtitles", type=Path, metavar="FILE", help="also write sentence timings, as .srt or .vtt")
+    parser.add_argument("--server", metavar="URL", help="use a running server, and start no engine")
+    parser.add_argument("--api-key", help="the server's key (default: $CHATTERBOX_API_KEY)")
+    _options(parser)
+    _model(parser)
+    _recognizer(parser)
+
+
+def _serve(parser: ArgumentParser) -> None:
+    parser.epilog = "Any other argument goes to `vllm serve --omni`."
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--api-key", nargs="+", action="extend", help="require one (default: $CHATTERBOX_API_KEY)")
+    parser.add_argument("--open-listings", action="store_true", help="list voices and models without the key")
+    parser.add_argument("--cors-origin", action="append", metavar="ORIGIN", help="let pages from there call the server")
+    parser.add_argument(
+        "--max-requests", type=_positive, default=ServerConfig.max_requests, help="more at once get a 429 (%(default)s)"
+    )
+    parser.add_argument(
+        "--drain-seconds", type=float, default=ServerConfig.drain_seconds, help="patience on SIGTERM (%(default)s)"
+    )
+    parser.add_argument("--verify", action="store_true", help="load a recogniser, so that requests can ask to verify")
+    _model(parser)
+    _recognizer(parser)
+
+
+def _convert(parser: ArgumentParser) -> None:
+    parser.add_argument("source", type=Path, help="a recording of speech")
+    parser.add_argument("--voice", help=VOICE_HELP)
+    parser.add_argument("--seed", type=int)
+    _output(parser, "converted.wav")
+    _model(parser)
+
+
+def _voices(parser: ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=["list", "add", "delete"], default="list")
+    parser.add_argument("name", nargs="?")
+    parser.add_argument("clip", nargs="?", type=Path, help="for add, which replaces a voice of the same name")
+    parser.add_argument("--language", help="what the voice speaks when a request does not say")
+    _voices_dir(parser)
+
+
+def _make_checkpoint(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--variant", choices=VARIANTS, default="original")
+    parser.add_argument("--size", choices=["tiny", "full"], default="tiny")
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def _output(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("-o", "--output", default=default, help="a file, or - to stream to a pipe (%(default)s)")
+    parser.add_argument("--format", choices=FORMATS, help="by default the file's suffix, and wav for a pipe")
+
+
+def _options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("speech options")
+    for name, field in Options.model_fields.items():
+        kind: dict[str, Any] = {"action": BooleanOptionalAction} if field.annotation is bool else {"metavar": "VALUE"}
+        group.add_argument(f"--{name.replace('_', '-')}", help=field.description, **kind)
+
+
+def _model(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument("--model", help=f"{', '.join(MODEL_NAMES)}, a hub id, a folder or a talker's file (original)")
+    group.add_argument(
+        "--variant", choices=VARIANTS, help="which talker of a folder, or what a fine-tune was made from"
+    )
+    group.add_argument("--base", metavar="MODEL", help="where the files that a fine-tune lacks come from")
+    group.add_argument(
+        "--preset", choices=PRESETS, default="exact", help="fast trades exactness for speed (%(default)s)"
+    )
+    group.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="one setting")
+    group.add_argument(
+        "--stage-config", "--deploy-config", metavar="NAME", help="cpu, one_gpu, two_gpus or a YAML file"
+    )
+    _voices_dir(group)
+    group.add_argument("-v", "--verbose", action="store_true", help="show the engine's logs")
+
+
+def _voices_dir(parser: Any) -> None:
+    parser.add_argument("--voices-dir", type=Path, metavar="DIR", help="saved voices, and clips that serve as voices")
+
+
+def _recognizer(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("recogniser")
+    group.add_argument("--recognizer", help=f"a Whisper model, or a transcription server's URL ({DEFAULT_RECOGNIZER})")
+    group.add_argument("--verify-tries", type=_positive, default=3, metavar="N", help="for each segment (%(default)s)")
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name.replace("-", "_"), value
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+_COMMANDS = {
+    "say": ("Speak text or a book into a file.", _say),
+    "serve": ("Run the OpenAI-compatible server.", _serve),
+    "convert": ("Say a recording again in another voice.", _convert),
+    "voices": ("List, add and delete saved voices.", _voices),
+    "make-checkpoint": ("Write random weights in the published layout, for tests and benchmarks.", _make_checkpoint),
+}

@@ -1,0 +1,67 @@
+"""Who reads for `say`: an engine of its own, or a server."""
+
+import hashlib
+import logging
+import os
+from argparse import Namespace
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from vllm_omni_chatterbox.engine.options import Options
+from vllm_omni_chatterbox.synthesis.result import Speech
+
+logger = logging.getLogger(__name__)
+
+KEY_VARIABLE = "CHATTERBOX_API_KEY"
+REMOTE_PASSAGES_AHEAD = 3
+SEGMENTS_IN_A_PASSAGE = 3
+
+Speak = Callable[[str | AsyncIterable[str], Options, bool], Awaitable[Speech]]  # the flag asks for a stream
+
+
+@dataclass(frozen=True)
+class Reader:
+    identity: object  # a book resumes only with the reader that began it
+    language: str
+    open: Callable[[], AbstractContextManager[tuple[Speak, int]]]  # also how many passages to keep under way
+
+
+def reader_for(args: Namespace, options: Options) -> Reader:
+    return _remote(args, options) if args.server else _local(args, options)
+
+
+def _local(args: Namespace, options: Options) -> Reader:
+    from vllm_omni_chatterbox.cli.local import open_model, recognizer_of, running
+
+    prompts = open_model(args, demo_if_unavailable=True)
+    speaker = prompts.voices.find(prompts.voices.path_or_name(args.voice))
+    language = prompts.language(speaker, options)
+    prompts.text_ids("a", language)  # a missing extra shows before the engine starts
+
+    @contextmanager
+    def open() -> Iterator[tuple[Speak, int]]:
+        with running(args, prompts, recognizer_of(args)) as synthesizer:
+            yield (
+                lambda text, options, stream: synthesizer.speak(text, speaker, options, stream=stream),
+                synthesizer.engine.slots // SEGMENTS_IN_A_PASSAGE + 1,
+            )
+
+    return Reader((str(prompts.folder), speaker.voice.talker_digest, args.preset, args.set), language, open)
+
+
+def _remote(args: Namespace, options: Options) -> Reader:
+    from vllm_omni_chatterbox.synthesis.remote import Remote
+
+    if args.model:
+        logger.warning("--model has no effect with --server, which speaks with the model that it has loaded")
+    remote = Remote(args.server, args.api_key or os.environ.get(KEY_VARIABLE))
+    is_clip = args.voice and (os.sep in args.voice or os.path.isfile(args.voice))
+    voice = Path(args.voice).expanduser().read_bytes() if is_clip else args.voice
+
+    async def speak(text: str | AsyncIterable[str], options: Options, stream: bool) -> Speech:
+        return remote.speak(text, voice, options, stream=stream)
+
+    identity = hashlib.sha256(voice).hexdigest() if is_clip else voice
+    return Reader(identity, options.language or "en", lambda: nullcontext((speak, REMOTE_PASSAGES_AHEAD)))

@@ -1,0 +1,79 @@
+"""`serve`: the host's API server, with our routes in front."""
+
+import logging
+import os
+import socket
+from argparse import Namespace
+from pathlib import Path
+
+from vllm_omni_chatterbox.cli.local import open_model, recognizer_of
+from vllm_omni_chatterbox.cli.readers import KEY_VARIABLE
+from vllm_omni_chatterbox.cli.terminal import EngineLog
+from vllm_omni_chatterbox.engine import launch
+from vllm_omni_chatterbox.engine.plugin import installed_plugin_names
+from vllm_omni_chatterbox.engine.settings import with_preset
+from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.server.config import OPENAI_MODELS, ServerConfig
+from vllm_omni_chatterbox.voices.store import FOLDER_VARIABLE
+
+logger = logging.getLogger(__name__)
+
+
+def run(args: Namespace) -> None:
+    given = {argument.partition("=")[0].replace("_", "-") for argument in args.host_arguments}
+    if "--api-server-count" in given:
+        raise ValueError("--api-server-count is not supported, as the queue is one process's; run several servers")
+    if "--headless" not in given and "--uds" not in given:
+        _check_port(args.host, args.port)
+    prompts = open_model(args)
+    # The host's own check knows no open listings, and leaves some of its routes unguarded.
+    from_environment = [os.environ.get(KEY_VARIABLE), os.environ.pop("VLLM_API_KEY", None)]
+    if args.api_key is not None and not all(args.api_key):
+        raise ValueError("--api-key is empty")
+    keys = args.api_key or [key for key in from_environment if key]
+    ServerConfig(
+        api_keys=tuple(keys),
+        open_listings=args.open_listings,
+        cors_origins=tuple(args.cors_origin or ()),
+        max_requests=args.max_requests,
+        drain_seconds=args.drain_seconds,
+        recognizer=recognizer_of(args),
+        verify_tries=args.verify_tries,
+    ).export()
+    os.environ[FOLDER_VARIABLE] = str(prompts.voices.store.folder)
+    os.environ["VLLM_PLUGINS"] = ",".join(filter(None, [os.environ.get("VLLM_PLUGINS"), *installed_plugin_names()]))
+    launch.prepare_environment(verbose=args.verbose, one_machine="--omni-master-address" not in given)
+
+    name = "demo" if prompts.checkpoint.is_demo else prompts.variant.name
+    names = dict.fromkeys([name, args.model or name, "chatterbox", *OPENAI_MODELS])
+    defaults = {"--served-model-name": list(names), "--allowed-origins": ["[]"]}
+    arguments = ["--host", args.host, "--port", str(args.port), *args.host_arguments]
+    arguments += [word for flag, values in defaults.items() if flag not in given for word in (flag, *values)]
+    if not args.verbose:
+        arguments += ["--disable-uvicorn-access-log", "--uvicorn-log-level", "warning"]
+    logger.info("Starting the talker and code2wav")
+    _serve(args, prompts.folder, arguments)
+
+
+def _serve(args: Namespace, folder: Path, arguments: list[str]) -> None:
+    from vllm_omni_chatterbox.server.service import engine_died
+
+    log, failed = EngineLog(args.verbose), True
+    try:
+        config = launch.stage_config(args.stage_config, with_preset(args.preset, dict(args.set)))
+        launch.run_host_server(folder, config, arguments)
+        if engine_died.is_set():
+            raise RuntimeError("a stage of the engine died")
+        failed = False
+    except (RuntimeError, TimeoutError, ImportError, SystemExit) as error:
+        reason = "the host stopped" if isinstance(error, SystemExit) else error
+        raise SynthesisError(f"{reason}{log.explain()}") from error
+    finally:
+        log.close(keep=failed)
+
+
+def _check_port(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, OverflowError) as error:
+        raise ValueError(f"cannot listen on {host}:{port} ({error}); choose another --host or --port") from error

@@ -1,0 +1,96 @@
+"""Our few lines go to the terminal. What the engine prints goes to a file, unless it is asked for."""
+
+import logging
+import os
+import re
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, TextIO
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+QUOTED_LOG_LINES = 5
+_ERROR = re.compile(r"\b\w*(?:Error|Exception|error): .*")
+
+
+@cache
+def stdout() -> BinaryIO:
+    """The real standard output, whatever has become of descriptor 1."""
+    return os.fdopen(os.dup(1), "wb", buffering=0)
+
+
+@cache
+def _stderr() -> TextIO:
+    return os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console
+
+    return Console(file=_stderr(), markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def show(text: str) -> None:
+    """A command's result, as opposed to its progress."""
+    stdout().write(f"{text}\n".encode())
+
+
+def progress() -> "Progress":
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    return Progress(*columns, console=console(), transient=True, disable=not console().is_terminal)
+
+
+def start_logging() -> None:
+    stdout(), _stderr()
+    logger = logging.getLogger("vllm_omni_chatterbox")
+    logger.addHandler(_Handler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+class EngineLog:
+    """Takes over descriptors 1 and 2, which the stages inherit."""
+
+    def __init__(self, verbose: bool) -> None:
+        self.path: Path | None = None
+        if verbose:
+            os.dup2(2, 1)  # standard output may be carrying audio
+            return
+        descriptor, name = tempfile.mkstemp(prefix="chatterbox-omni-", suffix=".log")
+        self.path = Path(name)
+        sys.stdout.flush()
+        for standard in (1, 2):
+            os.dup2(descriptor, standard)
+        os.close(descriptor)
+
+    def explain(self) -> str:
+        """The first errors in the log, which are the cause of those that follow."""
+        if self.path is None:
+            return ""
+        lines = self.path.read_text(errors="replace").splitlines()
+        errors = dict.fromkeys(match[0] for line in lines if (match := _ERROR.search(line)))
+        return (
+            "".join(f"\n  {error}" for error in list(errors)[:QUOTED_LOG_LINES]) + f"\nThe engine's log is {self.path}"
+        )
+
+    def close(self, *, keep: bool) -> None:
+        if self.path is not None and not keep:
+            self.path.unlink(missing_ok=True)
+
+
+class _Handler(logging.Handler):
+    def format(self, record: logging.LogRecord) -> str:
+        label = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
+        return label + super().format(record)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        console().print(
+            self.format(record), style={logging.WARNING: "yellow", logging.ERROR: "red"}.get(record.levelno)
+        )

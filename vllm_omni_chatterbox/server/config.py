@@ -1,0 +1,29 @@
+"""What the command tells the server. It goes through the environment, since the host builds the app."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from typing import Self
+
+VARIABLE = "CHATTERBOX_SERVER_CONFIG"
+MAX_CHARACTERS = 100_000
+MAX_BODY_BYTES = 36 * 2**20  # the largest clip as base64, and the longest text
+OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15")
+
+
+@dataclass(frozen=True)
+class ServerConfig:
+    api_keys: tuple[str, ...] = ()
+    open_listings: bool = False
+    cors_origins: tuple[str, ...] = ()
+    max_requests: int = 128
+    drain_seconds: float = 30
+    recognizer: str | None = None
+    verify_tries: int = 3
+
+    def export(self) -> None:
+        os.environ[VARIABLE] = json.dumps(asdict(self))
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(**json.loads(os.environ.get(VARIABLE, "{}")))

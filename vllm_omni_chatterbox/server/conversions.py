@@ -1,0 +1,38 @@
+"""`POST /v1/audio/conversions`."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response, UploadFile
+
+from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES, MAX_CLIP_SECONDS
+from vllm_omni_chatterbox.audio.formats import FormatName
+from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.server.delivery import Delivery, SpeechResponse
+from vllm_omni_chatterbox.server.errors import OpenAIRoute
+from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.synthesis.conversion import convert
+
+router = APIRouter(route_class=OpenAIRoute)
+
+
+@router.post("/v1/audio/conversions", response_class=Response)
+async def create_conversion(
+    request: Request,
+    source: UploadFile | None = None,
+    file: UploadFile | None = None,
+    voice: Annotated[str | None, Form()] = None,
+    ref_audio: UploadFile | None = None,
+    response_format: Annotated[FormatName, Form()] = "mp3",
+    stream: Annotated[bool, Form()] = False,
+    seed: Annotated[int | None, Form()] = None,
+) -> Response:
+    """Say the speech in `source` (or `file`) again in the voice `voice`, or in that of the clip `ref_audio`."""
+    if (upload := source or file) is None:
+        raise InvalidRequest("source", "give the recording to convert, as a multipart file")
+    if len(recording := await upload.read()) > MAX_CLIP_BYTES:
+        raise InvalidRequest("source", f"the recording is larger than {MAX_CLIP_BYTES // 2**20} MB")
+    synthesizer = service_of(request).synthesizer
+    voices = synthesizer.prompts.voices
+    speaker = await (voices.find_async(await ref_audio.read(), "ref_audio") if ref_audio else voices.find_async(voice))
+    speech = await convert(synthesizer, recording, speaker, seed, MAX_CLIP_SECONDS)
+    return SpeechResponse(speech, Delivery(response_format, whole=not stream))

@@ -1,0 +1,39 @@
+"""What the server has loaded, and whether it works."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+
+from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.server.config import OPENAI_MODELS
+from vllm_omni_chatterbox.server.errors import OpenAIRoute
+from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.text.languages import LANGUAGES
+
+router = APIRouter(route_class=OpenAIRoute)
+
+
+@router.get("/v1/audio/models")
+async def list_models(request: Request) -> dict[str, list[dict[str, Any]]]:
+    """The first entry describes the loaded model. The others are OpenAI's names for it."""
+    synthesizer = service_of(request).synthesizer
+    prompts = synthesizer.prompts
+    name = "demo" if prompts.checkpoint.is_demo else prompts.variant.name
+    loaded = {
+        "id": name,
+        "name": name,
+        "controls": prompts.variant.controls,
+        "languages": LANGUAGES if prompts.is_multilingual else {"en": LANGUAGES["en"]},
+        "tags": prompts.tokenizer.tags,
+        "can_verify": synthesizer.verifier is not None,
+    }
+    return {"models": [loaded, *({"id": alias, "name": alias} for alias in OPENAI_MODELS)]}
+
+
+async def health(request: Request) -> JSONResponse:
+    try:
+        await service_of(request).check_health()
+    except SynthesisError as error:
+        return JSONResponse({"status": "unhealthy", "reason": str(error)}, 503)
+    return JSONResponse({"status": "healthy"})

@@ -1,0 +1,102 @@
+"""What the routes share, and the server's life from warm-up to exit."""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.requests import HTTPConnection
+
+from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.server.config import ServerConfig
+from vllm_omni_chatterbox.server.queue import Queue
+from vllm_omni_chatterbox.synthesis.startup import load_verifier
+from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+
+logger = logging.getLogger(__name__)
+
+WATCH_SECONDS = 1.0
+LAST_WORDS_SECONDS = 2.0  # for requests to report a dead engine to their clients
+
+# The host's `main` returns normally whatever happened, so the command asks here for its exit code.
+engine_died = threading.Event()
+
+
+class Service:
+    synthesizer: Synthesizer
+    model_config: Any
+
+    def __init__(self, config: ServerConfig) -> None:
+        self.config = config
+        self.queue = Queue(config.max_requests)
+        self._stop_requested, self._stop_now = asyncio.Event(), asyncio.Event()
+        self._probing = asyncio.Lock()
+
+    @asynccontextmanager
+    async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
+        from vllm_omni_chatterbox.engine.adapter import adapter_of
+
+        adapter = adapter_of(app.state)
+        verifier = load_verifier(self.config.recognizer, self.config.verify_tries)
+        # Half of the talker's slots, so that one long text leaves room for others.
+        self.synthesizer = Synthesizer(adapter.prompts, adapter.engine, max(2, adapter.engine.slots // 2), verifier)
+        self.model_config = adapter.model_config
+        for number in (signal.SIGTERM, signal.SIGINT):  # in place of the host's, which stop the engine first
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
+        tasks = [asyncio.create_task(self._watch_engine()), asyncio.create_task(self._drain(app.state.server))]
+        args = app.state.args
+        address = f"[{args.host}]" if ":" in (args.host or "") else args.host
+        logger.info("Ready at %s://%s:%s", "https" if args.ssl_certfile else "http", address, args.port)
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def check_health(self) -> None:
+        if self.queue.draining:
+            raise SynthesisError("the server is shutting down")
+        engine = self.synthesizer.engine
+        await engine.check_health()
+        async with self._probing:
+            if engine.last_request_failed:  # that request's fault, or everyone's?
+                async with aclosing(engine.run(self.synthesizer.prompts.warm_up())) as chunks:
+                    async for _ in chunks:
+                        pass
+
+    def _on_signal(self) -> None:
+        (self._stop_now if self._stop_requested.is_set() else self._stop_requested).set()
+
+    async def _watch_engine(self) -> None:
+        try:
+            while True:
+                await self.synthesizer.engine.check_health()
+                await asyncio.sleep(WATCH_SECONDS)
+        except SynthesisError as error:
+            logger.error("Exiting: %s", error)
+            engine_died.set()
+            self._stop_requested.set()
+            await asyncio.sleep(LAST_WORDS_SECONDS)
+            self._stop_now.set()
+
+    async def _drain(self, server: Any) -> None:
+        await self._stop_requested.wait()
+        self.queue.draining = True
+        if not self.queue.empty.is_set():
+            logger.info("Finishing the requests under way; a second signal stops at once")
+        waits = [asyncio.create_task(event.wait()) for event in (self.queue.empty, self._stop_now)]
+        await asyncio.wait(waits, timeout=self.config.drain_seconds, return_when=asyncio.FIRST_COMPLETED)
+        for wait in waits:
+            wait.cancel()
+        server.should_exit = True
+        if self.queue.empty.is_set():
+            await asyncio.sleep(LAST_WORDS_SECONDS)  # the last bytes may still be in a socket's buffer
+        server.force_exit = True
+
+
+def service_of(connection: HTTPConnection) -> Service:
+    return connection.app.state.chatterbox

@@ -1,0 +1,88 @@
+"""The body of a speech request: OpenAI's fields, ours, and the names that other servers gave them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import AliasChoices, Field, field_validator
+
+from vllm_omni_chatterbox.audio.formats import FormatName
+from vllm_omni_chatterbox.engine.options import Options
+from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.server.config import MAX_CHARACTERS
+from vllm_omni_chatterbox.server.delivery import Delivery
+
+SPLIT_SWITCHES = ("split_text", "sentence_chunking")
+NOTHING_TO_REPORT = ("ref_text", "task_type", "voice_mode")  # they only restate what other fields say
+MOST_IDLE_FIELDS_NAMED = 20
+
+
+class SpeechRequest(Options):
+    input: str = Field(max_length=MAX_CHARACTERS, validation_alias=AliasChoices("input", "text"))
+    model: str | None = Field(None, description="any name; the server speaks with the model that it has loaded")
+    voice: str | None = Field(
+        None,
+        validation_alias=AliasChoices("voice", "speaker", "predefined_voice_id", "reference_audio_filename"),
+        description='a saved voice, `default` or one of OpenAI\'s names; also as {"id": ...}',
+    )
+    ref_audio: str | None = Field(
+        None,
+        validation_alias=AliasChoices("ref_audio", "audio_prompt_path"),
+        description="a clip to take the voice from, as a data URL",
+    )
+    response_format: FormatName = Field("mp3", validation_alias=AliasChoices("response_format", "output_format"))
+    stream_format: Literal["audio", "sse"] | None = None
+    stream: bool | None = Field(None, description="false asks for the exact whole-file pass, which wav gets by default")
+    sample_rate: Literal[8000, 16000, 22050, 24000, 44100, 48000] = 24000
+
+    @field_validator("voice", mode="before")
+    @classmethod
+    def _voice_id(cls, voice: Any) -> Any:
+        return voice.get("id", voice) if isinstance(voice, dict) else voice
+
+    @field_validator("response_format", mode="before")
+    @classmethod
+    def _any_case(cls, format: Any) -> Any:
+        return {"ogg": "opus"}.get(format.lower(), format.lower()) if isinstance(format, str) else format
+
+    @property
+    def streams(self) -> bool:
+        if self.stream is not None:
+            return self.stream
+        return self.stream_format is not None or self.response_format != "wav"
+
+    def delivery(self) -> Delivery:
+        if self.response_format == "opus" and self.sample_rate in (22050, 44100):
+            raise InvalidRequest("sample_rate", "opus takes 8000, 16000, 24000 or 48000")
+        return Delivery(self.response_format, not self.streams, self.stream_format == "sse", self.sample_rate)
+
+
+def read_json(body: bytes | str) -> dict[str, Any]:
+    try:
+        fields = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest("body", f"it is not valid JSON ({error})") from error
+    if not isinstance(fields, dict):
+        raise InvalidRequest("body", "it must be a JSON object")
+    return fields
+
+
+def parse_speech_request(fields: Mapping[str, Any]) -> tuple[SpeechRequest, list[str]]:
+    """The request, and a warning for each field that had no effect."""
+    extra = fields.get("extra_params") or {}
+    if not isinstance(extra, dict):
+        raise InvalidRequest("extra_params", "it must be a JSON object")
+    spellings = SpeechRequest.names()
+    known: dict[str, Any] = {}
+    idle = []
+    for name, value in [*fields.items(), *extra.items()]:
+        if value is None or name in ("extra_params", *NOTHING_TO_REPORT):
+            continue
+        if name in SPLIT_SWITCHES:
+            known |= {"split": "none"} if value is False and "split" not in known else {}
+        elif name in spellings:
+            if known.setdefault(spellings[name], value) != value:
+                idle.append(f"{name} had no effect, since {spellings[name]} was given twice")
+        elif value != "":
+            idle.append(f"{name[:40]} has no effect on this server")
+    return SpeechRequest.parse(known), idle[:MOST_IDLE_FIELDS_NAMED]

@@ -1,0 +1,34 @@
+"""Speaks a book passage by passage, on a local engine or through a server."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+
+import numpy as np
+
+from vllm_omni_chatterbox.engine.seeds import derive_seed
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.synthesis.draft import Draft
+from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
+from vllm_omni_chatterbox.synthesis.result import Audio
+from vllm_omni_chatterbox.synthesis.timeline import silence
+from vllm_omni_chatterbox.text.script import pause_after
+
+Narrator = Callable[[str, int], Awaitable[Audio]]  # a passage and its seed in
+
+
+async def narrate(
+    passages: Sequence[str], narrator: Narrator, draft: Draft, ahead: int, on_passage: Callable[[str, Audio], None]
+) -> None:
+    """Adds the passages that `draft` still lacks. Their seeds do not depend on where a run began."""
+
+    async def job(index: int) -> AsyncGenerator[Audio, None]:
+        yield await narrator(passages[index], derive_seed(draft.seed, index))
+
+    jobs = from_iterable(map(job, range(draft.passages, len(passages))))
+    async with aclosing(in_order(jobs, ahead)) as finished:
+        async for audio in finished:
+            passage, is_last = passages[draft.passages], draft.passages == len(passages) - 1
+            gap = 0 if is_last or not len(audio.samples) else round(pause_after(passage) * SAMPLE_RATE)
+            pause = silence(gap, audio.samples[-1]) if gap else []
+            draft.append(np.concatenate([audio.samples, *pause]), audio.segments)
+            on_passage(passage, audio)
