@@ -2,7 +2,7 @@
 
 import io
 import struct
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import av
 import numpy as np
@@ -75,7 +75,7 @@ class _Codec:
     def __init__(self, sink: Any, format: Format, rate: int) -> None:
         self._rate = rate
         self._container = av.open(sink, "w", format=format.container, container_options=_PROMPT_WRITES)
-        self._stream: Any = self._container.add_stream(str(format.codec), rate=rate, layout="mono")
+        self._stream = cast(av.AudioStream, self._container.add_stream(str(format.codec), rate=rate, layout="mono"))
         if format.bit_rate:
             self._stream.bit_rate = format.bit_rate
 

@@ -6,7 +6,6 @@ from contextlib import aclosing
 from typing import Any
 
 import torch
-from vllm.sampling_params import RequestOutputKind
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.engine.prompt import Prompt
@@ -37,6 +36,8 @@ class Engine:
 
     async def run(self, prompt: Prompt) -> AsyncGenerator[Samples, None]:
         """Closing this generator frees the request in both stages."""
+        from vllm.sampling_params import RequestOutputKind  # late: vLLM reads its environment on import
+
         params = [stage.clone() for stage in self._omni.default_sampling_params_list]
         params[0].max_tokens = self.token_limit(prompt)
         params[1].output_kind = RequestOutputKind.DELTA

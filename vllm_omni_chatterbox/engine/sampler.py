@@ -44,11 +44,11 @@ class BatchSampler:
         steps = to_device(lengths, torch.long, logits.device)
 
         logits[:, END_OF_SPEECH].masked_fill_(steps == 0, -torch.inf)  # no tokens would be no audio
-        tokens = sample(
+        drawn = sample(
             logits,
             to_device(history, torch.long, logits.device),
             self._controls,
             to_device(draws, torch.float64, logits.device),
             penalty_last=self._penalty_last,
         )
-        return tokens.masked_fill(steps >= self._limits, END_OF_SPEECH)
+        return drawn.masked_fill(steps >= self._limits, END_OF_SPEECH)

@@ -28,7 +28,7 @@ class ServerPlugin:
         for router in [APIRouter(lifespan=service.lifespan), *ROUTERS]:
             app.include_router(router)
         if config.cors_origins:
-            rules = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": EXPOSED_HEADERS}
+            rules: dict[str, Any] = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": EXPOSED_HEADERS}
             app.user_middleware.append(Middleware(CORSMiddleware, allow_origins=config.cors_origins, **rules))
         app.user_middleware.append(Middleware(Gate, config, service.queue))
         app.middleware_stack = None

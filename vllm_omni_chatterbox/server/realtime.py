@@ -83,7 +83,7 @@ class Session:
         output = self._output_of(asked)
         fields = {"input": _text_of(asked), "voice": output["voice"], "speed": output["speed"], "stream": True}
         fields["extra_params"] = asked.get("extra_params")
-        response = {"id": _new_id("resp"), "object": "realtime.response", "metadata": asked.get("metadata")}
+        response: Json = {"id": _new_id("resp"), "object": "realtime.response", "metadata": asked.get("metadata")}
         place = ExitStack()
         place.enter_context(self._service.queue.place())
         task = self._responses[response["id"]] = asyncio.create_task(self._respond(response, fields, event))
