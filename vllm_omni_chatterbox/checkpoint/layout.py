@@ -11,7 +11,7 @@ from vllm_omni_chatterbox.model.constants import GPT2_POSITIONS, HEAD_SIZE
 from vllm_omni_chatterbox.model.dimensions import DecoderDimensions, TalkerDimensions
 from vllm_omni_chatterbox.model.flow import Flow
 from vllm_omni_chatterbox.model.hift import HiFT
-from vllm_omni_chatterbox.model.layers import WeightNormConv1d, WeightNormConvTranspose1d
+from vllm_omni_chatterbox.model.layers import WeightNormConv, WeightNormTransposedConv
 from vllm_omni_chatterbox.model.talker_ends import TALKER_ENDS
 from vllm_omni_chatterbox.model.voice_encoder import VoiceEncoder
 
@@ -39,7 +39,7 @@ def used(shapes: Shapes) -> Shapes:
 def published_shapes(module: nn.Module, prefix: str = "") -> Shapes:
     shapes = {prefix + name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
     for name, layer in module.named_modules():
-        if isinstance(layer, WeightNormConv1d | WeightNormConvTranspose1d):
+        if isinstance(layer, WeightNormConv | WeightNormTransposedConv):
             shape = shapes.pop(f"{prefix}{name}.weight")
             shapes |= {f"{prefix}{name}.{GAIN}": (shape[0], 1, 1), f"{prefix}{name}.{DIRECTION}": shape}
     return shapes

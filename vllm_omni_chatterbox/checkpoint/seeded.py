@@ -29,7 +29,7 @@ from vllm_omni_chatterbox.model.constants import (
 )
 from vllm_omni_chatterbox.model.dimensions import DecoderDimensions
 from vllm_omni_chatterbox.model.features import mel_filters
-from vllm_omni_chatterbox.model.hift import BINS
+from vllm_omni_chatterbox.model.short_stft import BINS
 
 TINY_DECODER = DecoderDimensions(
     encoder_width=64,

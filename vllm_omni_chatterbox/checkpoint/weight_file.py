@@ -1,7 +1,8 @@
 """One file of tensors, read lazily, with errors that name it."""
 
 import re
-from collections.abc import Callable, Mapping
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 def read_pickled_tensors(path: Path) -> Any:
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except Exception as error:  # torch raises a different type for each kind of damage
         raise _unreadable(path, error) from error
 
@@ -24,23 +25,25 @@ class WeightFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.shapes: Shapes
-        self._read: Callable[[str], torch.Tensor]
+        self._open: Callable[[], Callable[[str], torch.Tensor]]
         if path.suffix == ".safetensors":
             try:
                 file = safe_open(path, framework="pt")
             except (SafetensorError, OSError) as error:
                 raise _unreadable(path, error) from error
             self.shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
-            self._read = file.get_tensor
+            # A file that stayed open would keep every page that was read in this process's memory.
+            self._open = lambda: safe_open(path, framework="pt").get_tensor
         else:
             tensors = read_pickled_tensors(path)
             if not isinstance(tensors, Mapping) or not all(map(torch.is_tensor, tensors.values())):
                 raise CheckpointError(f"{path} is not a table of tensors")
             self.shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
-            self._read = tensors.__getitem__
+            self._open = lambda: read_pickled_tensors(path).__getitem__
 
-    def read(self, name: str) -> torch.Tensor:
-        return self._read(name).to(torch.float32, copy=True)
+    def read(self, names: Iterable[str]) -> Iterator[tuple[str, torch.Tensor]]:
+        tensor = self._open()
+        return ((name, tensor(name).to(torch.float32, copy=True)) for name in names)
 
     def size(self, name: str, axis: int) -> int:
         if name not in self.shapes:

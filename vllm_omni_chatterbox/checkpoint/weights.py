@@ -16,6 +16,7 @@ from vllm_omni_chatterbox.model.campplus import CamPlusPlus
 from vllm_omni_chatterbox.model.dimensions import DecoderDimensions, TalkerDimensions
 from vllm_omni_chatterbox.model.flow import Flow
 from vllm_omni_chatterbox.model.hift import HiFT
+from vllm_omni_chatterbox.model.layers import prepare
 from vllm_omni_chatterbox.model.talker_ends import TALKER_ENDS, TalkerEnds
 from vllm_omni_chatterbox.model.voice_encoder import VoiceEncoder
 
@@ -63,9 +64,9 @@ class Weights:
     def backbone_tensors(self) -> Iterator[tuple[str, torch.Tensor]]:
         shapes = layout.used(layout.talker_layout(self.talker_size))
         self._talker.require(shapes)
-        for name in shapes:
+        for name in shapes:  # one at a time, or the file and the model would both be in memory whole
             if name.startswith(layout.BACKBONE_PREFIX):
-                yield name.removeprefix(layout.BACKBONE_PREFIX), self._talker.read(name)
+                yield name.removeprefix(layout.BACKBONE_PREFIX), dict(self._talker.read([name]))[name]
 
     def talker_ends(self) -> TalkerEnds:
         return _load(lambda: TALKER_ENDS[self.talker_size.backbone](self.talker_size), self._talker)
@@ -85,8 +86,7 @@ class Weights:
     def speech_tokenizer(self) -> "SpeechTokenizer":
         from vllm_omni_chatterbox.model.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
 
-        # Its constructor computes a table that no file holds, so it is built for real.
-        return _load(lambda: SpeechTokenizer(self.decoder_size), self._decoder, "tokenizer.", build_on="cpu")
+        return _load(lambda: SpeechTokenizer(self.decoder_size), self._decoder, "tokenizer.")
 
     @cached_property
     def _talker(self) -> WeightFile:
@@ -97,14 +97,15 @@ class Weights:
         return WeightFile(self._checkpoint.decoder)
 
 
-def _load(build: Callable[[], Network], file: WeightFile, prefix: str = "", build_on: str = "meta") -> Network:
-    with torch.device(build_on):
+def _load(build: Callable[[], Network], file: WeightFile, prefix: str = "") -> Network:
+    with torch.device("meta"):
         network = build()
     shapes = layout.used(layout.published_shapes(network, prefix))
     file.require(shapes)
-    state = {name.removeprefix(prefix): file.read(name) for name in shapes}
+    state = {name.removeprefix(prefix): tensor for name, tensor in file.read(shapes)}
     for layer in [name.removesuffix(layout.GAIN) for name in state if name.endswith(layout.GAIN)]:
         gain, direction = state.pop(layer + layout.GAIN), state.pop(layer + layout.DIRECTION)
         state[layer + "weight"] = direction * (gain / direction.norm(dim=(1, 2), keepdim=True))
     network.load_state_dict(state, assign=True)
-    return network.eval().requires_grad_(False)
+    prepare(network.eval().requires_grad_(False))
+    return network

@@ -23,6 +23,8 @@ class Gpt2Backbone(nn.Module):
         super().__init__()
         self.model = GPT2Model(vllm_config=vllm_config, prefix=f"{prefix}.model")
         self.model.wte = nn.Identity()
+        for block in self.model.h:  # the same function in one kernel, where vLLM's takes eight on a CPU
+            block.mlp.act = nn.GELU(approximate="tanh")
 
     def pack(self, rows: torch.Tensor, cfg_weights: Sequence[float]) -> torch.Tensor:
         return rows[:, 0]

@@ -11,8 +11,8 @@ from vllm.config import VllmConfig
 from vllm_omni.model_executor.models.output_templates import OmniOutput
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
-from vllm_omni_chatterbox.checkpoint.watermark import load_watermark
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.engine.decoding import build_decoder
 from vllm_omni_chatterbox.engine.settings import Settings
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.model.decoder import Decoder
@@ -41,14 +41,7 @@ class ChatterboxCode2Wav(nn.Module):
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
         """Reads only the flow and the vocoder. The host's iterator would open every file in the folder."""
-        source, settings = Weights(self._checkpoint), self._settings
-        flow = source.flow().to(self._device)
-        if settings.fp16_estimator and self._device.type == "cuda":
-            flow.estimator.half()
-        watermark = load_watermark() if settings.watermark else None
-        if watermark is None:
-            logger.warning("The watermark is switched off")
-        self._decoder = Decoder(flow, source.hift().to(self._device), watermark, settings.max_batch_frames)
+        self._decoder = build_decoder(Weights(self._checkpoint), self._settings, self._device)
 
     def forward(self, input_ids: torch.Tensor, positions: torch.Tensor, **step: Any) -> OmniOutput:
         """An exception here would end the engine, so a row's fault becomes that row's output."""
@@ -89,8 +82,9 @@ class ChatterboxCode2Wav(nn.Module):
         supplied = "speech_token" in ids
         if request_id not in self._utterances:
             voice, variant = payload["embed"], self._checkpoint.variant
+            prompt = FlowPrompt(voice["speech_token"].cpu(), voice["speech_feat"].cpu(), voice["embedding"].cpu())
             self._utterances[request_id] = Utterance(
-                FlowPrompt(voice["speech_token"].cpu(), voice["speech_feat"].cpu(), voice["embedding"].cpu()),
+                prompt.first(self._settings.flow_prompt_tokens),
                 Noise(meta["audio_seed"]),
                 Joins(self._settings.context_tokens, self._settings.crossfade_frames),
                 Ending() if supplied else Ending(variant.added_silence_tokens, variant.drops_last_token),

@@ -14,6 +14,7 @@ def register() -> None:
     from vllm import ModelRegistry
     from vllm.transformers_utils.config import register_config_parser
     from vllm_omni.config.pipeline_registry import register_pipeline
+    from vllm_omni.distributed.omni_connectors.factory import OmniConnectorFactory
     from vllm_omni.entrypoints.openai.tts_adapters import register_tts_adapter
     from vllm_omni.model_executor.models import OmniModelRegistry
 
@@ -21,11 +22,13 @@ def register() -> None:
     from vllm_omni_chatterbox.engine.adapter import ChatterboxAdapter
     from vllm_omni_chatterbox.engine.code2wav import ChatterboxCode2Wav
     from vllm_omni_chatterbox.engine.config import ChatterboxConfigParser
+    from vllm_omni_chatterbox.engine.cpu.connector import PatientConnector
     from vllm_omni_chatterbox.engine.pipeline import pipeline
     from vllm_omni_chatterbox.engine.talker import ChatterboxTalker
 
     register_config_parser(NAME)(ChatterboxConfigParser)
     register_pipeline(pipeline())
+    OmniConnectorFactory.register_connector(PatientConnector.__name__, PatientConnector)
     register_tts_adapter(ChatterboxAdapter)
     # Classes, since vLLM would inspect a "module:Class" string in one more process.
     for registry in (ModelRegistry, OmniModelRegistry):

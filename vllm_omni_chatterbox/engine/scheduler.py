@@ -1,6 +1,7 @@
-"""The host's generation scheduler, taught to fail one request and to leave nothing behind."""
+"""The host's generation scheduler, taught deadlines, to fail a single request, and to leave nothing behind."""
 
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +10,67 @@ from vllm_omni.core.sched.omni_generation_scheduler import OmniGenerationSchedul
 from vllm_omni.distributed.omni_connectors.connectors.shm_connector import SharedMemoryConnector
 
 from vllm_omni_chatterbox.engine.code2wav import FAULT
+from vllm_omni_chatterbox.engine.deadlines import Chunk, Deadlines
+from vllm_omni_chatterbox.engine.settings import Settings
+from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
 
 SWEEP_DELAY_SECONDS = 2.0  # for a chunk that the talker was about to send
+FETCH_SECONDS = 0.002
+IDLE_SECONDS = {"cpu": 0.02}  # the host looks for chunks every millisecond, on cores that the talker needs
 
 
 class Code2WavScheduler(OmniGenerationScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self._settings = Settings.of_stage(self.vllm_config.model_config)
+        self._deadlines = Deadlines()
+        self._deferred: list[Request] = []
         self._faults: dict[str, str] = {}
+        self._just_ran = False
+        self._idle_seconds = IDLE_SECONDS.get(self.vllm_config.device_config.device_type, 0)
 
     def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
-        for request_id, row in model_runner_output.req_id_to_index.items():
-            outputs = (model_runner_output.inter_stage_outputs or {row: None})[row] or {}
-            request = self.requests.get(request_id)
-            if request is not None and not request.is_finished() and len(outputs.get(FAULT, ())):
+        self._just_ran = bool(scheduler_output.num_scheduled_tokens)
+        for request_id in scheduler_output.num_scheduled_tokens.keys() & self.requests.keys():
+            self._deadlines.delivered(request_id, time.monotonic())
+            outputs = model_runner_output.inter_stage_outputs[model_runner_output.req_id_to_index[request_id]]
+            if len(outputs[FAULT]):
                 self._faults[request_id] = bytes(outputs[FAULT].tolist()).decode()
         return super().update_from_output(scheduler_output, model_runner_output)
+
+    def _process_pending_omni_inputs(self, model_mode: str) -> None:
+        """The host leaves in its queues the requests that have a chunk. We leave only the most urgent."""
+        super()._process_pending_omni_inputs(model_mode)
+        if not self.running and not self.waiting:
+            time.sleep(self._idle_seconds)
+        elif self._settings.deadline_order:
+            if self._just_ran:  # the host has only now asked for those streams' next chunks
+                time.sleep(FETCH_SECONDS + self._idle_seconds)
+                super()._restore_omni_wait_queues()
+                super()._process_pending_omni_inputs(model_mode)
+            self._defer_all_but_urgent()
+
+    def _defer_all_but_urgent(self) -> None:
+        has_chunk = self.chunk_transfer_adapter.requests_with_ready_chunks
+        ready = [request for request in (*self.running, *self.waiting) if request.request_id in has_chunk]
+        chunks = {request.request_id: self._chunk(request.additional_information) for request in ready}
+        chosen = self._deadlines.choose(chunks, self._settings.max_batch_frames, time.monotonic())
+        self._deferred = [request for request in ready if request.request_id not in chosen]
+        self.waiting.remove_requests(self._deferred)
+        self.running[:] = [request for request in self.running if request not in self._deferred]
+
+    def _restore_omni_wait_queues(self) -> None:
+        for request in self._deferred:
+            (self.running.append if request.status == RequestStatus.RUNNING else self.waiting.add_request)(request)
+        self._deferred = []
+        super()._restore_omni_wait_queues()
+
+    def _chunk(self, payload: dict[str, Any]) -> Chunk:
+        ids, meta = payload.get("ids", {}), payload.get("meta", {})
+        tokens, before = len(ids.get("speech_token") or ids.get("output") or ()), meta.get("num_processed_tokens", 0)
+        prompt = min(len(payload.get("embed", {}).get("speech_token", ())), self._settings.flow_prompt_tokens)
+        frames = FRAMES_PER_TOKEN * (prompt + min(before, self._settings.context_tokens) + tokens)
+        return Chunk(tokens, before, meta.get("last_chunk", True), frames)
 
     def _maybe_decode_pooling_output(self, request: Request, pooler_output: Any) -> Any:
         # The one call between the host's check that a request is live and its check for an error.
@@ -34,6 +80,7 @@ class Code2WavScheduler(OmniGenerationScheduler):
 
     def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         self._faults.pop(request.request_id, None)
+        self._deadlines.forget(request.request_id)
         connector = self.chunk_transfer_adapter.connector
         if request.status != RequestStatus.FINISHED_STOPPED and isinstance(connector, SharedMemoryConnector):
             # The talker removes unread chunks only if it had not finished itself.

@@ -5,10 +5,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from vllm_omni_chatterbox.model.constants import LOOKAHEAD_TOKENS
+from vllm_omni_chatterbox.model.constants import LOOKAHEAD_TOKENS, TOKENS_PER_SECOND
 
 SECTION = "chatterbox"
-PRESETS: dict[str, dict[str, Any]] = {"exact": {}}
+PRESETS: dict[str, dict[str, Any]] = {
+    "exact": {},
+    "fast": {"flow_steps": 5, "flow_prompt_seconds": 3, "int8_talker": True},
+}
 
 
 class Settings(BaseModel):
@@ -22,7 +25,16 @@ class Settings(BaseModel):
     crossfade_frames: int = Field(8, ge=0)
     max_batch_frames: int = Field(8192, ge=1)
     watermark: bool = True
-    fp16_estimator: bool = True  # on a GPU
+    deadline_order: bool = True
+    take_turns: bool = True  # on a CPU only
+    # On a GPU only.
+    fp16_estimator: bool = True
+    cuda_graphs: bool = True
+    # Approximations, which the defaults leave off.
+    flow_steps: int = Field(10, ge=1, le=50)
+    meanflow_steps: int = Field(2, ge=1, le=50)
+    flow_prompt_seconds: float = Field(10, ge=1, le=10)
+    int8_talker: bool = False  # on a CPU only
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -36,6 +48,10 @@ class Settings(BaseModel):
     @classmethod
     def of_stage(cls, model_config: Any) -> Self:
         return cls.parse((model_config.stage_connector_config or {}).get("extra", {}).get(SECTION, {}))
+
+    @property
+    def flow_prompt_tokens(self) -> int:
+        return round(self.flow_prompt_seconds * TOKENS_PER_SECOND)
 
     def chunk_tokens(self, index: int) -> int:
         size = float(self.first_chunk_tokens)

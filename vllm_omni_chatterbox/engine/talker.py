@@ -8,13 +8,16 @@ import torch
 from torch import nn
 from vllm.config import VllmConfig
 from vllm.model_executor.models.utils import maybe_prefix
+from vllm.platforms import current_platform
 from vllm.v1.outputs import SamplerOutput
 from vllm.v1.sample.metadata import SamplingMetadata
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.engine.backbones import BACKBONES
+from vllm_omni_chatterbox.engine.cpu.int8 import quantize
 from vllm_omni_chatterbox.engine.sampler import BatchSampler
+from vllm_omni_chatterbox.engine.settings import Settings
 from vllm_omni_chatterbox.engine.transfer import to_device
 from vllm_omni_chatterbox.model.talker_ends import TalkerEnds
 
@@ -37,6 +40,7 @@ class ChatterboxTalker(nn.Module):
         self._weights = Weights(checkpoint)
         self._penalty_last = checkpoint.variant.penalty_last
         self.backbone = BACKBONES[self._weights.talker_size.backbone](vllm_config, maybe_prefix(prefix, "backbone"))
+        self._int8 = Settings.of_stage(vllm_config.model_config).int8_talker
         self._batch: list[str] = []
         self._sampler: BatchSampler | None = None
 
@@ -48,6 +52,8 @@ class ChatterboxTalker(nn.Module):
         # These few layers stay in float32 whatever the backbone's type.
         self.ends = self._weights.talker_ends().to(next(self.backbone.parameters()).device)
         del self._weights
+        if self._int8 and current_platform.is_cpu():
+            quantize(self.backbone)
 
     def preprocess_batch(
         self, req_ids: Sequence[str], model_intermediate_buffer: Mapping[str, Information], device: torch.device

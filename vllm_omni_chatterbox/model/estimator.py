@@ -12,6 +12,7 @@ from vllm_omni_chatterbox.model.dimensions import DecoderDimensions
 from vllm_omni_chatterbox.model.layers import PaddedConv, attend
 
 INPUT_CHANNELS = 4 * MEL_BANDS  # the state, the encoder's output, the speaker and the prompt's mel
+CLOSING_REACH = 4  # frames that the two convolutions after the last attention look back
 
 
 class ConvBlock(nn.Module):
@@ -31,8 +32,8 @@ class Resnet(nn.Module):
         self.block2 = ConvBlock(width, width)
         self.res_conv = PaddedConv(channels_in, width, 1)
 
-    def forward(self, x: torch.Tensor, time: torch.Tensor) -> torch.Tensor:
-        return self.block2(self.block1(x) + self.mlp(time)) + self.res_conv(x)
+    def forward(self, x: torch.Tensor, time_bias: torch.Tensor) -> torch.Tensor:
+        return self.block2(self.block1(x) + time_bias) + self.res_conv(x)
 
 
 class Attention(nn.Module):
@@ -43,8 +44,15 @@ class Attention(nn.Module):
         self.to_q, self.to_k, self.to_v = (nn.Linear(width, inner, bias=False) for _ in range(3))
         self.to_out = nn.Sequential(nn.Linear(inner, width))
 
-    def forward(self, x: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-        return self.to_out(attend(self.to_q(x), self.to_k(x), self.to_v(x), self.heads, mask))
+    def prepare(self) -> None:
+        weight = torch.cat([self.to_q.weight, self.to_k.weight, self.to_v.weight])
+        self.to_qkv = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
+        self.to_qkv.weight = nn.Parameter(weight, requires_grad=False)
+        del self.to_q, self.to_k, self.to_v
+
+    def forward(self, x: torch.Tensor, mask: torch.Tensor | None, skip: int) -> torch.Tensor:
+        query, key, value = self.to_qkv(x).chunk(3, dim=-1)
+        return self.to_out(attend(query[:, skip:], key, value, self.heads, mask))
 
 
 class GeluProjection(nn.Module):
@@ -66,15 +74,15 @@ class TransformerBlock(nn.Module):
         net = nn.Sequential(GeluProjection(width), nn.Identity(), nn.Linear(4 * width, width))
         self.ff = nn.ModuleDict({"net": net})
 
-    def forward(self, x: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-        x = x + self.attn1(self.norm1(x), mask)
+    def forward(self, x: torch.Tensor, mask: torch.Tensor | None, skip: int) -> torch.Tensor:
+        x = x[:, skip:] + self.attn1(self.norm1(x), mask, skip)
         return x + self.ff["net"](self.norm3(x))
 
 
 class TransformerStack(nn.ModuleList):
-    def forward(self, x: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-        for block in self:
-            x = block(x, mask)
+    def forward(self, x: torch.Tensor, mask: torch.Tensor | None, skip: int) -> torch.Tensor:
+        for number, block in enumerate(self, 1):
+            x = block(x, mask, skip if number == len(self) else 0)
         return x
 
 
@@ -88,8 +96,10 @@ class Group(nn.ModuleList):
         if closed:
             self.append(PaddedConv(width, width, 3))
 
-    def forward(self, x: torch.Tensor, time: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-        return self[1](self[0](x, time), mask)
+    def forward(
+        self, x: torch.Tensor, time_bias: torch.Tensor, mask: torch.Tensor | None, skip: int = 0
+    ) -> torch.Tensor:
+        return self[1](self[0](x, time_bias), mask, skip)
 
 
 class Estimator(nn.Module):
@@ -114,21 +124,28 @@ class Estimator(nn.Module):
     def dtype(self) -> torch.dtype:
         return self.final_proj.weight.dtype
 
-    def embed_steps(self, times: torch.Tensor) -> torch.Tensor:
-        """One embedding for each step between consecutive `times`."""
+    def time_biases(self, times: torch.Tensor) -> torch.Tensor:
+        """All that the network takes from the time: `[steps between times, groups, width]`."""
         half = INPUT_CHANNELS // 2
         rates = (torch.arange(half, dtype=torch.float32, device=times.device) * -(math.log(10_000) / (half - 1))).exp()
         angles = 1000 * times[:, None] * rates
         embedded = self.time_mlp(torch.cat([angles.sin(), angles.cos()], dim=1).to(self.dtype))
         if self.time_embed_mixer is None:
-            return embedded[:-1]
-        return self.time_embed_mixer(torch.cat([embedded[:-1], embedded[1:]], dim=1))
+            steps = embedded[:-1]
+        else:
+            steps = self.time_embed_mixer(torch.cat([embedded[:-1], embedded[1:]], dim=1))
+        groups = [self.down_blocks["0"], *self.mid_blocks, self.up_blocks["0"]]
+        return torch.stack([group.get_submodule("0.mlp")(steps) for group in groups], dim=1)
 
-    def forward(self, x: torch.Tensor, time: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
+    def forward(
+        self, x: torch.Tensor, time_biases: torch.Tensor, mask: torch.Tensor | None, unwanted: int
+    ) -> torch.Tensor:
+        """The first `unwanted` frames of the result mean nothing, which spares the last layers their work."""
+        skip = max(0, unwanted - CLOSING_REACH)
         down, up = self.down_blocks["0"], self.up_blocks["0"]
-        skip = down(x, time, mask)
-        x = down.get_submodule("2")(skip)
-        for group in self.mid_blocks:
-            x = group(x, time, mask)
-        x = up.get_submodule("2")(up(torch.cat([x, skip], dim=-1), time, mask))
-        return self.final_proj(self.final_block(x))
+        shortcut = down(x, time_biases[0], mask)
+        x = down.get_submodule("2")(shortcut)
+        for group, time_bias in zip(self.mid_blocks, time_biases[1:-1], strict=True):
+            x = group(x, time_bias, mask)
+        x = up.get_submodule("2")(up(torch.cat([x, shortcut], dim=-1), time_biases[-1], mask, skip))
+        return F.pad(self.final_proj(self.final_block(x)), (0, 0, skip, 0))

@@ -110,6 +110,10 @@ class FlowEncoder(nn.Module):
         """`valid` is false where a row is padded, on the right."""
         # The look-ahead must find zeros past a row's end, as it does when the row is alone.
         x = self.pre_lookahead_layer(self.embed(x) * valid[..., None])
-        x = self.encoders(x, valid).repeat_interleave(FRAMES_PER_TOKEN, dim=1)
+        x = _for_each_frame(self.encoders(x, valid))
         x = self.up_embed(self.up_layer["conv"](x))
-        return self.after_norm(self.up_encoders(x, valid.repeat_interleave(FRAMES_PER_TOKEN, dim=1)))
+        return self.after_norm(self.up_encoders(x, _for_each_frame(valid)))
+
+
+def _for_each_frame(x: torch.Tensor) -> torch.Tensor:
+    return torch.stack([x] * FRAMES_PER_TOKEN, dim=2).flatten(1, 2)

@@ -1,33 +1,64 @@
-"""Small building blocks that several networks use."""
+"""Small building blocks that several networks use. Sequences are `[batch, time, channels]` throughout."""
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 
-class WeightNormConv1d(nn.Conv1d):
+class Conv(nn.Conv1d):
+    """Runs as a 2-D convolution, since only those have kernels for channels that come last."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        geometry = (1, self.stride[0]), (0, int(self.padding[0])), (1, self.dilation[0])
+        return _from_image(F.conv2d(_as_image(input), self.weight[:, :, None], self.bias, *geometry))
+
+    def prepare(self) -> None:
+        self.weight.data = self.weight.mT.contiguous().mT
+
+
+class WeightNormConv(Conv):
     """A plain convolution whose weight is published as gain and direction, and folded on loading."""
 
 
-class WeightNormConvTranspose1d(nn.ConvTranspose1d):
-    """The transposed twin of `WeightNormConv1d`."""
+class WeightNormTransposedConv(nn.ConvTranspose1d):
+    """The transposed twin of `WeightNormConv`."""
+
+    def forward(self, input: torch.Tensor, output_size: list[int] | None = None) -> torch.Tensor:
+        geometry = (1, self.stride[0]), (0, int(self.padding[0]))
+        return _from_image(F.conv_transpose2d(_as_image(input), self.weight[:, :, None], self.bias, *geometry))
 
 
-class PaddedConv(nn.Conv1d):
-    """A convolution over `[batch, time, channels]` that sees only the past, or only the future."""
+class PaddedConv(Conv):
+    """A convolution that sees only the past, or only the future."""
 
     def __init__(self, channels_in: int, channels_out: int, kernel: int, *, future: bool = False) -> None:
         super().__init__(channels_in, channels_out, kernel)
-        self._edges = (0, kernel - 1) if future else (kernel - 1, 0)
+        self._edges = (0, 0, 0, kernel - 1) if future else (0, 0, kernel - 1, 0)
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return super().forward(F.pad(input.mT, self._edges)).mT
+        return super().forward(F.pad(input, self._edges))
+
+
+def prepare(network: nn.Module) -> None:
+    """Once its weights are loaded, lets each layer rearrange them for speed."""
+    for layer in list(network.modules()):
+        if callable(rearrange := getattr(layer, "prepare", None)):
+            rearrange()
+
+
+def within(lengths: torch.Tensor, size: int) -> torch.Tensor:
+    """`[batch, size]`, false where a row is padded."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def zero_padding(x: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
+    """A convolution that follows then finds past a row's end what it would find with that row alone."""
+    return x if lengths is None else x.masked_fill(~within(lengths, x.shape[1])[..., None], 0)
 
 
 def attend(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, heads: int, mask: torch.Tensor | None = None
 ) -> torch.Tensor:
-    """Multi-head attention over `[batch, time, channels]`."""
     query, key, value = (split_heads(x, heads) for x in (query, key, value))
     return merge_heads(F.scaled_dot_product_attention(query, key, value, mask))
 
@@ -38,3 +69,11 @@ def split_heads(x: torch.Tensor, heads: int) -> torch.Tensor:
 
 def merge_heads(x: torch.Tensor) -> torch.Tensor:
     return x.transpose(-3, -2).flatten(-2)
+
+
+def _as_image(x: torch.Tensor) -> torch.Tensor:
+    return x[:, None].permute(0, 3, 1, 2)
+
+
+def _from_image(x: torch.Tensor) -> torch.Tensor:
+    return x[:, :, 0].mT

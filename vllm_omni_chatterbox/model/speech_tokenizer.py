@@ -1,7 +1,7 @@
 """Speech to speech tokens. The only network that comes from another package."""
 
 import torch
-from s3tokenizer.model_v2 import ModelConfig, S3TokenizerV2
+from s3tokenizer.model_v2 import ModelConfig, S3TokenizerV2, precompute_freqs_cis
 
 from vllm_omni_chatterbox.model.constants import HEAD_SIZE
 from vllm_omni_chatterbox.model.dimensions import DecoderDimensions
@@ -16,6 +16,10 @@ class SpeechTokenizer(S3TokenizerV2):
             n_audio_layer=size.tokenizer_layers,
         )
         super().__init__("speech_tokenizer_v2_25hz", config)
+
+    def prepare(self) -> None:
+        """No file holds the rotary table, and the constructor made it on the meta device."""
+        self.encoder.freqs_cis = precompute_freqs_cis(HEAD_SIZE, len(self.encoder.freqs_cis))
 
     def tokenize(self, samples: torch.Tensor) -> torch.Tensor:
         """16 kHz speech in, 25 ids a second out."""

@@ -3,7 +3,7 @@
 A whole-file request is a stream of one chunk, so both take the same code.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -19,12 +19,10 @@ from vllm_omni_chatterbox.model.constants import (
     XVECTOR_SIZE,
 )
 from vllm_omni_chatterbox.model.flow import FlowRow
-from vllm_omni_chatterbox.model.hift import HARMONICS, HiFT
+from vllm_omni_chatterbox.model.hift import HARMONICS, HarmonicSource
 from vllm_omni_chatterbox.model.noise import Noise
 
 SETTLING_FRAMES = 10  # 0.2 s that the vocoder and the watermark hear before a chunk's first sample
-
-Watermark = Callable[[torch.Tensor], torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,9 @@ class FlowPrompt:
                 f"and an x-vector of shape {list(self.xvector.shape)}"
             )
         _check_audio_tokens(self.tokens.tolist())
+
+    def first(self, tokens: int) -> "FlowPrompt":
+        return FlowPrompt(self.tokens[:tokens], self.mel[: FRAMES_PER_TOKEN * tokens], self.xvector)
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,17 @@ class Ending:
         return (tokens + self.added_silence_tokens - dropped) * SAMPLES_PER_TOKEN
 
 
+@dataclass(frozen=True)
+class _Tail:
+    """The last settled frames, and the harmonics' phases after them."""
+
+    mel: torch.Tensor
+    source: torch.Tensor
+    phases: torch.Tensor
+
+
 class Utterance:
-    """Call `extend` with new tokens, solve `flow_row()`, and give the mel to `vocode`."""
+    """For each chunk, the public methods are called in the order in which they stand."""
 
     def __init__(self, prompt: FlowPrompt, noise: Noise, joins: Joins, ending: Ending) -> None:
         self._prompt, self._noise, self._joins, self._ending = prompt, noise, joins, ending
@@ -72,9 +82,9 @@ class Utterance:
         self.emitted_samples = 0
         self.complete = False
         self._settled = 0  # tokens whose mel is final
-        self._mel_tail = torch.empty(0, MEL_BANDS, dtype=torch.float32, device="cpu")
-        self._source_tail = torch.empty(0, SAMPLES_PER_FRAME, dtype=torch.float32, device="cpu")
-        self._phases = noise.phases(HARMONICS)
+        self._tail = self._next_tail = _Tail(
+            torch.empty(0, MEL_BANDS), torch.empty(0, SAMPLES_PER_FRAME), noise.phases(HARMONICS)
+        )
         self._held = torch.empty(0, dtype=torch.float32, device="cpu")  # fades out under the next chunk
 
     def extend(self, tokens: Sequence[int], *, last: bool) -> None:
@@ -99,39 +109,37 @@ class Utterance:
             noise=torch.cat([self._noise.mel(0, len(prompt.mel)), self._noise.mel(start, end)]),
         )
 
-    def vocode(self, mel: torch.Tensor, hift: HiFT, watermark: Watermark | None) -> torch.Tensor:
-        """Return the samples that are now final, on the CPU.
+    def with_context(self, mel: torch.Tensor) -> torch.Tensor:
+        """From the flow's mel, the one to vocode: settled frames, new ones, and the look-ahead tokens'.
 
-        The look-ahead tokens' frames are vocoded too, and thrown away: they keep the vocoder's edge
-        away from the samples that are kept.
+        The look-ahead's samples are thrown away. They keep the vocoder's edge far from those that are kept.
         """
-        new_mel = mel[FRAMES_PER_TOKEN * (self._settled - self._first_context_token) :]
-        first_new_frame, old_frames = FRAMES_PER_TOKEN * self._settled, len(self._mel_tail)
-        mel = torch.cat([self._mel_tail.to(mel), new_mel])
-        noise = self._noise.source(first_new_frame, first_new_frame + len(new_mel)).to(mel)
-        new_source, phases = hift.m_source(hift.f0_predictor(mel)[old_frames:], self._phases.to(mel.device), noise)
-        source = torch.cat([self._source_tail.to(mel), new_source])
-        samples = hift(mel, source).cpu()
-        if not samples.isfinite().all():
-            raise ArithmeticError("the decoder produced samples that are not finite")
+        return torch.cat(
+            [self._tail.mel.to(mel), mel[FRAMES_PER_TOKEN * (self._settled - self._first_context_token) :]]
+        )
 
-        settled_frames = FRAMES_PER_TOKEN * (self._settleable - self._settled)
-        kept = old_frames + settled_frames
-        tail = slice(max(0, kept - SETTLING_FRAMES - self._joins.crossfade_frames), kept)
-        self._mel_tail, self._source_tail, self._phases = mel[tail], source[tail], phases[settled_frames - 1]
-        self._settled = self._settleable
-        return self._release(samples, (first_new_frame - old_frames) * SAMPLES_PER_FRAME, watermark)
+    def excite(self, mel: torch.Tensor, f0: torch.Tensor, harmonics: HarmonicSource) -> torch.Tensor:
+        """The vocoder's source, which goes on in phase from the previous chunk's."""
+        first_new, old = FRAMES_PER_TOKEN * self._settled, len(self._tail.mel)
+        noise = self._noise.source(first_new, first_new + len(mel) - old).to(mel)
+        new_source, phases = harmonics(f0[old:], self._tail.phases.to(mel.device), noise)
+        source = torch.cat([self._tail.source.to(mel), new_source])
+        settling = FRAMES_PER_TOKEN * (self._settleable - self._settled)
+        kept = slice(max(0, old + settling - SETTLING_FRAMES - self._joins.crossfade_frames), old + settling)
+        self._next_tail = _Tail(mel[kept].clone(), source[kept].clone(), phases[settling - 1].clone())
+        return source
 
-    def _release(self, samples: torch.Tensor, offset: int, watermark: Watermark | None) -> torch.Tensor:
-        """`samples` starts `offset` samples into the utterance."""
-        end = self._settled * SAMPLES_PER_TOKEN
-        if offset == 0:
+    def shape(self, frames: torch.Tensor) -> torch.Tensor:
+        """The vocoder's output as samples, with the utterance's own start and end."""
+        samples = frames.flatten()
+        if self._offset == 0:
             _fade_in(samples)
-        if self.complete:
-            end = self._ending.count_samples(self.received_tokens)
-            samples = samples[: end - offset]
-        if watermark is not None:
-            samples = watermark(samples)
+        return samples[: self._end - self._offset] if self.complete else samples
+
+    def release(self, samples: torch.Tensor) -> torch.Tensor:
+        """Closes the chunk, and returns the samples that are now final. Until here, it can be done again."""
+        offset, end = self._offset, self._end
+        self._settled, self._tail = self._settleable, self._next_tail
         samples = samples[self.emitted_samples - offset : end - offset].clone()
         overlap = len(self._held)
         samples[:overlap] = self._held.lerp(samples[:overlap], _raised_cosine(overlap))
@@ -141,6 +149,17 @@ class Utterance:
         self._held = samples[released:]
         self.emitted_samples += released
         return samples[:released]
+
+    @property
+    def _offset(self) -> int:
+        """Where in the utterance this chunk's samples begin."""
+        return (FRAMES_PER_TOKEN * self._settled - len(self._tail.mel)) * SAMPLES_PER_FRAME
+
+    @property
+    def _end(self) -> int:
+        return (
+            self._ending.count_samples(self.received_tokens) if self.complete else self._settleable * SAMPLES_PER_TOKEN
+        )
 
     @property
     def _settleable(self) -> int:
@@ -164,4 +183,4 @@ def _raised_cosine(length: int) -> torch.Tensor:
 def _fade_in(samples: torch.Tensor) -> None:
     """The first frame holds spill from the voice prompt."""
     samples[:SAMPLES_PER_FRAME] = 0
-    samples[SAMPLES_PER_FRAME : 2 * SAMPLES_PER_FRAME] *= _raised_cosine(SAMPLES_PER_FRAME)
+    samples[SAMPLES_PER_FRAME : 2 * SAMPLES_PER_FRAME] *= _raised_cosine(SAMPLES_PER_FRAME).to(samples)

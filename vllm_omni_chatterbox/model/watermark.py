@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torchaudio.transforms import Resample
 
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.model.layers import Conv, zero_padding
 
 RATE = 32_000
 FFT_SIZE, HOP = 2048, 320
@@ -22,11 +23,11 @@ SILENT_BELOW = 0.05  # of the loudest frame
 class Convolutions(nn.ModuleList):
     def __init__(self, outputs: int) -> None:
         shapes = [(MARKED_BINS, WIDTH, 1), *[(WIDTH, WIDTH, 7)] * 5, (WIDTH, outputs, 1)]
-        super().__init__(nn.ModuleDict({"conv": nn.Conv1d(*shape, padding=shape[2] // 2)}) for shape in shapes)
+        super().__init__(nn.ModuleDict({"conv": Conv(*shape, padding=shape[2] // 2)}) for shape in shapes)
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
+    def forward(self, x: torch.Tensor, lengths: torch.Tensor | None = None) -> torch.Tensor:
         for index, layer in enumerate(self):
-            x = layer.get_submodule("conv")(F.leaky_relu(x) if index else x)
+            x = layer.get_submodule("conv")(zero_padding(F.leaky_relu(x) if index else x, lengths))
         return x
 
 
@@ -36,14 +37,18 @@ class Perth(nn.Module):
         self.layers = Convolutions(MARKED_BINS)
         self.up, self.down = _resampler(SAMPLE_RATE, RATE), _resampler(RATE, SAMPLE_RATE)
 
-    def forward(self, samples: torch.Tensor) -> torch.Tensor:
-        """Only the change is resampled, so the speech keeps its length and its top octave."""
-        signal = self.up(samples)
-        spectrum, levels, sounding = _analyse(signal)
-        gain = 10 ** (self.layers(levels[None])[0] * sounding * RANGE_DB / 20)
-        change = spectrum * F.pad(gain - 1, (0, 0, 0, len(spectrum) - MARKED_BINS))
-        mark = torch.istft(change, FFT_SIZE, HOP, window=_window(samples.device), length=len(signal))
-        return samples + self.down(mark)[: len(samples)]
+    def forward(self, lengths: torch.Tensor | None, samples: torch.Tensor) -> torch.Tensor:
+        """`[batch, samples]` in and out. Only the change is resampled, so speech keeps its top octave."""
+        if lengths is None:
+            lengths = torch.full((len(samples),), samples.shape[1], device=samples.device)
+        frame_counts = lengths * RATE // SAMPLE_RATE // HOP + 1
+        # Silence follows every row, so that the longest ends as the others do.
+        signal = self.up(F.pad(samples, (0, FFT_SIZE)))
+        spectrum, levels, sounding = _analyse(signal, frame_counts)
+        gain = 10 ** (self.layers(levels, frame_counts) * sounding * RANGE_DB / 20)
+        change = spectrum * F.pad(gain - 1, (0, spectrum.shape[2] - MARKED_BINS))
+        mark = torch.istft(change.mT, FFT_SIZE, HOP, window=_window(samples.device))
+        return samples + self.down(mark)[:, : samples.shape[1]]
 
 
 class PerthDetector(nn.Module):
@@ -54,24 +59,23 @@ class PerthDetector(nn.Module):
 
     def forward(self, samples: torch.Tensor) -> float:
         """Near 1 for marked audio, and near 0 for other audio. It tries three speeds."""
-        _, levels, sounding = _analyse(self.up(samples))
+        _, levels, sounding = _analyse(self.up(F.pad(samples, (0, max(0, FFT_SIZE - len(samples)))))[None], None)
         votes = []
         for layers, stretch in ((self.slow_layers, 1.25), (self.normal_layers, 1), (self.fast_layers, 0.75)):
             frames = int(levels.shape[1] * stretch)
-            scores = layers(F.interpolate(levels[None], frames, mode="linear", align_corners=True))[0]
-            counted = F.interpolate(sounding[None, None].float(), frames)[0]
-            votes.append((scores * counted).sum(1) / counted.sum().clamp(min=1))
+            scores = layers(F.interpolate(levels.mT, frames, mode="linear", align_corners=True).mT)[0]
+            counted = F.interpolate(sounding.mT.float(), frames)[0].T
+            votes.append((scores * counted).sum(0) / counted.sum().clamp(min=1))
         attention, marks = torch.stack(votes).T
         return float((attention.softmax(0) * marks).sum().clamp(0, 1))
 
 
-def _analyse(signal: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """The spectrum, the marked bins' levels, and which frames are not silent."""
-    signal = F.pad(signal, (0, max(0, FFT_SIZE - len(signal))))
-    spectrum = torch.stft(signal, FFT_SIZE, HOP, window=_window(signal.device), return_complex=True)
+def _analyse(signal: torch.Tensor, frame_counts: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
+    """The spectrum, the marked bins' levels, and which frames are not silent, each `[batch, frames, bins]`."""
+    spectrum = torch.stft(signal, FFT_SIZE, HOP, window=_window(signal.device), return_complex=True).mT
     levels = (20 * spectrum.abs().clamp(min=10 ** (FLOOR_DB / 20)).log10() - FLOOR_DB) / RANGE_DB
-    loudness = levels.sum(0)
-    return spectrum, levels[:MARKED_BINS], loudness > SILENT_BELOW * loudness.max()
+    loudness = zero_padding(levels.sum(2, keepdim=True), frame_counts)
+    return spectrum, levels[..., :MARKED_BINS], loudness > SILENT_BELOW * loudness.amax(1, keepdim=True)
 
 
 def _window(device: torch.device) -> torch.Tensor:

@@ -8,6 +8,7 @@ from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.engine.options import Options
 from vllm_omni_chatterbox.engine.prompt import Prompts
 from vllm_omni_chatterbox.model.constants import SAMPLES_PER_FRAME
+from vllm_omni_chatterbox.model.decoder import Decoder
 from vllm_omni_chatterbox.model.hift import HARMONICS
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.utterance import Ending, Joins, Utterance
@@ -66,10 +67,11 @@ def _compare_decoder(weights: Weights, oracle: Oracle, voice: Voice, tokens: lis
     mel = oracle.mel(tokens, SEED)
     f0 = oracle.model.s3gen.mel2wav.f0_predictor(mel.T[None])[0]
     samples, source = oracle.vocode(mel, SEED)
+    decoder = Decoder(weights.flow(), hift, None, torch.device("cpu"))
     pairs = {
-        "mel": (weights.flow()([utterance.flow_row()])[0], mel),
-        "F0": (hift.f0_predictor(mel), f0),
+        "mel": (decoder.solve([utterance.flow_row()])[0], mel),
+        "F0": (hift.f0_predictor(None, mel[None])[0], f0),
         "source": (hift.m_source(f0, noise.phases(HARMONICS), noise.source(0, len(mel)))[0].flatten(), source),
-        "waveform": (hift(mel, source.view(-1, SAMPLES_PER_FRAME)), samples),
+        "waveform": (hift(None, mel[None], source.view(1, -1, SAMPLES_PER_FRAME)).flatten(), samples),
     }
     return {name: relative_error(*pair) for name, pair in pairs.items()}

@@ -39,3 +39,5 @@ stages:
     max_num_batched_tokens: 8192
     input_connectors: {from_stage_0: chunks}
     default_sampling_params: {temperature: 0.0, max_tokens: 4096}
+    # The host gives up on a chunk after 10 minutes, which a request can spend queued at a CPU talker.
+    env: {VLLM_OMNI_INPUT_WAIT_TIMEOUT_S: "14400"}

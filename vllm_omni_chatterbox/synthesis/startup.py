@@ -42,6 +42,6 @@ class Setup:
 def load_verifier(recognizer: str | None, tries: int) -> Verifier | None:
     if recognizer is None:
         return None
-    from vllm_omni_chatterbox.quality.verifier import SpeechVerifier  # it needs an extra
+    from vllm_omni_chatterbox.quality.verifier import SpeechVerifier  # it loads transformers
 
     return SpeechVerifier(recognizer, tries)

@@ -1,4 +1,4 @@
-"""A CPU platform for vLLM-Omni, which ships none. Nothing in it is specific to Chatterbox."""
+"""A CPU platform for vLLM-Omni, which ships none."""
 
 import os
 

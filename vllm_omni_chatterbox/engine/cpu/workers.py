@@ -3,10 +3,19 @@
 # This import swaps torch's CUDA streams and events for stubs, so it comes first.
 from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
 
+from contextlib import nullcontext
+from typing import Any
+
 from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 from vllm_omni.worker.gpu_ar_model_runner import GPUARModelRunner
 from vllm_omni.worker.gpu_generation_model_runner import GPUGenerationModelRunner
 from vllm_omni.worker.mixins import OmniWorkerMixin
+
+from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
+from vllm_omni_chatterbox.engine.cpu.turns import Turns
+from vllm_omni_chatterbox.engine.settings import Settings
+
+COMMON_REQUEST_TOKENS = 640
 
 
 class AutoregressiveRunner(GPUARModelRunner, CPUModelRunner):
@@ -24,12 +33,22 @@ class Worker(OmniWorkerMixin, CPUWorker):
         self.use_v2_model_runner = False
         super().init_device()
         self.model_runner = self.model_runner_cls(self.vllm_config, self.device)
+        self._turns = Turns() if Settings.of_stage(self.model_config).take_turns else None
+
+    def load_model(self, *args: Any, **kwargs: Any) -> None:
+        super().load_model(*args, **kwargs)
+        return_freed_memory()
+
+    def execute_model(self, scheduler_output: Any) -> Any:
+        with self._turns.take() if self._turns and scheduler_output.total_num_scheduled_tokens else nullcontext():
+            return super().execute_model(scheduler_output)
 
     def determine_available_memory(self) -> int:
-        """The cache's size in the stage config is a ceiling: a small model takes only what it can fill."""
+        """The cache's size in the stage config is a ceiling. Requests that outgrow the cache are preempted."""
         longest = sum(spec.max_memory_usage_bytes(self.vllm_config) for spec in self.get_kv_cache_spec().values())
+        common = COMMON_REQUEST_TOKENS * self.scheduler_config.max_num_seqs / self.model_config.max_model_len
         if ceiling := self.cache_config.kv_cache_memory_bytes:
-            self.cache_config.kv_cache_memory_bytes = min(ceiling, max(1, longest * self.scheduler_config.max_num_seqs))
+            self.cache_config.kv_cache_memory_bytes = min(ceiling, 1 + int(longest * max(1.1, common)))
         return super().determine_available_memory()
 
 

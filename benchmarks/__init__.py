@@ -1,0 +1,1 @@
+"""Speed and memory, measured. docs/performance.md has the figures and their commands."""

@@ -1,0 +1,126 @@
+"""Our server against the makers' package: in turn, on the same checkpoint, cores, texts and voice."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import psutil
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
+
+from benchmarks.harness import command, run_requests, serving
+from benchmarks.workload import sentence, synthetic_clip
+from vllm_omni_chatterbox.checkpoint.locate import engine_folder, locate
+from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
+from vllm_omni_chatterbox.engine.settings import PRESETS
+
+TOKENS = 100
+CLIENTS = 8
+THREAD_POLICIES = ("ACTIVE", "PASSIVE")  # the makers' package is given whichever suits it
+
+
+@contextmanager
+def peak_memory() -> Iterator[list[int]]:
+    """Of all this process's descendants together, start-up included."""
+    peak, done = [0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(2):
+            with suppress(psutil.Error):
+                children = psutil.Process().children(recursive=True)
+                peak[0] = max(peak[0], sum(child.memory_full_info().pss for child in children))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield peak
+    finally:
+        done.set()
+
+
+def time_ours(folder: Path, voices: Path, arguments: list[str]) -> dict[str, Any]:
+    def bodies(first: int, count: int, *, stream: bool, tokens: int = TOKENS) -> list[dict[str, Any]]:
+        fields = {"voice": "voice", "max_new_tokens": tokens, "stream": stream}
+        return [{"input": sentence(index), "seed": index, **fields} for index in range(first, first + count)]
+
+    with peak_memory() as peak, serving(["--model", folder, "--voices-dir", voices, *arguments]) as server:
+        run_requests(server.url, bodies(0, 1, stream=False, tokens=4), 1)
+        single, _ = run_requests(server.url, bodies(1, 2, stream=False), 1)
+        streamed, _ = run_requests(server.url, bodies(3, 2, stream=True), 1)
+        batch, wall = run_requests(server.url, bodies(5, CLIENTS, stream=False), CLIENTS)
+    return {
+        "seconds": [timing.latency for timing in single],
+        "audio_seconds": [timing.audio for timing in single],
+        "first_audio_seconds": [timing.first_audio for timing in streamed],
+        "stream_seconds": [timing.latency for timing in streamed],
+        "stream_underrun_seconds": [timing.underrun for timing in streamed],
+        "batch_seconds": wall,
+        "batch_audio_seconds": sum(timing.audio for timing in batch),
+        "peak_memory_bytes": peak[0],
+    }
+
+
+def time_makers(folder: Path, clip: Path, policy: str) -> dict[str, Any]:
+    result = clip.with_name("makers.json")
+    words = [sys.executable, "-W", "ignore", "-m", "benchmarks.makers_run", folder, clip, TOKENS, 1, result]
+    environment = os.environ | {"OMP_WAIT_POLICY": policy}
+    subprocess.run(list(map(str, words)), check=True, env=environment, cwd=Path(__file__).parents[1])
+    return json.loads(result.read_text()) | {"omp_wait_policy": policy}
+
+
+def ratios(ours: dict[str, Any], makers: dict[str, Any]) -> dict[str, float]:
+    """For each second of audio, since real weights may stop before the token limit."""
+    their_pace = sum(makers["seconds"]) / sum(makers["audio_seconds"])
+    return {
+        "single": their_pace / (sum(ours["seconds"]) / sum(ours["audio_seconds"])),
+        "throughput": their_pace / (ours["batch_seconds"] / ours["batch_audio_seconds"]),
+        "first_audio": mean(makers["seconds"]) / mean(ours["first_audio_seconds"]),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Any other argument goes to `chatterbox-omni serve`.")
+    parser.add_argument("--variant", choices=VARIANTS, default="original")
+    parser.add_argument("--preset", choices=PRESETS, default="exact")
+    parser.add_argument("--model", help="real weights, by name or folder; by default full-size seeded ones are made")
+    parser.add_argument("--voice", type=Path, help="a clip of 10 s; by default a synthetic one")
+    parser.add_argument("--json", type=Path)
+    args, server_arguments = parser.parse_known_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        clip, folder = Path(scratch, "voice" + (args.voice.suffix if args.voice else ".wav")), Path(scratch, "model")
+        clip.write_bytes(args.voice.read_bytes() if args.voice else synthetic_clip())
+        if args.model:
+            folder = engine_folder(locate(args.model))
+        else:
+            making = ["make-checkpoint", str(folder), "--variant", args.variant, "--size", "full"]
+            subprocess.run([command("chatterbox-omni"), *making], check=True)
+        ours = time_ours(folder, clip.parent, ["--preset", args.preset, *server_arguments])
+        tried = [time_makers(folder, clip, policy) for policy in THREAD_POLICIES]
+        variant = locate(folder).variant.name
+    makers = min(tried, key=lambda run: sum(run["seconds"]) / sum(run["audio_seconds"]))
+    result = {
+        "variant": variant,
+        "preset": args.preset,
+        "machine": {"architecture": platform.machine(), "cores": len(os.sched_getaffinity(0))},
+        "ours": ours,
+        "makers": makers,
+        "makers_tried": tried,
+        "ratios": {name: round(value, 2) for name, value in ratios(ours, makers).items()},
+    }
+    print(json.dumps(result, indent=2))
+    if args.json:
+        args.json.write_text(json.dumps(result, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""Times the makers' package. `compare.py` runs it in a process of its own, once for each thread setting."""
+
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from benchmarks.workload import sentence
+from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.quality.makers import load_makers_model
+from vllm_omni_chatterbox.quality.oracle import quiet
+
+WARM_UP_TOKENS = 4
+
+
+def speak(model: Any, text: str, tokens: int, options: dict[str, Any]) -> tuple[float, float]:
+    """The seconds taken, and the seconds of audio."""
+    guided, turbo = model.t3.inference, model.t3.inference_turbo
+    limited = {
+        "inference": lambda **given: guided(**given | {"max_new_tokens": tokens}),
+        "inference_turbo": lambda **given: turbo(**given | {"max_gen_len": tokens - 1}),
+    }
+    with quiet(), patch.multiple(model.t3, **limited):
+        started = time.perf_counter()
+        samples = model.generate(text, **options)
+        return time.perf_counter() - started, samples.shape[1] / SAMPLE_RATE
+
+
+def main(folder: str, clip: str, tokens: str, first_text: str, result: str) -> None:
+    checkpoint = locate(folder)
+    with quiet():
+        model = load_makers_model(checkpoint, "cuda" if torch.cuda.is_available() else "cpu")
+        model.prepare_conditionals(clip)
+    options: dict[str, Any] = {"repetition_penalty": 1.2}
+    if checkpoint.variant.text_scheme == "multilingual":
+        options["language_id"] = "en"
+    speak(model, sentence(0), WARM_UP_TOKENS, options)
+    runs = [speak(model, sentence(int(first_text) + index), int(tokens), options) for index in range(2)]
+    seconds, audio = zip(*runs, strict=True)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    Path(result).write_text(json.dumps({"seconds": seconds, "audio_seconds": audio, "peak_memory_bytes": peak}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

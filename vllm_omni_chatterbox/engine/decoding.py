@@ -1,0 +1,34 @@
+"""Builds code2wav's decoder as the settings ask. It needs no vLLM."""
+
+import logging
+import time
+
+import torch
+
+from vllm_omni_chatterbox.checkpoint.watermark import load_watermark
+from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.engine.settings import Settings
+from vllm_omni_chatterbox.model.batching import cuda_capture
+from vllm_omni_chatterbox.model.decoder import Decoder
+
+logger = logging.getLogger(__name__)
+
+
+def build_decoder(weights: Weights, settings: Settings, device: torch.device) -> Decoder:
+    flow, on_gpu = weights.flow(), device.type == "cuda"
+    flow.steps = settings.meanflow_steps if flow.meanflow else settings.flow_steps
+    if not settings.watermark:
+        logger.warning("The watermark is switched off")
+    decoder = Decoder(
+        flow,
+        weights.hift(),
+        load_watermark() if settings.watermark else None,
+        device,
+        fp16_estimator=on_gpu and settings.fp16_estimator,
+        max_batch_frames=settings.max_batch_frames,
+    )
+    if on_gpu and settings.cuda_graphs:
+        started = time.monotonic()
+        graphs = decoder.use_graphs(cuda_capture())
+        logger.info("Captured and checked %d CUDA graphs in %.0f s", graphs, time.monotonic() - started)
+    return decoder
