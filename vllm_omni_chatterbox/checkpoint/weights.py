@@ -102,10 +102,14 @@ def _load(build: Callable[[], Network], file: WeightFile, prefix: str = "") -> N
         network = build()
     shapes = layout.used(layout.published_shapes(network, prefix))
     file.require(shapes)
-    state = {name.removeprefix(prefix): tensor for name, tensor in file.read(shapes)}
+    assign(network, {name.removeprefix(prefix): tensor for name, tensor in file.read(shapes)})
+    return network
+
+
+def assign(network: nn.Module, state: dict[str, torch.Tensor]) -> None:
+    """`state` is as published, with weight norm not yet folded."""
     for layer in [name.removesuffix(layout.GAIN) for name in state if name.endswith(layout.GAIN)]:
         gain, direction = state.pop(layer + layout.GAIN), state.pop(layer + layout.DIRECTION)
         state[layer + "weight"] = direction * (gain / direction.norm(dim=(1, 2), keepdim=True))
     network.load_state_dict(state, assign=True)
     prepare(network.eval().requires_grad_(False))
-    return network

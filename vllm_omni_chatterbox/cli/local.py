@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 def open_model(args: Namespace, *, demo_if_unavailable: bool = False) -> Prompts:
     """Downloads and checks the files while the terminal can still show a progress bar."""
-    with_preset(args.preset, dict(args.set))
+    with_preset("exact", dict(args.set))
     model = args.model or args.variant or DEFAULT_MODEL
     logger.info("Loading the model %s", model)
     try:

@@ -12,6 +12,8 @@ from vllm_omni_chatterbox.engine.settings import PRESETS
 from vllm_omni_chatterbox.server.config import ServerConfig
 
 DEFAULT_RECOGNIZER = "openai/whisper-base"
+RECOGNIZER_HELP = f"a Whisper model, or a transcription server's URL ({DEFAULT_RECOGNIZER})"
+MODES = ("whole", "streamed")
 VOICE_HELP = "a saved voice's name, or a clip of the voice"
 
 
@@ -29,8 +31,7 @@ def _say(parser: ArgumentParser) -> None:
     _output(parser, "speech.wav")
     parser.add_argument("--voice", help=VOICE_HELP)
     parser.add_argument("--subtitles", type=Path, metavar="FILE", help="also write sentence timings, as .srt or .vtt")
-    parser.add_argument("--server", metavar="URL", help="use a running server, and start no engine")
-    parser.add_argument("--api-key", help="the server's key (default: $CHATTERBOX_API_KEY)")
+    _server(parser)
     _options(parser)
     _model(parser)
     _recognizer(parser)
@@ -77,6 +78,34 @@ def _make_checkpoint(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
 
 
+def _eval(parser: ArgumentParser) -> None:
+    parser.add_argument("--sentences", type=Path, metavar="FILE", help="one a line, or a Seed-TTS list (30 of ours)")
+    parser.add_argument("--limit", type=_positive, metavar="N", help="only the first N")
+    parser.add_argument("--voice", help=VOICE_HELP)
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="to compare (both)")
+    parser.add_argument("--presets", nargs="+", choices=PRESETS, help="to compare, with an engine for each")
+    parser.add_argument("--seeds", nargs="+", type=_natural, help="to show how much chance alone matters (0)")
+    parser.add_argument("--concurrency", type=_positive, default=4, help="requests at once (%(default)s)")
+    parser.add_argument("--judge", help="the recogniser that scores, if not the one that --verify uses")
+    parser.add_argument("--json", type=Path, default="eval.json", metavar="FILE", help="(%(default)s)")
+    parser.add_argument("--html", type=Path, default="eval.html", metavar="FILE", help="(%(default)s)")
+    _server(parser)
+    _options(parser)
+    _model(parser)
+    _recognizer(parser)
+
+
+def _doctor(parser: ArgumentParser) -> None:
+    parser.add_argument("--voice", help=VOICE_HELP)
+    parser.add_argument("--recognizer", help=RECOGNIZER_HELP)
+    _model(parser)
+
+
+def _server(parser: ArgumentParser) -> None:
+    parser.add_argument("--server", metavar="URL", help="use a running server, and start no engine")
+    parser.add_argument("--api-key", help="the server's key (default: $CHATTERBOX_API_KEY)")
+
+
 def _output(parser: ArgumentParser, default: str) -> None:
     parser.add_argument("-o", "--output", default=default, help="a file, or - to stream to a pipe (%(default)s)")
     parser.add_argument("--format", choices=FORMATS, help="by default the file's suffix, and wav for a pipe")
@@ -113,7 +142,7 @@ def _voices_dir(parser: Any) -> None:
 
 def _recognizer(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("recogniser")
-    group.add_argument("--recognizer", help=f"a Whisper model, or a transcription server's URL ({DEFAULT_RECOGNIZER})")
+    group.add_argument("--recognizer", help=RECOGNIZER_HELP)
     group.add_argument("--verify-tries", type=_positive, default=3, metavar="N", help="for each segment (%(default)s)")
 
 
@@ -125,8 +154,14 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _positive(text: str) -> int:
-    if not text.isdigit() or int(text) < 1:
-        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    if (number := _natural(text)) == 0:
+        raise ArgumentTypeError("it must be 1 or more")
+    return number
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
 
 
@@ -135,5 +170,7 @@ _COMMANDS = {
     "serve": ("Run the OpenAI-compatible server.", _serve),
     "convert": ("Say a recording again in another voice.", _convert),
     "voices": ("List, add and delete saved voices.", _voices),
+    "eval": ("Speak sentences, transcribe them, and report error rates.", _eval),
+    "doctor": ("Check the installation, from a model's files to its speech.", _doctor),
     "make-checkpoint": ("Write random weights in the published layout, for tests and benchmarks.", _make_checkpoint),
 }

@@ -4,10 +4,11 @@ import hashlib
 import logging
 import os
 from argparse import Namespace
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from vllm_omni_chatterbox.engine.options import Options
 from vllm_omni_chatterbox.synthesis.result import Speech
@@ -18,7 +19,13 @@ KEY_VARIABLE = "CHATTERBOX_API_KEY"
 REMOTE_PASSAGES_AHEAD = 3
 SEGMENTS_IN_A_PASSAGE = 3
 
-Speak = Callable[[str | AsyncIterable[str], Options, bool], Awaitable[Speech]]  # the flag asks for a stream
+Text = str | AsyncIterable[str]
+
+
+class Speak(Protocol):
+    """`clip` takes the place of the command's voice."""
+
+    async def __call__(self, text: Text, options: Options, stream: bool, clip: Path | None = None) -> Speech: ...
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,12 @@ def _local(args: Namespace, options: Options) -> Reader:
     @contextmanager
     def open() -> Iterator[tuple[Speak, int]]:
         with running(args, prompts, recognizer_of(args)) as synthesizer:
-            yield (
-                lambda text, options, stream: synthesizer.speak(text, speaker, options, stream=stream),
-                synthesizer.engine.slots // SEGMENTS_IN_A_PASSAGE + 1,
-            )
+
+            async def speak(text: Text, options: Options, stream: bool, clip: Path | None = None) -> Speech:
+                chosen = await prompts.voices.find_async(clip) if clip else speaker
+                return await synthesizer.speak(text, chosen, options, stream=stream)
+
+            yield speak, synthesizer.engine.slots // SEGMENTS_IN_A_PASSAGE + 1
 
     return Reader((str(prompts.folder), speaker.voice.talker_digest, args.preset, args.set), language, open)
 
@@ -54,14 +63,14 @@ def _local(args: Namespace, options: Options) -> Reader:
 def _remote(args: Namespace, options: Options) -> Reader:
     from vllm_omni_chatterbox.synthesis.remote import Remote
 
-    if args.model:
+    if args.model and args.command == "say":
         logger.warning("--model has no effect with --server, which speaks with the model that it has loaded")
     remote = Remote(args.server, args.api_key or os.environ.get(KEY_VARIABLE))
     is_clip = args.voice and (os.sep in args.voice or os.path.isfile(args.voice))
     voice = Path(args.voice).expanduser().read_bytes() if is_clip else args.voice
 
-    async def speak(text: str | AsyncIterable[str], options: Options, stream: bool) -> Speech:
-        return remote.speak(text, voice, options, stream=stream)
+    async def speak(text: Text, options: Options, stream: bool, clip: Path | None = None) -> Speech:
+        return remote.speak(text, clip.read_bytes() if clip else voice, options, stream=stream)
 
     identity = hashlib.sha256(voice).hexdigest() if is_clip else voice
     return Reader(identity, options.language or "en", lambda: nullcontext((speak, REMOTE_PASSAGES_AHEAD)))

@@ -53,12 +53,12 @@ class Decoder:
         self._watermark = None if watermark is None else Batched("watermark", watermark.to(device), device)
 
     @torch.inference_mode()
-    def use_graphs(self, capture: Capture) -> int:
+    def use_graphs(self, capture: Capture, row_counts: Sequence[int] = GRAPH_ROWS) -> int:
         """Returns how many graphs are in use."""
 
         def shapes(frame_counts: Sequence[int], frames_per_step: int = 1) -> list[tuple[int, int]]:
             # A group is within the budget, but may round up to twice its rows.
-            fit = [(rows, n) for rows in GRAPH_ROWS for n in frame_counts if rows * n < 2 * self._max_batch_frames]
+            fit = [(rows, n) for rows in row_counts for n in frame_counts if rows * n < 2 * self._max_batch_frames]
             return [(rows, frames // frames_per_step) for rows, frames in fit]
 
         self._flow.add_buckets(shapes(GRAPH_FLOW_FRAMES, FRAMES_PER_TOKEN), _example_flow_row, capture)

@@ -22,6 +22,11 @@ SEED = 7
 OPTIONS = {"exaggeration": 0.8, "cfg_weight": 0.3}
 
 
+def tolerance(part: str) -> float:
+    """The makers add up the source's phase in float32, so their own error grows with pitch and length."""
+    return 10 * TOLERANCE if part == "source" else TOLERANCE
+
+
 def relative_error(ours: torch.Tensor, theirs: torch.Tensor) -> float:
     """The largest difference, over the reference's largest value."""
     if ours.shape != theirs.shape:

@@ -17,6 +17,8 @@ from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 
 logger = logging.getLogger(__name__)
 
+TOKEN_LIMIT_WARNING = "speech ended at its token limit"
+
 
 @dataclass
 class Cue:

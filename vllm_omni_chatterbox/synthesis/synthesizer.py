@@ -17,7 +17,7 @@ from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.live import passages
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
-from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Speech
 from vllm_omni_chatterbox.synthesis.timeline import Event, Opening, lay_out
 from vllm_omni_chatterbox.text.script import SENTENCE_PAUSE, Line, Pause, Segment, write_script
 from vllm_omni_chatterbox.text.split import weigh
@@ -126,7 +126,7 @@ class Synthesizer:
             cut_short, verified = self.engine.reached_limit(prompt, count), None
         quoted = segment.text[:QUOTED_CHARACTERS]
         if cut_short:
-            request.speech.warn(f'speech ended at its token limit in segment {index + 1}, "{quoted}"')
+            request.speech.warn(f'{TOKEN_LIMIT_WARNING} in segment {index + 1}, "{quoted}"')
         if verified is False:
             request.speech.warn(f'no try matched the text of segment {index + 1}, "{quoted}"')
 

@@ -13,7 +13,8 @@ LEAST = 20  # alone, a shorter piece invites babble
 LEAST_SENTENCE = 10
 
 _CLOSERS = r"""["'”’»」』）)\]]*"""
-STOP = regex.compile(rf"(?<=\w\w\w|\W)[.!?…]+{_CLOSERS}\s+|[。！？।॥؟۔]+{_CLOSERS}\s*")
+_ABBREVIATION = r"\b(?:\w|\p{Lu}\p{Ll}{1,3})"
+STOP = regex.compile(rf"(?:(?<!{_ABBREVIATION})\.|[!?…]){_CLOSERS}\s+|[。！？।॥؟۔]+{_CLOSERS}\s*")
 CLAUSE = regex.compile(rf"[,;:،؛]{_CLOSERS}\s+|[，、；：—]{_CLOSERS}\s*|\s[-–]\s+")
 WORD = regex.compile(r"\s+")
 _GRAPHEME = regex.compile(r"\X")

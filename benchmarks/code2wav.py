@@ -1,0 +1,120 @@
+"""Times code2wav eager against tuned, and checks that they agree. It needs torch, torchaudio and safetensors alone.
+
+On a GPU, tuned means CUDA graphs and an fp16 estimator. On a CPU the same buckets run without graphs.
+"""
+
+import argparse
+import json
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs from a bare clone
+
+from vllm_omni_chatterbox.checkpoint.layout import published_shapes
+from vllm_omni_chatterbox.checkpoint.seeded_tensors import TINY_DECODER, seeded_tensor
+from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
+from vllm_omni_chatterbox.checkpoint.weights import assign
+from vllm_omni_chatterbox.model.batching import cuda_capture
+from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, MEL_BANDS, SAMPLE_RATE, XVECTOR_SIZE
+from vllm_omni_chatterbox.model.decoder import Decoder
+from vllm_omni_chatterbox.model.dimensions import DecoderDimensions
+from vllm_omni_chatterbox.model.features import log_mel
+from vllm_omni_chatterbox.model.flow import Flow
+from vllm_omni_chatterbox.model.hift import HiFT
+from vllm_omni_chatterbox.model.noise import Noise
+from vllm_omni_chatterbox.model.utterance import Ending, FlowPrompt, Joins, Utterance
+from vllm_omni_chatterbox.model.watermark import Perth
+
+PROMPT_TOKENS = 250
+WORST_MEL_ERROR = 0.15  # what peers report for an fp16 estimator on the real weights
+WORST_AUDIO_DISTANCE = 0.3  # mean log-mel; a small pitch error moves every harmonic's phase
+
+
+def seeded_decoder(size: DecoderDimensions, device: torch.device, *, fp16: bool) -> Decoder:
+    flow, hift = Flow(size), HiFT(size)
+    for network, prefix in ((flow, "flow."), (hift, "mel2wav.")):
+        shapes = published_shapes(network, prefix)
+        assign(network, {name.removeprefix(prefix): seeded_tensor(name, shape, 0) for name, shape in shapes.items()})
+    torch.manual_seed(0)
+    return Decoder(flow, hift, Perth().requires_grad_(False), device, fp16_estimator=fp16)
+
+
+def batch(rows: int, tokens: int) -> list[Utterance]:
+    torch.manual_seed(rows)
+    utterances = []
+    for row in range(rows):
+        ids, mel = torch.randint(AUDIO_TOKENS, (PROMPT_TOKENS + tokens,)), torch.randn(2 * PROMPT_TOKENS, MEL_BANDS)
+        prompt = FlowPrompt(ids[:PROMPT_TOKENS], mel - 5, torch.randn(XVECTOR_SIZE))
+        utterances.append(Utterance(prompt, Noise(row), Joins(), Ending()))
+        utterances[-1].extend(ids[PROMPT_TOKENS + row :].tolist(), last=True)  # of unlike lengths
+    return utterances
+
+
+def run(decoder: Decoder, rows: int, tokens: int, repeats: int) -> tuple[float, list[torch.Tensor], list[torch.Tensor]]:
+    """The best time, the mels and the samples."""
+    with torch.inference_mode():
+        mels = [mel.cpu() for mel in decoder.solve([utterance.flow_row() for utterance in batch(rows, tokens)])]
+    times, audio = [], []
+    for _ in range(repeats):
+        utterances, started = batch(rows, tokens), time.perf_counter()
+        results = decoder.decode(utterances)  # it ends with a copy to the host, which waits for the device
+        times.append(time.perf_counter() - started)
+        if faults := [result for result in results if isinstance(result, Exception)]:
+            raise faults[0]
+        audio = [result for result in results if isinstance(result, torch.Tensor)]
+    return min(times), mels, audio
+
+
+def compare(eager: Decoder, tuned: Decoder, rows: int, tokens: int, repeats: int) -> dict[str, Any]:
+    (slow, mels, audio), (fast, tuned_mels, tuned_audio) = (run(each, rows, tokens, repeats) for each in (eager, tuned))
+    return {
+        "rows": rows,
+        "tokens": tokens,
+        "eager_ms": round(1000 * slow),
+        "tuned_ms": round(1000 * fast),
+        "ratio": round(slow / fast, 2),
+        "tuned_audio_seconds_per_second": round(sum(map(len, audio)) / SAMPLE_RATE / fast, 1),
+        "mel_error": float((torch.cat(mels) - torch.cat(tuned_mels)).abs().max()),
+        "audio_distance": float((log_mel(torch.cat(audio)) - log_mel(torch.cat(tuned_audio))).abs().mean()),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--variant", choices=VARIANTS, default="turbo")
+    parser.add_argument("--size", choices=["tiny", "full"], default="full")
+    parser.add_argument("--rows", type=int, nargs="+", help="by default 1, 4 and 8 on a GPU, and 1 on a CPU")
+    parser.add_argument("--tokens", type=int, nargs="+", default=[20, 100])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--json", type=Path)
+    args = parser.parse_args()
+
+    on_gpu, size = torch.cuda.is_available(), VARIANTS[args.variant].decoder_size
+    device, rows = torch.device("cuda" if on_gpu else "cpu"), args.rows or ([1, 4, 8] if on_gpu else [1])
+    if args.size == "tiny":
+        size = replace(TINY_DECODER, meanflow=size.meanflow)
+    eager, tuned = seeded_decoder(size, device, fp16=False), seeded_decoder(size, device, fp16=on_gpu)
+    started = time.perf_counter()
+    buckets = tuned.use_graphs(cuda_capture()) if on_gpu else tuned.use_graphs(lambda step: step, rows[:1])
+    name = torch.cuda.get_device_name() if on_gpu else "the CPU"
+    print(f"{buckets} buckets on {name}, made and checked in {time.perf_counter() - started:.0f} s")
+    results = []
+    for count, tokens in ((count, tokens) for count in rows for tokens in args.tokens):
+        results.append(compare(eager, tuned, count, tokens, args.repeats))
+        print(json.dumps(results[-1]), flush=True)
+    if args.json:
+        args.json.write_text(json.dumps({"device": name, "buckets": buckets, "results": results}, indent=2))
+    if not all(
+        row["mel_error"] <= WORST_MEL_ERROR and row["audio_distance"] <= WORST_AUDIO_DISTANCE for row in results
+    ):
+        sys.exit("Tuned differs from eager.")
+    print("Tuned and eager agree.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+import os
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+from benchmarks.harness import serving
+from tests import support
+from vllm_omni_chatterbox.checkpoint.seeded import make_checkpoint
+from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
+from vllm_omni_chatterbox.engine.launch import prepare_environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+# At the tiny size, Nano is Turbo and v3 is v2 in all but their files' names.
+DISTINCT_WHEN_TINY = ["original", "multilingual", "turbo"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--size", choices=["tiny", "full"], default="tiny", help="of the seeded checkpoints")
+    parser.addoption("--variants", default=",".join(DISTINCT_WHEN_TINY), help="for parity tests; or `all`")
+
+
+def pytest_generate_tests(metafunc):
+    if "variant" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("variants")
+        metafunc.parametrize("variant", list(VARIANTS) if chosen == "all" else chosen.split(","), scope="module")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    os.environ.setdefault("HF_HOME", os.path.join(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface"))
+    os.environ["HF_HOME"] = os.path.expanduser(os.environ["HF_HOME"])
+    os.environ.update(XDG_CACHE_HOME=str(home / "cache"), XDG_DATA_HOME=str(home / "data"))
+    os.environ.update(
+        SPEAKER_SAMPLES_DIR=str(home / "speakers"), NO_PROXY="127.0.0.1," + os.environ.get("NO_PROXY", "")
+    )
+    for name in ("CHATTERBOX_VOICES_DIR", "CHATTERBOX_API_KEY", "VLLM_API_KEY"):
+        os.environ.pop(name, None)
+    prepare_environment(verbose=False)
+
+
+@pytest.fixture(scope="session")
+def seeded(tmp_path_factory, pytestconfig):
+    """A variant's name to the folder of a seeded checkpoint."""
+
+    @cache
+    def folder(variant):
+        path = tmp_path_factory.mktemp("model")
+        make_checkpoint(path, VARIANTS[variant], tiny=pytestconfig.getoption("size") == "tiny")
+        return path
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def clips(tmp_path_factory):
+    """Files of three different hummed voices."""
+    folder = tmp_path_factory.mktemp("clips")
+    for seed, seconds in enumerate((6, 7.3, 11)):
+        (folder / f"hum{seed}.wav").write_bytes(support.synthetic_clip(seconds, seed))
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture(scope="session")
+def demo_server(tmp_path_factory):
+    voices = tmp_path_factory.mktemp("voices")
+    arguments = ["--model", "demo", "--voices-dir", voices, "--api-key", support.KEY, "--max-requests", "24"]
+    with serving([*arguments, "--recognizer", "openai/whisper-tiny"]) as server:
+        server.voices = voices
+        yield server
+
+
+@pytest.fixture(scope="session")
+def http(demo_server):
+    with support.client(demo_server) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def hear():
+    """Samples to what Whisper hears."""
+    from vllm_omni_chatterbox.audio.decode import Clip
+    from vllm_omni_chatterbox.quality.recognizers import LocalWhisper
+
+    whisper = LocalWhisper("openai/whisper-base")
+    return lambda samples: whisper.transcribe(Clip(samples, support.RATE), "en")

@@ -1,0 +1,82 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.support import RATE, SENTENCES, SPEECH, events, speak
+from vllm_omni_chatterbox.audio.decode import decode
+from vllm_omni_chatterbox.quality.scoring import Score, score
+
+BOUND = 0.15
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_whisper_hears_the_sentences(http, hear, stream):
+    with ThreadPoolExecutor(6) as pool:
+        takes = list(pool.map(lambda text: speak(http, text, stream=stream), SENTENCES[:6]))
+    total = sum((score(text, hear(take), "en") for text, take in zip(SENTENCES, takes, strict=False)), Score())
+    assert total.rate <= BOUND
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_whisper_hears_a_long_text_in_order(http, hear, stream):
+    text = " ".join(SENTENCES[6:22])
+    samples = speak(http, text, stream=stream)
+    assert len(samples) > 35 * RATE
+    assert score(text, hear(samples), "en").rate <= BOUND
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("format", ["wav", "mp3"])
+def test_perth_finds_its_watermark(http, format, stream):
+    import perth
+
+    body = {"input": " ".join(SENTENCES[:2]), "seed": 0, "response_format": format, "stream": stream}
+    assert perth.PerthImplicitWatermarker().get_watermark(decode(http.post(SPEECH, json=body).content, RATE), RATE) == 1
+
+
+def test_verification_passes_good_speech_and_names_what_never_passed(http):
+    done = events(http, f"{SENTENCES[1]} Zyxt qophs kvetch phlegm xylyl.", verify=True, split="sentences")[-1]
+    assert [segment["verified"] for segment in done["segments"]] == [True, False]
+    assert any("no try matched the text of segment 2" in warning for warning in done["warnings"])
+
+
+def test_verification_keeps_the_best_try():
+    import asyncio
+    from types import SimpleNamespace
+
+    from vllm_omni_chatterbox.engine.options import Options
+    from vllm_omni_chatterbox.engine.prompt import Prompts
+    from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+
+    seeds, errors = [], [0.6, 0.3, 0.9]
+
+    async def run(prompt):
+        seeds.append(prompt["additional_information"]["seed"])
+        yield np.full(10, errors[len(seeds) - 1], np.float32)
+
+    async def error_rate(samples, *_):
+        return samples[0]
+
+    async def generate():
+        engine = SimpleNamespace(run=run, token_limit=lambda _: 9, reached_limit=lambda *_: False)
+        verifier, prompts = SimpleNamespace(tries=3, tolerance=0.1, error_rate=error_rate), Prompts("demo")
+        speaking = Synthesizer(prompts, engine, 1, verifier).speak
+        return await (await speaking("Hi.", prompts.voices.find(None), Options(verify=True), stream=True)).whole()
+
+    assert asyncio.run(generate()).samples[0] == pytest.approx(0.3)
+    assert len(set(seeds)) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "heard", "language", "expected"),
+    [
+        ("Dr. Lee paid twenty-one dollars [laugh].", "doctor lee paid $21", "en", Score(0, 4)),
+        ("the cat sat down", "the hat sat", "en", Score(2, 4)),
+        ("the cat sat", "", "en", Score(3, 3)),
+        ("Es sind drei Züge.", "es sind 3 Züge", "de", Score(0, 4)),
+        ("火车八点出发。", "火车九点出发", "zh", Score(1, 6)),
+    ],
+)
+def test_scoring(text, heard, language, expected):
+    assert score(text, heard, language) == expected

@@ -1,0 +1,92 @@
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from tests import support
+from tests.support import KEY, SENTENCES, SPEECH, chunk_files, eventually, metric, speak
+
+LONG = {"input": " ".join(SENTENCES * 50), "response_format": "pcm"}
+
+
+@pytest.mark.parametrize("key", [None, "wrong"])
+@pytest.mark.parametrize(
+    "route",
+    [
+        "POST /v1/audio/speech",
+        "POST /v1/audio/speech/batch",
+        "POST /v1/audio/conversions",
+        "GET /v1/audio/voices",
+        "POST /v1/audio/voices",
+        "GET /v1/audio/voices/ada/audio",
+        "DELETE /v1/audio/voices/ada",
+        "GET /v1/audio/models",
+        "POST /tts",
+        "GET /get_predefined_voices",
+        "POST /invocations",
+    ],
+)
+def test_the_key_guards_every_route(demo_server, route, key):
+    response = support.client(demo_server, key).request(*route.split())
+    assert (response.status_code, response.json()["error"]["code"]) == (401, "invalid_api_key")
+
+
+@pytest.mark.parametrize("path", ["/", "/page/main.js", "/health", "/metrics", "/docs"])
+def test_what_needs_no_key(demo_server, path):
+    assert support.client(demo_server, None).get(path).status_code == 200
+
+
+def test_cors_is_off(http):
+    asking = {"Origin": "http://example.test", "Access-Control-Request-Method": "POST"}
+    for response in (http.options(SPEECH, headers=asking), http.get("/health", headers=asking)):
+        assert "access-control-allow-origin" not in response.headers
+
+
+@pytest.mark.parametrize("says_its_length", [True, False])
+@pytest.mark.parametrize("route", [SPEECH, "/v1/audio/voices"])
+def test_a_huge_body_is_refused(http, route, says_its_length):
+    parts = [b'--b\r\nContent-Disposition: form-data; name="f"; filename="f"\r\n\r\n', *[bytes(2**20)] * 37]
+    content, headers = (
+        b"".join(parts) if says_its_length else iter(parts),
+        {"Content-Type": "multipart/form-data; boundary=b"},
+    )
+    assert http.post(route, content=content, headers=headers).status_code == 413
+
+
+def test_a_full_queue_refuses_and_closed_streams_free_everything(demo_server, http):
+    refusals, before = metric(http, "chatterbox_refusals_total"), chunk_files()
+    with ExitStack() as streams:
+        for _ in range(24):
+            body = {"input": "[pause:60s]" * 20 + LONG["input"], "response_format": "pcm"}
+            assert streams.enter_context(http.stream("POST", SPEECH, json=body)).status_code == 200
+        refused = http.post(SPEECH, json={"input": "Hello."})
+        assert (refused.status_code, refused.headers["retry-after"]) == (429, "2")
+        assert metric(http, "chatterbox_queue_depth") == 24
+        assert metric(http, "chatterbox_refusals_total") == refusals + 1
+    eventually(lambda: metric(http, "chatterbox_queue_depth") == 0)
+    eventually(lambda: chunk_files() <= before)
+    assert len(speak(http, "Hello."))
+
+
+def test_a_client_that_leaves_a_whole_file_request_frees_it(demo_server, http):
+    with pytest.raises(Exception, match="timed out"):
+        http.post(SPEECH, json=LONG | {"stream": False}, timeout=2)
+    eventually(lambda: metric(http, "chatterbox_queue_depth") == 0)
+
+    def busy_share():
+        before = sum(sum(process.cpu_times()[:2]) for process in demo_server.processes())
+        time.sleep(2)
+        return (sum(sum(process.cpu_times()[:2]) for process in demo_server.processes()) - before) / 2
+
+    eventually(lambda: busy_share() < 0.3)
+
+
+def test_metrics_count_a_request(http):
+    names = ["chatterbox_first_audio_seconds_count", "chatterbox_real_time_factor_count"]
+    before = [metric(http, name) for name in names]
+    speak(http, "Hello.")
+    assert [metric(http, name) for name in names] == [count + 1 for count in before]
+
+
+def test_the_key_is_in_no_reply(http):
+    assert KEY not in http.get("/metrics").text + http.get("/openapi.json").text + http.get("/v1/models").text

@@ -1,0 +1,63 @@
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
+
+
+class Jobs:
+    def __init__(self):
+        self.started, self.closed = [], []
+
+    async def job(self, number, delays):
+        self.started.append(number)
+        try:
+            for part, delay in enumerate(delays):
+                if delay is None:
+                    raise LookupError(number)
+                for _ in range(delay):
+                    await asyncio.sleep(0)
+                yield number, part
+        finally:
+            await asyncio.sleep(0)
+            self.closed.append(number)
+
+    def run(self, plans, ahead, **options):
+        return in_order(from_iterable(self.job(*plan) for plan in enumerate(plans)), ahead, **options)
+
+
+@given(st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=3), max_size=12), st.integers(1, 5), st.booleans())
+def test_everything_comes_in_order_and_only_a_few_run_ahead(plans, ahead, first_alone):
+    async def read():
+        jobs, seen = Jobs(), []
+        async for number, part in jobs.run(plans, ahead, first_alone=first_alone):
+            assert len(jobs.started) <= (1 if first_alone and not seen else number + ahead)
+            seen.append((number, part))
+        return seen
+
+    assert asyncio.run(read()) == [(number, part) for number, plan in enumerate(plans) for part in range(len(plan))]
+
+
+def test_a_reader_that_stops_holds_the_work_and_closing_ends_it():
+    async def read():
+        jobs = Jobs()
+        items = jobs.run([[0, 10**6]] * 50, 4)
+        await anext(items)
+        await asyncio.sleep(0.05)
+        assert jobs.started == [0, 1, 2, 3]
+        await items.aclose()
+        assert sorted(jobs.closed) == jobs.started == [0, 1, 2, 3]
+
+    asyncio.run(read())
+
+
+def test_a_failure_comes_at_its_place():
+    async def read(seen):
+        async for item in Jobs().run([[50], [None], [0]], 3):
+            seen.append(item)
+
+    with pytest.raises(LookupError):
+        asyncio.run(read(seen := []))
+    assert seen == [(0, 0)]
