@@ -10,6 +10,7 @@ from vllm_omni_chatterbox.checkpoint.seeded import make_checkpoint
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.engine.launch import prepare_environment
 
+prepare_environment(verbose=False)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 
@@ -39,7 +40,6 @@ def private_folders(tmp_path_factory):
     )
     for name in ("CHATTERBOX_VOICES_DIR", "CHATTERBOX_API_KEY", "VLLM_API_KEY"):
         os.environ.pop(name, None)
-    prepare_environment(verbose=False)
 
 
 @pytest.fixture(scope="session")

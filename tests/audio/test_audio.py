@@ -64,6 +64,11 @@ def test_speed_changes_the_length_and_not_the_pitch(cuts, speed):
     assert strongest_hertz(samples) == pytest.approx(220, abs=3)
 
 
+@pytest.mark.parametrize("speed", [0.25, 0.8, 2])
+def test_a_stretched_stream_is_not_held_back(speed):
+    assert len(Stretcher(speed, RATE).feed(tone(0.52))) > 0.35 * RATE / speed
+
+
 def saved_as(container, codec, rate, layout):
     with av.open(file := io.BytesIO(), "w", format=container) as output:
         stream = output.add_stream(codec, rate=rate, layout=layout)

@@ -37,6 +37,7 @@ class Probe:
 
     def leftovers(self):
         runner = self.model_runner
+        gc.unfreeze()  # or it would not list what start-up made
         (scheduler,) = (each for each in gc.get_objects() if "chunk_transfer_adapter" in _attributes(each))
         held = [scheduler.requests, scheduler.chunk_transfer_adapter.request_payload]
         held += [runner.requests, runner.model_intermediate_buffer, getattr(runner.model, "_utterances", ())]

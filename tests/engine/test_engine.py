@@ -63,7 +63,7 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
     controls = {
         "cfg_weight": [0, 0.5, 2, 0.3],
         "exaggeration": [0.5, 0.5, 1.4],
-        "temperature": [0.8, 0, 1.3, 4.0, 0.8],
+        "temperature": [0.8, 0, 1.3, 2.2, 0.8],  # any hotter, and the oracle draws ids that mean nothing
         "repetition_penalty": [1.2, 1.0, 2.0],
         "top_p": [0.95, 1.0, 0.6, 1.0],
         "language": ["en", "de"] if rig.variant.text_scheme == "multilingual" else ["en"],

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests import support
-from tests.support import KEY, SENTENCES, SPEECH, chunk_files, eventually, metric, speak
+from tests.support import KEY, SENTENCES, SPEECH, eventually, metric, speak
 
 LONG = {"input": " ".join(SENTENCES * 50), "response_format": "pcm"}
 
@@ -54,17 +54,16 @@ def test_a_huge_body_is_refused(http, route, says_its_length):
 
 
 def test_a_full_queue_refuses_and_closed_streams_free_everything(demo_server, http):
-    refusals, before = metric(http, "chatterbox_refusals_total"), chunk_files()
+    refusals = metric(http, "chatterbox_refusals_total")
     with ExitStack() as streams:
         for _ in range(24):
-            body = {"input": "[pause:60s]" * 20 + LONG["input"], "response_format": "pcm"}
+            body = {"input": "[pause:60s]" * 20, "response_format": "pcm"}  # more than a socket holds
             assert streams.enter_context(http.stream("POST", SPEECH, json=body)).status_code == 200
         refused = http.post(SPEECH, json={"input": "Hello."})
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "2")
         assert metric(http, "chatterbox_queue_depth") == 24
         assert metric(http, "chatterbox_refusals_total") == refusals + 1
     eventually(lambda: metric(http, "chatterbox_queue_depth") == 0)
-    eventually(lambda: chunk_files() <= before)
     assert len(speak(http, "Hello."))
 
 

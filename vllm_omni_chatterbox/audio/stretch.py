@@ -7,7 +7,8 @@ import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
 
-FLUSH_SECONDS = 0.5
+FLUSH_SECONDS = 1
+FRAME_SAMPLES = 512  # atempo holds back as much as it is given at a time
 
 
 class Stretcher:
@@ -36,9 +37,10 @@ class Stretcher:
         return self._release()
 
     def _push(self, samples: Samples) -> None:
-        if len(samples):
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="flt", layout="mono")
-            frame.sample_rate, frame.pts = self._rate, self._read
+        for start in range(0, len(samples), FRAME_SAMPLES):
+            block = np.ascontiguousarray(samples[start : start + FRAME_SAMPLES])
+            frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")
+            frame.sample_rate, frame.pts = self._rate, self._read + start
             self._graph.push(frame)
 
     def _release(self) -> Samples:

@@ -142,7 +142,7 @@ class Synthesizer:
             cut_short = self.engine.reached_limit(prompt, len(samples))
             ran_away = cut_short and request.options.max_new_tokens is None
             error = await verifier.error_rate(samples, SAMPLE_RATE, segment.spoken, request.language) if verifier else 0
-            verified = error <= verifier.tolerance if verifier else None
+            verified = bool(error <= verifier.tolerance) if verifier else None
             takes.append(((verified is False, ran_away, error), (samples, cut_short, verified)))
             if not ran_away and verified is not False:
                 break
