@@ -31,14 +31,18 @@ THREAD_POLICIES = ("ACTIVE", "PASSIVE")  # the makers' package is given whicheve
 
 @contextmanager
 def peak_memory() -> Iterator[list[int]]:
-    """Of all this process's descendants together, start-up included."""
+    """Of all this process's descendants together, start-up included, with the libraries counted once.
+
+    Reading proportional set sizes would take a tenth of the cores that are being timed.
+    """
     peak, done = [0], threading.Event()
 
     def watch() -> None:
-        while not done.wait(2):
+        while not done.wait(0.5):
             with suppress(psutil.Error):
-                children = psutil.Process().children(recursive=True)
-                peak[0] = max(peak[0], sum(child.memory_full_info().pss for child in children))
+                sizes = [child.memory_info() for child in psutil.Process().children(recursive=True)]
+                shared = max((size.shared for size in sizes), default=0)
+                peak[0] = max(peak[0], shared + sum(size.rss - size.shared for size in sizes))
 
     threading.Thread(target=watch, daemon=True).start()
     try:

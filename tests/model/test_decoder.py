@@ -14,7 +14,9 @@ from vllm_omni_chatterbox.engine.decoding import build_decoder
 from vllm_omni_chatterbox.engine.settings import Settings
 from vllm_omni_chatterbox.model import decoder as decoder_module
 from vllm_omni_chatterbox.model.batching import Batched, group_rows
+from vllm_omni_chatterbox.model.layers import attend
 from vllm_omni_chatterbox.model.noise import Noise
+from vllm_omni_chatterbox.model.onednn import attend_by_head
 from vllm_omni_chatterbox.model.utterance import Ending, FlowPrompt, Joins, Utterance
 
 CPU = torch.device("cpu")
@@ -89,6 +91,15 @@ def test_a_bad_graph_is_reported_and_not_used(capture, caplog):
     batched.add_buckets([(2, 8)], lambda length: (torch.randn(length),), capture)
     assert "doubler runs eagerly" in caplog.text
     assert batched([(torch.ones(3),)]).tolist() == [[2, 2, 2]]
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_attention_by_head_is_attention(padded):
+    query, key, value = torch.randn(3, 2, 450, 128, generator=torch.Generator().manual_seed(0))
+    mask = torch.zeros(2, 1, 1, 450)
+    mask[1, ..., 420:] = -torch.inf
+    arguments = (query[:, 7:], key, value, 2, mask if padded else None)
+    torch.testing.assert_close(attend_by_head(*arguments), attend(*arguments))
 
 
 def test_a_half_precision_estimator_stays_close(weights, decoder):

@@ -19,6 +19,7 @@ from vllm_omni_chatterbox.engine.cpu.int8 import quantize
 from vllm_omni_chatterbox.engine.sampler import BatchSampler
 from vllm_omni_chatterbox.engine.settings import Settings
 from vllm_omni_chatterbox.engine.transfer import to_device
+from vllm_omni_chatterbox.model.onednn import use_onednn
 from vllm_omni_chatterbox.model.talker_ends import TalkerEnds
 
 Information = Mapping[str, Any]
@@ -52,8 +53,10 @@ class ChatterboxTalker(nn.Module):
         # These few layers stay in float32 whatever the backbone's type.
         self.ends = self._weights.talker_ends().to(next(self.backbone.parameters()).device)
         del self._weights
-        if self._int8 and current_platform.is_cpu():
-            quantize(self.backbone)
+        if current_platform.is_cpu():
+            use_onednn(self.ends)
+            if self._int8:
+                quantize(self.backbone)
 
     def preprocess_batch(
         self, req_ids: Sequence[str], model_intermediate_buffer: Mapping[str, Information], device: torch.device

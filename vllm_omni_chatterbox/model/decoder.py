@@ -16,7 +16,7 @@ from vllm_omni_chatterbox.model.constants import (
 )
 from vllm_omni_chatterbox.model.flow import Flow, FlowRow
 from vllm_omni_chatterbox.model.hift import HiFT
-from vllm_omni_chatterbox.model.onednn import pack_linear_layers
+from vllm_omni_chatterbox.model.onednn import use_onednn
 from vllm_omni_chatterbox.model.utterance import Utterance
 from vllm_omni_chatterbox.model.watermark import Perth
 
@@ -44,7 +44,7 @@ class Decoder:
         if fp16_estimator:
             flow.estimator.half()
         elif device.type == "cpu":
-            pack_linear_layers(flow)
+            use_onednn(flow)
         self._max_batch_frames = max_batch_frames
         self._source = hift.m_source
         self._flow = Batched("flow", flow, device)

@@ -43,6 +43,7 @@ class Attention(nn.Module):
         width, inner = size.estimator_width, size.estimator_heads * size.estimator_head_size
         self.to_q, self.to_k, self.to_v = (nn.Linear(width, inner, bias=False) for _ in range(3))
         self.to_out = nn.Sequential(nn.Linear(inner, width))
+        self.attend = attend
 
     def prepare(self) -> None:
         weight = torch.cat([self.to_q.weight, self.to_k.weight, self.to_v.weight])
@@ -52,7 +53,7 @@ class Attention(nn.Module):
 
     def forward(self, x: torch.Tensor, mask: torch.Tensor | None, skip: int) -> torch.Tensor:
         query, key, value = self.to_qkv(x).chunk(3, dim=-1)
-        return self.to_out(attend(query[:, skip:], key, value, self.heads, mask))
+        return self.to_out(self.attend(query[:, skip:], key, value, self.heads, mask))
 
 
 class GeluProjection(nn.Module):

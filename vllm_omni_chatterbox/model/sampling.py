@@ -47,18 +47,25 @@ def final_scores(
         scores = _penalise(scores, history, controls.repetition_penalty)
     temperature = controls.temperature[:, None]
     scores = scores / torch.where(temperature < GREEDY_BELOW, 1.0, temperature)
-    if controls.top_k is not None:
-        ranks = controls.top_k.long().clamp(max=scores.shape[1])[:, None] - 1
-        scores = _drop_below(scores, scores.sort(descending=True).values.gather(1, ranks))
-    if controls.min_p is not None:
-        scores = _drop_below(scores, scores.amax(-1, keepdim=True) + controls.min_p[:, None].log())
-    if controls.top_p is not None:
-        ascending = scores.sort().values
-        dropped = (ascending.softmax(-1).cumsum(-1) <= 1 - controls.top_p[:, None])[:, :-1].sum(-1, keepdim=True)
-        scores = _drop_below(scores, ascending.gather(1, dropped))
+    scores = _drop_below(scores, _floor(scores, controls))
     if penalty_last:
         scores = _penalise(scores, history, controls.repetition_penalty)
     return scores
+
+
+def _floor(scores: torch.Tensor, controls: SamplingControls) -> torch.Tensor:
+    """The least score that top-k, min-p and top-p, in that order, all let through."""
+    best = scores.amax(-1, keepdim=True)
+    floor = best + (-torch.inf if controls.min_p is None else controls.min_p[:, None].log())
+    if controls.top_k is None and controls.top_p is None:
+        return floor
+    ascending = scores.sort().values
+    if controls.top_k is not None:
+        floor = floor.maximum(ascending.gather(1, (scores.shape[1] - controls.top_k.long()).clamp(min=0)[:, None]))
+    if controls.top_p is not None:
+        mass = _drop_below(ascending, floor).softmax(-1).cumsum(-1)
+        floor = floor.maximum(ascending.gather(1, (mass <= 1 - controls.top_p[:, None])[:, :-1].sum(-1, keepdim=True)))
+    return floor
 
 
 def _penalise(scores: torch.Tensor, history: torch.Tensor, penalty: torch.Tensor | None) -> torch.Tensor:

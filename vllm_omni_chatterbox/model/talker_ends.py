@@ -101,11 +101,13 @@ class TalkerEnds(nn.Module):
             parts.append(self.speech_rows(ids[first - start :], positions))
         return torch.cat(parts)
 
+    def prepare(self) -> None:
+        """Llama's head has rows past the end-of-speech id, which mean nothing."""
+        for parameter in self.speech_head.parameters():
+            parameter.data = parameter.data[: END_OF_SPEECH + 1].clone()
+
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:
-        """Scores up to the end-of-speech id. Llama's head has more rows, which mean nothing."""
-        weight, bias = self.speech_head.weight, self.speech_head.bias
-        rows = END_OF_SPEECH + 1
-        return nn.functional.linear(hidden.to(weight.dtype), weight[:rows], None if bias is None else bias[:rows])
+        return self.speech_head(hidden.float())
 
 
 class GuidedTalkerEnds(TalkerEnds):
