@@ -97,7 +97,9 @@ class Timing:
 def client_for(url: str) -> httpx.AsyncClient:
     key = os.environ.get("CHATTERBOX_API_KEY")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
-    return httpx.AsyncClient(base_url=url, headers=headers, timeout=None, limits=httpx.Limits(), trust_env=False)
+    return httpx.AsyncClient(
+        base_url=url, headers=headers, timeout=None, limits=httpx.Limits(max_keepalive_connections=0), trust_env=False
+    )
 
 
 async def timed(client: httpx.AsyncClient, body: Mapping[str, Any]) -> Timing:

@@ -105,14 +105,15 @@ def test_an_interrupted_book_resumes_and_has_subtitles(remote, tmp_path):
     sentences = SENTENCES * 3
     (book := tmp_path / "book.txt").write_text("\r\n".join(sentences), encoding="utf-16")
     output, journal = tmp_path / "book.mp3", tmp_path / "book.mp3.partial/journal.jsonl"
-    arguments = ["say", "--file", book, "-o", output, "--subtitles", tmp_path / "book.srt", "--speed", "4", *remote]
+    arguments = ["say", "--file", book, "-o", output, "--subtitles", tmp_path / "book.srt", *remote]
+    arguments += ["--max-new-tokens", "8"]  # the words do not matter here
     with subprocess.Popen([command("chatterbox-omni"), *arguments]) as first:
         eventually(lambda: journal.exists() and journal.read_text().count("\n") > 1, 200)
         first.send_signal(signal.SIGINT)
     assert (first.returncode, output.exists()) == (130, False)
 
     second = cli(*arguments)
-    assert re.search(r"Resuming after [1-4] of 5", second.stderr), second.stderr
+    assert re.search(r"Resuming after [1-3] of 4", second.stderr), second.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["book.mp3", "book.srt", "book.txt"]
     cues = [block.split("\n") for block in (tmp_path / "book.srt").read_text().strip().split("\n\n")]
     assert [text for _, _, text in cues] == sentences

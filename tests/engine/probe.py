@@ -35,6 +35,11 @@ class Probe:
         torch.save((self.logits, self.spans), path)
         self.logits.clear(), self.spans.clear()
 
+    def run_profile(self):
+        """What a GPU worker runs at start-up, and a CPU worker skips."""
+        self.model_runner.profile_run()
+        return True
+
     def leftovers(self):
         runner = self.model_runner
         gc.unfreeze()  # or it would not list what start-up made

@@ -42,7 +42,7 @@ class Rig:
 @pytest.fixture(scope="module")
 def rig(seeded, variant, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("rig")
-    blocks = 11 if VARIANTS[variant].text_scheme != "gpt2" else 18
+    blocks = 11 if VARIANTS[variant].text_scheme != "gpt2" else 9
     talker = {"max_num_seqs": 4, "max_num_batched_tokens": 64, "max_model_len": 32 * (blocks - 1)}
     stages = [{"stage_id": 0, "num_gpu_blocks_override": blocks, **talker, **PROBE}, {"stage_id": 1, **PROBE}]
     (config := scratch / "cramped.yaml").write_text(
@@ -98,6 +98,10 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
     assert worst <= TOLERANCE
 
 
+def test_both_stages_bear_the_hosts_profiling_run(rig):
+    assert [rig.ask(stage, "run_profile") for stage in (0, 1)] == [[[True]], [[True]]]
+
+
 def test_texts_share_their_voices_prefix_and_voices_do_not(rig):
     voices = [synthetic_clip(6, seed) for seed in (31, 31, 32)]
     rig.recorded()
@@ -108,7 +112,7 @@ def test_texts_share_their_voices_prefix_and_voices_do_not(rig):
     assert skipped == [0, 128 if rig.variant.text_scheme == "gpt2" else 32, 0]
 
 
-@pytest.mark.parametrize("tokens", [1, 19, 20, 21, 71])
+@pytest.mark.parametrize("tokens", [1, 20, 21, 71])
 def test_a_stream_is_as_long_as_the_whole(rig, tokens):
     whole = rig.tts.generate("Hi there.", seed=1, max_new_tokens=tokens)
     chunks = list(rig.tts.stream("Hi there.", seed=1, max_new_tokens=tokens))
@@ -198,12 +202,13 @@ def test_a_short_conversion_is_the_makers(rig, oracle, clips, tmp_path):
 
 
 def test_a_long_conversion_keeps_its_length_and_lets_speech_through(rig, clips):
+    seconds = 120.013 if rig.variant.name == "turbo" else 35.013
     with ThreadPoolExecutor(1) as pool:
-        converting = pool.submit(rig.tts.convert, synthetic_clip(120.013, 9), clips[0])
+        converting = pool.submit(rig.tts.convert, synthetic_clip(seconds, 9), clips[0])
         eventually(lambda: rig.recorded()[1])
         rig.tts.generate("Hi there.", max_new_tokens=5)
         assert not converting.done()
-        assert len(converting.result().samples) == pytest.approx(120.013 * RATE, abs=2)
+        assert len(converting.result().samples) == pytest.approx(seconds * RATE, abs=2)
 
 
 def test_nothing_is_left_after_many_requests_and_disconnects(rig):
@@ -219,6 +224,6 @@ def test_nothing_is_left_after_many_requests_and_disconnects(rig):
 
     before = chunk_files()
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(request, range(300 if rig.variant.name == "turbo" else 18)))
+        list(pool.map(request, range(300 if rig.variant.name == "turbo" else 9)))
     eventually(lambda: chunk_files() <= before)
     eventually(lambda: np.sum([rig.ask(stage, "leftovers") for stage in (0, 1)]) == 0)

@@ -1,5 +1,6 @@
 """`serve`: the host's API server, with our routes in front."""
 
+import json
 import logging
 import os
 import socket
@@ -34,7 +35,6 @@ def run(args: Namespace) -> None:
     ServerConfig(
         api_keys=tuple(keys),
         open_listings=args.open_listings,
-        cors_origins=tuple(args.cors_origin or ()),
         max_requests=args.max_requests,
         drain_seconds=args.drain_seconds,
         recognizer=recognizer_of(args),
@@ -46,7 +46,7 @@ def run(args: Namespace) -> None:
 
     name = "demo" if prompts.checkpoint.is_demo else prompts.variant.name
     names = dict.fromkeys([name, args.model or name, "chatterbox", *OPENAI_MODELS])
-    defaults = {"--served-model-name": list(names), "--allowed-origins": ["[]"]}
+    defaults = {"--served-model-name": list(names), "--allowed-origins": [json.dumps(args.cors_origin or [])]}
     arguments = ["--host", args.host, "--port", str(args.port), *args.host_arguments]
     arguments += [word for flag, values in defaults.items() if flag not in given for word in (flag, *values)]
     if not args.verbose:

@@ -14,7 +14,6 @@ from vllm_omni_chatterbox.errors import CheckpointError, SynthesisError
 RATE = 16_000
 # Whisper hears 30 s. Longer audio is cut at its quietest tenth of a second between these lengths.
 SHORTEST_TENTHS, LONGEST_TENTHS = 200, 290
-MOST_TOKENS = 440
 KEY_VARIABLE = "CHATTERBOX_RECOGNIZER_KEY"
 REQUEST_SECONDS = 300
 
@@ -32,7 +31,10 @@ class LocalWhisper(Recognizer):
     def __init__(self, model: str) -> None:
         import torch
         from transformers import WhisperForConditionalGeneration, WhisperProcessor
+        from transformers.utils import logging
 
+        logging.set_verbosity_error()  # it would warn about its own defaults for every clip
+        logging.disable_progress_bar()
         try:
             self._processor = WhisperProcessor.from_pretrained(model)
             self._model = WhisperForConditionalGeneration.from_pretrained(model, dtype=torch.float32)
@@ -46,7 +48,7 @@ class LocalWhisper(Recognizer):
         heard = self._processor(samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True)
         task = {"language": language, "task": "transcribe"} if self._model.generation_config.is_multilingual else {}
         with self._turn:
-            ids = self._model.generate(**heard.to(self._model.device), **task, max_new_tokens=MOST_TOKENS)
+            ids = self._model.generate(**heard.to(self._model.device), **task)
         return self._processor.batch_decode(ids, skip_special_tokens=True)[0]
 
 

@@ -15,7 +15,6 @@ OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-1
 class ServerConfig:
     api_keys: tuple[str, ...] = ()
     open_listings: bool = False
-    cors_origins: tuple[str, ...] = ()
     max_requests: int = 128
     drain_seconds: float = 30
     recognizer: str | None = None

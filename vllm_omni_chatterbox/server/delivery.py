@@ -23,7 +23,6 @@ from vllm_omni_chatterbox.server.errors import describe, error_response
 from vllm_omni_chatterbox.server.metrics import measured
 from vllm_omni_chatterbox.synthesis.result import Speech
 
-EXPOSED_HEADERS = ["X-Seed", "X-Request-Id", "X-Warnings", "Retry-After"]
 WARNINGS_HEADER_BYTES = 3000  # proxies commonly refuse over 4 kB of headers
 FILE_BYTES_IN_MEMORY = 4 * 2**20
 BLOCK_BYTES = 2**18
@@ -103,6 +102,7 @@ class SpeechResponse(Response):
             "content-type": "text/event-stream" if delivery.events else FORMATS[delivery.format].media_type,
             "cache-control": "no-store",
             "x-accel-buffering": "no",  # asks nginx to pass chunks on
+            "access-control-expose-headers": "X-Seed, X-Request-Id, X-Warnings",
             "x-seed": str(self._speech.seed),
             "x-request-id": f"req_{uuid.uuid4().hex}",
         }

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -23,7 +24,8 @@ REALTIME = "/v1/realtime"  # it takes a place for each response
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, config: ServerConfig, queue: Queue) -> None:
+    def __init__(self, app: ASGIApp, config: ServerConfig, queue: Queue, allowed_origins: Sequence[str]) -> None:
+        self._origins = set(allowed_origins)
         self._app, self._config, self._queue = app, config, queue
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -66,7 +68,7 @@ class Gate:
     def _check_origin(self, method: str | None, headers: Headers) -> None:
         """Browsers let any site send a form or open a WebSocket, with no preflight for CORS to refuse."""
         origin = headers.get("origin")
-        if origin is None or self._config.api_keys or {origin, "*"} & set(self._config.cors_origins):
+        if origin is None or self._config.api_keys or {origin, "*"} & self._origins:
             return
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if foreign or (method is None and urlsplit(origin).netloc != headers.get("host")):

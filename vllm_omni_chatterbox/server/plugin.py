@@ -4,13 +4,11 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware import Middleware
-from fastapi.middleware.cors import CORSMiddleware
 from fastapi.openapi.utils import get_openapi
 
 from vllm_omni_chatterbox.engine.plugin import NAME
 from vllm_omni_chatterbox.server import conversions, devnen, info, page, realtime, speech, voices
 from vllm_omni_chatterbox.server.config import ServerConfig
-from vllm_omni_chatterbox.server.delivery import EXPOSED_HEADERS
 from vllm_omni_chatterbox.server.gate import Gate
 from vllm_omni_chatterbox.server.service import Service
 
@@ -27,10 +25,8 @@ class ServerPlugin:
         app.state.chatterbox = service = Service(config)
         for router in [APIRouter(lifespan=service.lifespan), *ROUTERS]:
             app.include_router(router)
-        if config.cors_origins:
-            rules: dict[str, Any] = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": EXPOSED_HEADERS}
-            app.user_middleware.append(Middleware(CORSMiddleware, allow_origins=config.cors_origins, **rules))
-        app.user_middleware.append(Middleware(Gate, config, service.queue))
+        # Innermost, so that the host's CORS answers preflights and marks our refusals too.
+        app.user_middleware.append(Middleware(Gate, config, service.queue, app.state.args.allowed_origins))
         app.middleware_stack = None
         app.openapi = _schema  # type: ignore[method-assign]
 

@@ -1,0 +1,17 @@
+services:
+  chatterbox:
+    build: .
+    command: ["--model", "${MODEL:-turbo}"]
+    ports: ["127.0.0.1:8000:8000"]
+    environment: [CHATTERBOX_API_KEY, HF_TOKEN]
+    volumes: ["data:/data"]
+    shm_size: 1gb # the stages pass chunks through /dev/shm
+    restart: unless-stopped # the server exits when a stage dies
+    stop_grace_period: 60s # more than --drain-seconds
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+volumes:
+  data:
