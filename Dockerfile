@@ -9,7 +9,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /app
-COPY run pyproject.toml constraints.txt overrides.txt README.md LICENSE NOTICE ./
+COPY run pyproject.toml README.md LICENSE NOTICE ./
+COPY constraints constraints
 COPY vllm_omni_chatterbox vllm_omni_chatterbox
 RUN UV_NO_CACHE=1 ./run setup --device "$DEVICE"
 

@@ -46,9 +46,8 @@ def main() -> None:
     rows = {f"{name}={value}": solve({name: value}, 0) for name, value in in_the_flow.items()}
     rows |= {"both": solve(in_the_flow, 0), "exact, with another seed": solve({}, 1)}
     for name, (mel, seconds) in rows.items():
-        print(
-            f"{name:<26} flow {exact_seconds / seconds:.1f} times as fast, mean mel error {(mel - exact).abs().mean():.3f}"
-        )
+        gain, error = exact_seconds / seconds, (mel - exact).abs().mean()
+        print(f"{name:<26} flow {gain:.1f} times as fast, mean mel error {error:.3f}")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ WARM_UP_TOKENS = 4
 def speak(model: Any, text: str, tokens: int, options: dict[str, Any]) -> tuple[float, float]:
     """The seconds taken, and the seconds of audio."""
     guided, turbo = model.t3.inference, model.t3.inference_turbo
-    limited = {
+    limited: dict[str, Any] = {
         "inference": lambda **given: guided(**given | {"max_new_tokens": tokens}),
         "inference_turbo": lambda **given: turbo(**given | {"max_gen_len": tokens - 1}),
     }

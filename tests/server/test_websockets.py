@@ -1,5 +1,6 @@
 import base64
 import json
+import time
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -74,6 +75,15 @@ def test_a_cancel_or_a_disconnect_frees_the_queue(realtime, http):
     assert metric(http, "chatterbox_queue_depth") == 1
     realtime.socket.close()
     eventually(lambda: metric(http, "chatterbox_queue_depth") == 0)
+
+
+def test_a_client_that_stops_reading_holds_back_synthesis(realtime, http):
+    before = metric(http, "chatterbox_audio_seconds_total")
+    realtime.create("[pause:60s]" * 50)
+    realtime.until("response.output_audio.delta")
+    time.sleep(3)
+    assert metric(http, "chatterbox_audio_seconds_total") - before < 1000
+    assert realtime.until("response.done")[-1]["response"]["status"] == "completed"
 
 
 def test_the_queue_bounds_responses_too(realtime):

@@ -75,7 +75,7 @@ async def _speak_modes(
         logger.info("Speaking %d clips: %s, %s", len(places), preset, mode)
         # In rounds, so that the recogniser does not thin out the load that the engine is meant to be under.
         for start in range(0, len(places), size := 4 * args.concurrency):
-            jobs = from_iterable(job(*place, mode == "streamed") for place in places[start : start + size])
+            jobs = from_iterable(job(index, seed, mode == "streamed") for index, seed in places[start : start + size])
             async with aclosing(in_order(jobs, args.concurrency)) as finished:
                 spoken = [result async for result in finished]
             takes += [await asyncio.to_thread(judge, *result) for result in spoken]

@@ -24,7 +24,7 @@ class Output:
     @classmethod
     def check(cls, name: str, format: str | None) -> Self:
         """Fails now, and not after an hour of synthesis."""
-        if name == "-":
+        if name in ("-", "/dev/stdout"):
             if terminal.stdout().isatty():
                 raise ValueError("standard output is a terminal; pipe it into a player, or give -o FILE")
             return cls(None, format or "wav")

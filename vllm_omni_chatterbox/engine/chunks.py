@@ -4,6 +4,7 @@ Where a chunk ends depends on the request alone, so a seed gives the same audio 
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,9 +63,15 @@ def next_chunk(
         )
     if "supplied_tokens" in information:
         chunk.ids = IdsStruct(speech_token=information["supplied_tokens"].tolist())
-    elif is_finished and (end > information["token_limit"] or END_OF_SPEECH not in generated[-1:]):
-        logger.warning("Request %s ended at its token limit, so its speech may be cut short", request.external_req_id)
+    elif is_finished and _ended_at_limit_unreported(generated, information):
+        logger.warning("Request %s ended at its token limit, and may be cut short", request.external_req_id)
     progress.chunks += 1
     progress.read_tokens = end
     progress.sent_tokens += len(tokens)
     return chunk
+
+
+def _ended_at_limit_unreported(generated: Sequence[int], information: dict[str, Any]) -> bool:
+    """The host's own ways in have only the log to say so."""
+    cut_short = len(generated) > information["token_limit"] or END_OF_SPEECH not in generated[-1:]
+    return cut_short and "caller_warns" not in information

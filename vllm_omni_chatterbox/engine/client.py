@@ -41,6 +41,7 @@ class Engine:
         params = [stage.clone() for stage in self._omni.default_sampling_params_list]
         params[0].max_tokens = self.token_limit(prompt)
         params[1].output_kind = RequestOutputKind.DELTA
+        prompt = prompt | {"additional_information": prompt["additional_information"] | {"caller_warns": True}}
         outputs = self._omni.generate(
             prompt, request_id=f"speech-{uuid.uuid4().hex}", sampling_params_list=params, output_modalities=["audio"]
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import multiprocessing
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -58,7 +59,7 @@ def start_engine(folder: Path, config: Path) -> Any:
     from vllm_omni import AsyncOmni
 
     claim_folder(str(folder))
-    with _without_main_module():
+    with _without_main_module(), _ending_stages_on_failure():
         return AsyncOmni(model=str(folder), deploy_config=str(config))
 
 
@@ -67,8 +68,21 @@ def run_host_server(folder: Path, config: Path, arguments: list[str]) -> None:
 
     sys.argv = ["vllm", "serve", str(folder), "--omni", "--deploy-config", str(config), *arguments]
     claim_folder(str(folder))
-    with _without_main_module():
+    with _without_main_module(), _ending_stages_on_failure():
         main()
+
+
+@contextmanager
+def _ending_stages_on_failure() -> Iterator[None]:
+    """The host looks after its stages only once they have all started."""
+    before = set(multiprocessing.active_children())
+    try:
+        yield
+    except BaseException:
+        for process in set(multiprocessing.active_children()) - before:
+            if process.name.startswith("StageEngineCoreProc"):
+                process.kill()
+        raise
 
 
 @contextmanager

@@ -88,7 +88,10 @@ class Oracle:
         flow = self.model.conds.gen
         new_frames = FRAMES_PER_TOKEN * len(tokens)
         noise = Noise(seed).mel(0, flow["prompt_feat"].shape[1] + new_frames).T[None]
-        draws = {"randn_like": lambda _: noise.clone(), "randn": lambda *_, **__: noise[..., -new_frames:]}
+        draws: dict[str, Any] = {
+            "randn_like": lambda _: noise.clone(),
+            "randn": lambda *_, **__: noise[..., -new_frames:],
+        }
         with quiet(), patch.multiple(torch, **draws):
             return self.model.s3gen.flow_inference(torch.tensor([tokens]), ref_dict=dict(flow), finalize=True)[0].T
 

@@ -23,7 +23,11 @@ _HTML_STYLE = regex.compile(
     r"</?(?:a|b|i|u|em|strong|span|sub|sup|code|ul|ol)(?: +\w+=[^<>]{0,500})?>", regex.IGNORECASE
 )
 # An indented paragraph is not code, and "[laugh]: yes" defines no link.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["code", "reference"])
+_MARKDOWN = (
+    MarkdownIt("commonmark", {"html": False, "maxNesting": 100})
+    .enable(["table", "strikethrough"])
+    .disable(["code", "reference"])
+)
 
 
 def plain_paragraphs(text: str) -> str:
