@@ -3,6 +3,7 @@
 # This import swaps torch's CUDA streams and events for stubs, so it comes first.
 from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
 
+import threading
 from contextlib import nullcontext
 from typing import Any
 
@@ -26,6 +27,11 @@ class GenerationRunner(GPUGenerationModelRunner, CPUModelRunner):
     """As `AutoregressiveRunner`."""
 
 
+class _PatientEvent(threading.Event):
+    def wait(self, timeout: float | None = None) -> bool:
+        return super().wait(timeout and max(timeout, 1.0))
+
+
 class Worker(OmniWorkerMixin, CPUWorker):
     model_runner_cls: type[CPUModelRunner]
 
@@ -38,6 +44,8 @@ class Worker(OmniWorkerMixin, CPUWorker):
     def load_model(self, *args: Any, **kwargs: Any) -> None:
         super().load_model(*args, **kwargs)
         return_freed_memory()
+        # Two threads of the runner look for work 100 times a second. Chunks do not pass through them.
+        self.model_runner._work_available = _PatientEvent()
 
     def execute_model(self, scheduler_output: Any) -> Any:
         with self._turns.take() if self._turns and scheduler_output.total_num_scheduled_tokens else nullcontext():
