@@ -42,7 +42,7 @@ class Rig:
 @pytest.fixture(scope="module")
 def rig(seeded, variant, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("rig")
-    blocks = 11 if VARIANTS[variant].text_scheme != "gpt2" else 9
+    blocks = 11 if VARIANTS[variant].text_scheme != "gpt2" else 18
     talker = {"max_num_seqs": 4, "max_num_batched_tokens": 64, "max_model_len": 32 * (blocks - 1)}
     stages = [{"stage_id": 0, "num_gpu_blocks_override": blocks, **talker, **PROBE}, {"stage_id": 1, **PROBE}]
     (config := scratch / "cramped.yaml").write_text(
