@@ -1,5 +1,6 @@
 """Chatterbox text-to-speech on vLLM-Omni. These names are the public API; every module under it is internal."""
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,10 @@ __all__ = [
     "SynthesisError",
     "VoiceStore",
 ]
+
+# One of the host's imports raises the root logger's level to ERROR, which would hide our warnings.
+if (_logger := logging.getLogger(__name__)).level == logging.NOTSET:
+    _logger.setLevel(logging.WARNING)
 
 _MODULES = {
     "AsyncChatterbox": "synthesis.async_api",
