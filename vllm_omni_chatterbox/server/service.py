@@ -47,7 +47,7 @@ class Service:
         self.model_config = adapter.model_config
         for number in (signal.SIGTERM, signal.SIGINT):  # in place of the host's, which stop the engine first
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
-        tasks = [asyncio.create_task(self._watch_engine()), asyncio.create_task(self._drain(app.state.server))]
+        tasks = [asyncio.create_task(work(app.state.server)) for work in (self._watch_engine, self._drain)]
         args = app.state.args
         address = f"[{args.host}]" if ":" in (args.host or "") else args.host
         logger.info("Ready at %s://%s:%s", "https" if args.ssl_certfile else "http", address, args.port)
@@ -71,9 +71,9 @@ class Service:
     def _on_signal(self) -> None:
         (self._stop_now if self._stop_requested.is_set() else self._stop_requested).set()
 
-    async def _watch_engine(self) -> None:
+    async def _watch_engine(self, server: Any) -> None:
         try:
-            while True:
+            while not server.should_exit:  # from then on the engine stops on purpose
                 await self.synthesizer.engine.check_health()
                 await asyncio.sleep(WATCH_SECONDS)
         except SynthesisError as error:
