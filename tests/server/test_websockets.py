@@ -14,7 +14,7 @@ REALTIME, HOSTS = "/v1/realtime?model=gpt-realtime-2.1-mini", "/v1/audio/speech/
 
 def open_socket(server, path, key=KEY):
     url = server.url.replace("http", "ws") + path
-    return connect(url, additional_headers={"Authorization": f"Bearer {key}"}, proxy=None)
+    return connect(url, additional_headers={"Authorization": f"Bearer {key}"}, proxy=None, compression=None)
 
 
 class Realtime:

@@ -25,6 +25,7 @@ def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
         "DO_NOT_TRACK": "1",
         "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",  # otherwise an idle server polls every millisecond
         "TOKENIZERS_PARALLELISM": "false",
+        "SAGEMAKER_CONTAINER_LOG_LEVEL": "WARNING",  # a host import sets every root handler to it, or to ERROR
     }
     if not verbose:
         defaults["VLLM_LOGGING_LEVEL"] = "ERROR"
