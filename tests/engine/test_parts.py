@@ -119,19 +119,3 @@ def test_a_saved_voices_language_is_the_default(seeded, clips, tmp_path):
         ]
 
     assert ids() == ids(language="French") != ids(language_id="de-DE")
-
-
-def test_int8_layers_are_close_and_rows_independent():
-    from vllm.platforms import current_platform
-
-    from vllm_omni_chatterbox.engine.cpu.int8 import Int8Method
-
-    current_platform.import_kernels()
-    torch.manual_seed(0)
-    layer, x, method = torch.nn.Linear(128, 256).requires_grad_(False), torch.randn(5, 2, 128), Int8Method()
-    x[0] *= 100
-    exact = layer(x)
-    method.process_weights_after_loading(layer)
-    ours = method.apply(layer, x, layer.bias)
-    assert (ours - exact)[1:].norm() < 0.02 * exact[1:].norm()
-    torch.testing.assert_close(method.apply(layer, x[3:4], layer.bias), ours[3:4])

@@ -15,7 +15,7 @@ from vllm.v1.sample.metadata import SamplingMetadata
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.engine.backbones import BACKBONES
-from vllm_omni_chatterbox.engine.cpu.int8 import quantize
+from vllm_omni_chatterbox.engine.cpu.products import choose_products
 from vllm_omni_chatterbox.engine.sampler import BatchSampler
 from vllm_omni_chatterbox.engine.settings import Settings
 from vllm_omni_chatterbox.engine.transfer import to_device
@@ -55,8 +55,7 @@ class ChatterboxTalker(nn.Module):
         del self._weights
         if current_platform.is_cpu():
             use_onednn(self.ends)
-            if self._int8:
-                quantize(self.backbone)
+            choose_products(self.backbone, int8=self._int8)
 
     def preprocess_batch(
         self, req_ids: Sequence[str], model_intermediate_buffer: Mapping[str, Information], device: torch.device

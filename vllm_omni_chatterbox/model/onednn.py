@@ -13,13 +13,13 @@ FRAMES_FASTER_BY_HEAD = range(400, 1200)  # below, the calls cost too much; abov
 
 
 class PackedLinear(nn.Module):
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.data, TYPICAL_ROWS)
-        self._bias = linear.bias
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.data, TYPICAL_ROWS)
+        self._bias = layer.bias
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return _linear(x, self._weight, self._bias)
+        return linear(x, self._weight, self._bias)
 
 
 def attend_by_head(
@@ -33,22 +33,24 @@ def attend_by_head(
     for row in range(len(query)):
         bias = None if mask is None else mask[row].flatten()
         parts = zip(query[row], key[row], value[row], strict=True)
-        rows.append(torch.cat([_linear(_linear(q, k, bias).softmax(-1), v, None) for q, k, v in parts], dim=-1))
+        rows.append(torch.cat([linear(linear(q, k, bias).softmax(-1), v, None) for q, k, v in parts], dim=-1))
     return torch.stack(rows)
 
 
 def use_onednn(network: nn.Module) -> None:
     """For a float32 network that stays on the CPU."""
-    if not torch.backends.mkldnn.is_available() or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    capability = torch.backends.cpu.get_cpu_capability()
+    if not torch.backends.mkldnn.is_available() or not capability.startswith("AVX"):
         return
     is_amd = (cpuinfo := Path("/proc/cpuinfo")).exists() and "AuthenticAMD" in cpuinfo.read_text()
     for parent in list(network.modules()):
-        if is_amd and isinstance(parent, Attention):
+        # It gains only by the wide registers that MKL leaves unused. With AVX2 it takes twice as long.
+        if is_amd and capability == "AVX512" and isinstance(parent, Attention):
             parent.attend = attend_by_head
         for name, layer in list(parent.named_children()):
             if isinstance(layer, nn.Linear):
                 parent.register_module(name, PackedLinear(layer))
 
 
-def _linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")

@@ -1,4 +1,9 @@
-"""Linear layers in int8. A CPU talker waits on memory, and these weights are a quarter of the size."""
+"""Linear layers in int8. A CPU talker waits on memory, and these weights are a quarter of the size.
+
+There is a scale for each output channel and each token, so a request does not depend on its neighbours.
+"""
+
+import warnings
 
 import torch
 from torch import nn
@@ -6,19 +11,16 @@ from vllm import _custom_ops as ops
 from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
 
 PRIMITIVE_CACHE_SIZE = 32
+LEAST_SCALE = 1e-12
 
 
 class Int8Method(UnquantizedLinearMethod):
-    """A scale for each output channel and each token, so a request does not depend on its neighbours."""
+    """Through oneDNN. On an x86 without VNNI its sums overflow, and it is slower than float32."""
 
     def process_weights_after_loading(self, layer: LinearBase) -> None:
-        weight = layer.weight.data
-        self._scales = (weight.abs().amax(1).float() / 127).clamp(min=1e-12)
-        quantized = (weight / self._scales[:, None]).round().to(torch.int8)
-        self._product = ops.create_onednn_scaled_mm(
-            quantized.T, self._scales, weight.dtype, True, False, PRIMITIVE_CACHE_SIZE
-        )
-        layer.weight = nn.Parameter(torch.empty(0), requires_grad=False)
+        dtype = layer.weight.dtype
+        quantized, self._scales = _take_weight(layer, largest=127)
+        self._product = ops.create_onednn_scaled_mm(quantized.T, self._scales, dtype, True, False, PRIMITIVE_CACHE_SIZE)
 
     def apply(self, layer: LinearBase, x: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
         quantized, scales, _ = ops.onednn_scaled_int8_quant(x.reshape(-1, x.shape[-1]).contiguous(), None, None, True)
@@ -27,8 +29,23 @@ class Int8Method(UnquantizedLinearMethod):
         return output.unflatten(0, x.shape[:-1])
 
 
-def quantize(backbone: nn.Module) -> None:
-    """Call it before the host's loader processes the weights."""
-    layers: list[LinearBase] = [layer for layer in backbone.modules() if isinstance(layer, LinearBase)]
-    for layer in layers:
-        layer.quant_method = Int8Method()
+class Int7Method(UnquantizedLinearMethod):
+    """Through FBGEMM. Without VNNI, pairs of products are added in 16 bits, which leaves the weights 7."""
+
+    def process_weights_after_loading(self, layer: LinearBase) -> None:
+        quantized, scales = _take_weight(layer, largest=63)
+        with warnings.catch_warnings(action="ignore"):  # of quantized tensors' deprecation
+            weight = torch._make_per_channel_quantized_tensor(quantized, scales, torch.zeros(len(scales)).long(), 0)
+            self._weight = torch.ops.quantized.linear_prepack(weight, None)
+        self._product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
+
+    def apply(self, layer: LinearBase, x: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+        peaks = x.abs().amax(-1, keepdim=True).clamp_(min=LEAST_SCALE)
+        output = self._product((x / peaks).float(), 1 / 127, 128, self._weight).to(x.dtype)
+        return output.mul_(peaks) if bias is None else torch.addcmul(bias, output, peaks)
+
+
+def _take_weight(layer: LinearBase, largest: int) -> tuple[torch.Tensor, torch.Tensor]:
+    weight, layer.weight = layer.weight.data, nn.Parameter(torch.empty(0), requires_grad=False)
+    scales = (weight.abs().amax(1).float() / largest).clamp(min=LEAST_SCALE)
+    return (weight / scales[:, None]).round().to(torch.int8), scales
