@@ -11,6 +11,8 @@ from safetensors import SafetensorError, safe_open
 
 from vllm_omni_chatterbox.errors import CheckpointError
 
+REOPEN_AFTER_BYTES = 32 * 2**20
+
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -32,7 +34,6 @@ class WeightFile:
             except (SafetensorError, OSError) as error:
                 raise _unreadable(path, error) from error
             self.shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
-            # A file that stayed open would keep every page that was read in this process's memory.
             self._open = lambda: safe_open(path, framework="pt").get_tensor
         else:
             tensors = read_pickled_tensors(path)
@@ -42,8 +43,14 @@ class WeightFile:
             self._open = lambda: read_pickled_tensors(path).__getitem__
 
     def read(self, names: Iterable[str]) -> Iterator[tuple[str, torch.Tensor]]:
-        tensor = self._open()
-        return ((name, tensor(name).to(torch.float32, copy=True)) for name in names)
+        """A file holds each page that was read in this process's memory until it is closed, so it is closed often."""
+        get_tensor, read_bytes = self._open(), 0
+        for name in names:
+            if read_bytes > REOPEN_AFTER_BYTES:
+                get_tensor, read_bytes = self._open(), 0
+            tensor = get_tensor(name).to(torch.float32, copy=True)
+            read_bytes += tensor.nbytes
+            yield name, tensor
 
     def size(self, name: str, axis: int) -> int:
         if name not in self.shapes:

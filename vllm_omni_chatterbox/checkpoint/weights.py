@@ -64,9 +64,8 @@ class Weights:
     def backbone_tensors(self) -> Iterator[tuple[str, torch.Tensor]]:
         shapes = layout.used(layout.talker_layout(self.talker_size))
         self._talker.require(shapes)
-        for name in shapes:  # one at a time, or the file and the model would both be in memory whole
-            if name.startswith(layout.BACKBONE_PREFIX):
-                yield name.removeprefix(layout.BACKBONE_PREFIX), dict(self._talker.read([name]))[name]
+        for name, tensor in self._talker.read(name for name in shapes if name.startswith(layout.BACKBONE_PREFIX)):
+            yield name.removeprefix(layout.BACKBONE_PREFIX), tensor
 
     def talker_ends(self) -> TalkerEnds:
         return _load(lambda: TALKER_ENDS[self.talker_size.backbone](self.talker_size), self._talker)

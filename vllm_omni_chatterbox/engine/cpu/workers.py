@@ -13,10 +13,11 @@ from vllm_omni.worker.gpu_generation_model_runner import GPUGenerationModelRunne
 from vllm_omni.worker.mixins import OmniWorkerMixin
 
 from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
+from vllm_omni_chatterbox.engine.cpu.timers import drowsy_threads
 from vllm_omni_chatterbox.engine.cpu.turns import Turns
 from vllm_omni_chatterbox.engine.settings import Settings
 
-COMMON_REQUEST_TOKENS = 640
+COMMON_REQUEST_TOKENS = 512
 
 
 class AutoregressiveRunner(GPUARModelRunner, CPUModelRunner):
@@ -37,13 +38,17 @@ class Worker(OmniWorkerMixin, CPUWorker):
 
     def init_device(self) -> None:
         self.use_v2_model_runner = False
-        super().init_device()
+        with drowsy_threads():  # each of a dozen Gloo groups has a thread that wakes 100 times a second
+            super().init_device()
         self.model_runner = self.model_runner_cls(self.vllm_config, self.device)
         self._turns = Turns() if Settings.of_stage(self.model_config).take_turns else None
 
     def load_model(self, *args: Any, **kwargs: Any) -> None:
         super().load_model(*args, **kwargs)
         return_freed_memory()
+        if self.model_config.enforce_eager:
+            for layer in self.vllm_config.compilation_config.static_forward_context.values():
+                layer.use_direct_call = True  # attention is wrapped as an operator only for torch.compile's sake
         # Two threads of the runner look for work 100 times a second. Chunks do not pass through them.
         self.model_runner._work_available = _PatientEvent()
 
