@@ -5,6 +5,7 @@ On a GPU, tuned means CUDA graphs and an fp16 estimator. On a CPU the same bucke
 
 import argparse
 import json
+import random
 import sys
 import time
 from dataclasses import replace
@@ -31,6 +32,7 @@ from vllm_omni_chatterbox.model.utterance import Ending, FlowPrompt, Joins, Utte
 from vllm_omni_chatterbox.model.watermark import Perth
 
 PROMPT_TOKENS = 250
+TRAFFIC_BATCHES = 16
 WORST_MEL_ERROR = 0.15  # what peers report for an fp16 estimator on the real weights
 WORST_AUDIO_DISTANCE = 0.3  # mean log-mel; a small pitch error moves every harmonic's phase
 
@@ -55,6 +57,13 @@ def batch(rows: int, tokens: int) -> list[Utterance]:
     return utterances
 
 
+def decode(decoder: Decoder, utterances: list[Utterance]) -> list[torch.Tensor]:
+    results = decoder.decode(utterances)  # it ends with a copy to the host, which waits for the device
+    if faults := [result for result in results if isinstance(result, Exception)]:
+        raise faults[0]
+    return [result for result in results if isinstance(result, torch.Tensor)]
+
+
 def run(decoder: Decoder, rows: int, tokens: int, repeats: int) -> tuple[float, list[torch.Tensor], list[torch.Tensor]]:
     """The best time, the mels and the samples."""
     with torch.inference_mode():
@@ -62,11 +71,8 @@ def run(decoder: Decoder, rows: int, tokens: int, repeats: int) -> tuple[float, 
     times, audio = [], []
     for _ in range(repeats):
         utterances, started = batch(rows, tokens), time.perf_counter()
-        results = decoder.decode(utterances)  # it ends with a copy to the host, which waits for the device
+        audio = decode(decoder, utterances)
         times.append(time.perf_counter() - started)
-        if faults := [result for result in results if isinstance(result, Exception)]:
-            raise faults[0]
-        audio = [result for result in results if isinstance(result, torch.Tensor)]
     return min(times), mels, audio
 
 
@@ -82,6 +88,15 @@ def compare(eager: Decoder, tuned: Decoder, rows: int, tokens: int, repeats: int
         "mel_error": float((torch.cat(mels) - torch.cat(tuned_mels)).abs().max()),
         "audio_distance": float((log_mel(torch.cat(audio)) - log_mel(torch.cat(tuned_audio))).abs().mean()),
     }
+
+
+def traffic(decoder: Decoder, most_rows: int) -> float:
+    """Audio seconds per second on batches that each come once, as a server's do. Libraries plan for each new shape."""
+    draw = random.Random(0)
+    batches = [batch(draw.randint(1, most_rows), draw.randint(20, 400)) for _ in range(TRAFFIC_BATCHES)]
+    started = time.perf_counter()
+    samples = sum(len(audio) for utterances in batches for audio in decode(decoder, utterances))
+    return round(samples / SAMPLE_RATE / (time.perf_counter() - started), 1)
 
 
 def main() -> None:
@@ -107,8 +122,14 @@ def main() -> None:
     for count, tokens in ((count, tokens) for count in rows for tokens in args.tokens):
         results.append(compare(eager, tuned, count, tokens, args.repeats))
         print(json.dumps(results[-1]), flush=True)
+    report: dict[str, Any] = {"device": name, "buckets": buckets, "results": results}
+    if on_gpu:  # tuned goes first, so that it is eager that finds some plans made
+        report["traffic"] = {"tuned": traffic(tuned, max(rows))}
+        report["peak_reserved_gb"] = round(torch.cuda.max_memory_reserved() / 1e9, 1)
+        report["traffic"]["eager"] = traffic(eager, max(rows))
+        print(f"Audio seconds per second on batches of 20 to 400 tokens that each come once: {report['traffic']}")
     if args.json:
-        args.json.write_text(json.dumps({"device": name, "buckets": buckets, "results": results}, indent=2))
+        args.json.write_text(json.dumps(report, indent=2))
     if not all(
         row["mel_error"] <= WORST_MEL_ERROR and row["audio_distance"] <= WORST_AUDIO_DISTANCE for row in results
     ):

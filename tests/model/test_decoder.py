@@ -67,7 +67,7 @@ def test_buckets_give_what_eager_gives_however_they_were_used_before(weights, de
         return lambda: replays.append(1) or replay()
 
     bucketed = build_decoder(weights, Settings(), CPU)
-    assert bucketed.use_graphs(counting) == 3 * 4 * 2
+    assert bucketed.use_graphs(counting) == 4 * 4 * 2
     too_long = [lambda: [utterance(9, 80)]]
     for make in [mixed_batch, lambda: [utterance(5, 30)], lambda: [utterance(6, 18)], mixed_batch, *too_long]:
         replays.clear()

@@ -22,10 +22,24 @@ from vllm_omni_chatterbox.model.watermark import Perth
 
 logger = logging.getLogger(__name__)
 
-# Shapes with a CUDA graph. Anything larger keeps a GPU busy without one.
+# Shapes with a CUDA graph. Without one, cuDNN and cuFFT would plan anew for nearly every batch.
 GRAPH_ROWS = (1, 2, 4, 8)
-GRAPH_FLOW_FRAMES = (192, 256, 384, 448, 576, 640, 768, 1024)  # with the voice prompt's 314 or 500
-GRAPH_VOCODER_FRAMES = (64, 128, 192, 320, 448)
+GRAPH_FLOW_FRAMES = (
+    192,
+    256,
+    384,
+    448,
+    576,
+    640,
+    768,
+    896,
+    1024,
+    1280,
+    1536,
+    2048,
+)  # with the voice prompt's 314 or 500
+GRAPH_VOCODER_FRAMES = (64, 128, 192, 256, 320, 448, 640, 896, 1280, 2048)
+VOCODER_FRAME_COST = 4  # in memory, beside a frame of the flow
 
 
 class Decoder:
@@ -45,7 +59,7 @@ class Decoder:
             flow.estimator.half()
         elif device.type == "cpu":
             use_onednn(flow)
-        self._max_batch_frames = max_batch_frames
+        self._flow_budget, self._vocoder_budget = max_batch_frames, max_batch_frames // VOCODER_FRAME_COST
         self._source = hift.m_source
         self._flow = Batched("flow", flow, device)
         self._pitch = Batched("pitch predictor", hift.f0_predictor, device)
@@ -56,15 +70,20 @@ class Decoder:
     def use_graphs(self, capture: Capture, row_counts: Sequence[int] = GRAPH_ROWS) -> int:
         """Returns how many graphs are in use."""
 
-        def shapes(frame_counts: Sequence[int], frames_per_step: int = 1) -> list[tuple[int, int]]:
+        def shapes(frame_counts: Sequence[int], budget: int) -> list[tuple[int, int]]:
             # A group is within the budget, but may round up to twice its rows.
-            fit = [(rows, n) for rows in row_counts for n in frame_counts if rows * n < 2 * self._max_batch_frames]
-            return [(rows, frames // frames_per_step) for rows, frames in fit]
+            return [(rows, frames) for rows in row_counts for frames in frame_counts if rows * frames < 2 * budget]
 
-        self._flow.add_buckets(shapes(GRAPH_FLOW_FRAMES, FRAMES_PER_TOKEN), _example_flow_row, capture)
-        self._pitch.add_buckets(shapes(GRAPH_VOCODER_FRAMES), lambda frames: _example_vocoder_row(frames)[:1], capture)
-        self._render.add_buckets(shapes(GRAPH_VOCODER_FRAMES), _example_vocoder_row, capture)
-        return sum(network.bucket_count for network in (self._flow, self._pitch, self._render))
+        flow, vocoder = shapes(GRAPH_FLOW_FRAMES, self._flow_budget), shapes(GRAPH_VOCODER_FRAMES, self._vocoder_budget)
+        self._flow.add_buckets(
+            [(rows, frames // FRAMES_PER_TOKEN) for rows, frames in flow], _example_flow_row, capture
+        )
+        self._pitch.add_buckets(vocoder, lambda frames: _example_vocoder_row(frames)[:1], capture)
+        self._render.add_buckets(vocoder, _example_vocoder_row, capture)
+        if self._watermark is not None:
+            in_samples = [(rows, frames * SAMPLES_PER_FRAME) for rows, frames in vocoder]
+            self._watermark.add_buckets(in_samples, lambda samples: (0.1 * torch.randn(samples),), capture)
+        return sum(each.bucket_count for each in (self._flow, self._pitch, self._render, self._watermark) if each)
 
     @torch.inference_mode()
     def decode(self, utterances: Sequence[Utterance]) -> list[torch.Tensor | Exception]:
@@ -72,11 +91,11 @@ class Decoder:
         results: list[torch.Tensor | Exception] = [torch.empty(0, dtype=torch.float32) for _ in utterances]
         work = {index: utterance for index, utterance in enumerate(utterances) if utterance.has_work}
         rows = {index: utterance.flow_row() for index, utterance in work.items()}
-        mels = self._in_groups(
-            {index: len(row.noise) for index, row in rows.items()}, lambda group: self.solve([rows[i] for i in group])
-        )
+        frames = {index: len(row.noise) for index, row in rows.items()}
+        mels = _in_groups(frames, self._flow_budget, lambda group: self.solve([rows[index] for index in group]))
         inputs = {index: work[index].with_context(mel) for index, mel in mels.items() if not isinstance(mel, Exception)}
-        audio = self._in_groups({index: len(mel) for index, mel in inputs.items()}, partial(self._vocode, work, inputs))
+        frames = {index: len(mel) for index, mel in inputs.items()}
+        audio = _in_groups(frames, self._vocoder_budget, partial(self._vocode, work, inputs))
         for index, result in (mels | audio).items():
             if not isinstance(result, Exception) and not result.isfinite().all():
                 result = ArithmeticError("the decoder produced samples that are not finite")
@@ -103,22 +122,23 @@ class Decoder:
             audio = [row[: len(samples)] for row, samples in zip(marked, audio, strict=True)]
         return list(torch.cat(audio).cpu().split([len(samples) for samples in audio]))
 
-    def _in_groups(
-        self, frames: dict[int, int], run: Callable[[list[int]], list[torch.Tensor]]
-    ) -> dict[int, torch.Tensor | Exception]:
-        results: dict[int, torch.Tensor | Exception] = {}
-        groups = list(group_rows(frames, self._max_batch_frames, max(GRAPH_ROWS)))
-        while groups:
-            group = groups.pop()
-            try:
-                results.update(zip(group, run(group), strict=True))
-            except Exception as fault:
-                if len(group) == 1:
-                    results[group[0]] = fault
-                else:
-                    logger.warning("A batch of %d rows failed, so each is run alone: %s", len(group), fault)
-                    groups += [[index] for index in group]
-        return results
+
+def _in_groups(
+    frames: dict[int, int], budget: int, run: Callable[[list[int]], list[torch.Tensor]]
+) -> dict[int, torch.Tensor | Exception]:
+    results: dict[int, torch.Tensor | Exception] = {}
+    groups = list(group_rows(frames, budget, max(GRAPH_ROWS)))
+    while groups:
+        group = groups.pop()
+        try:
+            results.update(zip(group, run(group), strict=True))
+        except Exception as fault:
+            if len(group) == 1:
+                results[group[0]] = fault
+            else:
+                logger.warning("A batch of %d rows failed, so each is run alone: %s", len(group), fault)
+                groups += [[index] for index in group]
+    return results
 
 
 def _example_flow_row(tokens: int) -> FlowRow:

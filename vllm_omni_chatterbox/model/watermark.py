@@ -4,6 +4,8 @@ The `perth` package would add librosa to a stage's start-up, run on the CPU alon
 nothing where `pkg_resources` is missing. This runs its weights, and its detector finds the result.
 """
 
+import math
+
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -45,10 +47,9 @@ class Perth(nn.Module):
         # Silence follows every row, so that the longest ends as the others do.
         signal = self.up(F.pad(samples, (0, FFT_SIZE)))
         spectrum, levels, sounding = _analyse(signal, frame_counts)
-        gain = 10 ** (self.layers(levels, frame_counts) * sounding * RANGE_DB / 20)
-        change = spectrum * F.pad(gain - 1, (0, spectrum.shape[2] - MARKED_BINS))
-        mark = torch.istft(change.mT, FFT_SIZE, HOP, window=_window(samples.device))
-        return samples + self.down(mark)[:, : samples.shape[1]]
+        decibels = self.layers(levels, frame_counts) * sounding * RANGE_DB
+        change = spectrum[..., :MARKED_BINS] * (decibels * (math.log(10) / 20)).expm1()
+        return samples + self.down(_synthesise(change))[:, : samples.shape[1]]
 
 
 class PerthDetector(nn.Module):
@@ -76,6 +77,17 @@ def _analyse(signal: torch.Tensor, frame_counts: torch.Tensor | None) -> tuple[t
     levels = (20 * spectrum.abs().clamp(min=10 ** (FLOOR_DB / 20)).log10() - FLOOR_DB) / RANGE_DB
     loudness = zero_padding(levels.sum(2, keepdim=True), frame_counts)
     return spectrum, levels[..., :MARKED_BINS], loudness > SILENT_BELOW * loudness.amax(1, keepdim=True)
+
+
+def _synthesise(spectrum: torch.Tensor) -> torch.Tensor:
+    """What `torch.istft` does. It waits for the device, so a CUDA graph cannot hold it."""
+    window, length = _window(spectrum.device), FFT_SIZE + HOP * (spectrum.shape[1] - 1)
+    frames = torch.fft.irfft(spectrum, FFT_SIZE) * window
+    total, weight = (
+        F.fold(x.mT, (1, length), (1, FFT_SIZE), stride=(1, HOP))[:, 0, 0, FFT_SIZE // 2 : -FFT_SIZE // 2]
+        for x in (frames, window.square().expand_as(frames[:1]))
+    )
+    return total / weight
 
 
 def _window(device: torch.device) -> torch.Tensor:
