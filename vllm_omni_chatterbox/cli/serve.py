@@ -62,10 +62,13 @@ def _serve(args: Namespace, folder: Path, arguments: list[str]) -> None:
     try:
         config = launch.stage_config(args.stage_config, with_preset(args.preset, dict(args.set)))
         launch.run_host_server(folder, config, arguments)
-        if engine_died.is_set():
+        if engine_died.is_set() or "--headless" in arguments:  # which returns only when its stage has ended
             raise RuntimeError("a stage of the engine died")
         failed = False
     except (RuntimeError, TimeoutError, ImportError, SystemExit) as error:
+        if isinstance(error, SystemExit) and not error.code:  # how a headless stage answers a signal
+            failed = False
+            return
         reason = "the host stopped" if isinstance(error, SystemExit) else error
         raise SynthesisError(f"{reason}{log.explain()}") from error
     finally:

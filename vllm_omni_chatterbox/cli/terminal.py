@@ -74,7 +74,7 @@ class EngineLog:
         """The first errors in the log, which are the cause of those that follow."""
         if self.path is None:
             return ""
-        lines = self.path.read_text(errors="replace").splitlines()
+        lines = [line for line in self.path.read_text(errors="replace").splitlines() if "WARNING" not in line]
         errors = dict.fromkeys(match[0] for line in lines if (match := _ERROR.search(line)))
         return (
             "".join(f"\n  {error}" for error in list(errors)[:QUOTED_LOG_LINES]) + f"\nThe engine's log is {self.path}"

@@ -23,12 +23,14 @@ def register() -> None:
     from vllm_omni_chatterbox.engine.code2wav import ChatterboxCode2Wav
     from vllm_omni_chatterbox.engine.config import ChatterboxConfigParser
     from vllm_omni_chatterbox.engine.cpu.connector import PatientConnector
+    from vllm_omni_chatterbox.engine.mooncake import MooncakeChunkConnector
     from vllm_omni_chatterbox.engine.pipeline import pipeline
     from vllm_omni_chatterbox.engine.talker import ChatterboxTalker
 
     register_config_parser(NAME)(ChatterboxConfigParser)
     register_pipeline(pipeline())
-    OmniConnectorFactory.register_connector(PatientConnector.__name__, PatientConnector)
+    for connector in (PatientConnector, MooncakeChunkConnector):
+        OmniConnectorFactory.register_connector(connector.__name__, connector)
     register_tts_adapter(ChatterboxAdapter)
     # Classes, since vLLM would inspect a "module:Class" string in one more process.
     for registry in (ModelRegistry, OmniModelRegistry):

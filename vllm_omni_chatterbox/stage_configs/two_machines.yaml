@@ -4,7 +4,7 @@ base_config: one_gpu.yaml
 
 connectors:
   chunks:
-    name: MooncakeStoreConnector
+    name: MooncakeChunkConnector
     extra:
       host: ${oc.env:THIS_HOST,127.0.0.1}
       master: ${oc.env:MOONCAKE_HOST,127.0.0.1}:50051
