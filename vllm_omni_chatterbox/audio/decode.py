@@ -24,6 +24,11 @@ class Clip:
     rate: int
 
 
+def check_clip_size(size: int) -> None:
+    if size > MAX_CLIP_BYTES:
+        raise ValueError(f"the clip is larger than {MAX_CLIP_BYTES // 2**20} MB")
+
+
 def decode(data: bytes, rate: int, max_seconds: float | None = MAX_CLIP_SECONDS) -> Samples:
     return np.concatenate([np.empty(0, np.float32), *decode_blocks(data, rate, max_seconds)])
 

@@ -10,12 +10,11 @@ from urllib.parse import unquote
 
 import httpx
 
-from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES
+from vllm_omni_chatterbox.audio.decode import check_clip_size
 from vllm_omni_chatterbox.errors import blame
 from vllm_omni_chatterbox.voices.store import read_clip
 
 FETCH_SECONDS = 10
-TOO_LARGE = f"the clip is larger than {MAX_CLIP_BYTES // 2**20} MB"
 
 
 async def fetch_reference(url: str, model_config: Any) -> bytes:
@@ -46,8 +45,7 @@ def _local(path: str, allowed: str | None) -> bytes:
         file = Path(path).resolve()
         if not file.is_relative_to(Path(allowed).resolve()) or not file.is_file():
             raise ValueError("there is no such file under --allowed-local-media-path")
-        if file.stat().st_size > MAX_CLIP_BYTES:
-            raise ValueError(TOO_LARGE)
+        check_clip_size(file.stat().st_size)
     except OSError as error:
         raise ValueError(f"the path cannot be read: {error.strerror}") from error
     return read_clip(file)
@@ -64,8 +62,7 @@ async def _download(url: str, allowed_hosts: Sequence[str]) -> bytes:
                 raise ValueError(f"its server answered HTTP {response.status_code}")
             async for part in response.aiter_bytes():
                 data += part
-                if len(data) > MAX_CLIP_BYTES:
-                    raise ValueError(TOO_LARGE)
+                check_clip_size(len(data))
     except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
         raise ValueError(f"it could not be fetched ({type(error).__name__})") from error
     return bytes(data)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 
-from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES, MAX_CLIP_SECONDS
+from vllm_omni_chatterbox.audio.decode import MAX_CLIP_SECONDS, check_clip_size
 from vllm_omni_chatterbox.audio.formats import FormatName
-from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.server.delivery import Delivery, SpeechResponse
 from vllm_omni_chatterbox.server.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.service import service_of
@@ -29,8 +29,9 @@ async def create_conversion(
     """Say the speech in `source` (or `file`) again in the voice `voice`, or in that of the clip `ref_audio`."""
     if (upload := source or file) is None:
         raise InvalidRequest("source", "give the recording to convert, as a multipart file")
-    if len(recording := await upload.read()) > MAX_CLIP_BYTES:
-        raise InvalidRequest("source", f"the recording is larger than {MAX_CLIP_BYTES // 2**20} MB")
+    recording = await upload.read()
+    with blame("source"):
+        check_clip_size(len(recording))
     synthesizer = service_of(request).synthesizer
     voices = synthesizer.prompts.voices
     speaker = await (voices.find_async(await ref_audio.read(), "ref_audio") if ref_audio else voices.find_async(voice))

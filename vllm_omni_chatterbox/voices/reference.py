@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES, Samples, decode
+from vllm_omni_chatterbox.audio.decode import Samples, check_clip_size, decode
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 
 LEAST_SECONDS = 1.0
@@ -10,8 +10,7 @@ SILENT_BELOW = 1e-3  # -60 dBFS
 
 
 def decode_reference(data: bytes) -> Samples:
-    if len(data) > MAX_CLIP_BYTES:
-        raise ValueError(f"the clip is larger than {MAX_CLIP_BYTES // 2**20} MB")
+    check_clip_size(len(data))
     samples = decode(data, SAMPLE_RATE)
     check_reference(samples)
     return samples
