@@ -1,53 +1,76 @@
-"""What each approximation in code2wav saves, and how far it moves the mel from the exact one."""
+"""What each approximation in the flow saves on a CPU, and how far it moves the mel from the exact one."""
 
 import argparse
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
+from benchmarks.cached_prompt import cached_prompt
+from benchmarks.workload import synthetic_clip
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.engine.decoding import build_decoder
 from vllm_omni_chatterbox.engine.prompt import Prompts
 from vllm_omni_chatterbox.engine.settings import PRESETS, Settings
-from vllm_omni_chatterbox.model.flow import FlowRow
+from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
+from vllm_omni_chatterbox.model.flow import Flow, FlowRow
 from vllm_omni_chatterbox.model.noise import Noise
+from vllm_omni_chatterbox.model.onednn import use_onednn
+from vllm_omni_chatterbox.model.utterance import FlowPrompt
 
-TOKENS = 100
+
+def row(prompt: FlowPrompt, tokens: torch.Tensor, seed: int = 0) -> FlowRow:
+    """The new frames start from the same noise whatever the prompt's length."""
+    noise = torch.cat([Noise(seed).mel(0, len(prompt.mel)), Noise(seed + 1).mel(0, FRAMES_PER_TOKEN * len(tokens))])
+    return FlowRow(torch.cat([prompt.tokens, tokens]), prompt.mel, prompt.xvector, noise)
 
 
+def solve(flow: Flow, given: FlowRow, repeats: int) -> tuple[torch.Tensor, float]:
+    """The new frames, and the best time."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        mel = flow(None, *(part[None] for part in given))[0, len(given.prompt_mel) :]
+        times.append(time.perf_counter() - started)
+    return mel, min(times)
+
+
+@torch.inference_mode()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--voice", type=Path, help="a clip of 10 s; by default the built-in voice")
+    parser.add_argument("--voice", type=Path, help="a clip of 10 s; by default a synthetic one")
+    parser.add_argument("--tokens", type=int, default=100, help="how many to speak: the built-in voice's, repeated")
+    parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
-    prompts = Prompts(args.model)
-    voice = prompts.voices.find(args.voice).voice
-    tokens = voice.talker_tokens[:TOKENS]  # real speech, if the weights and the voice are real
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    prompts, fast = Prompts(args.model), Settings.parse(PRESETS["fast"])
+    whole = prompts.voices.find(args.voice or synthetic_clip()).voice.flow
+    short = whole.first(fast.flow_prompt_tokens)
+    tokens = prompts.voices.find(None).voice.talker_tokens.repeat(args.tokens)[: args.tokens]
 
-    @torch.inference_mode()
-    def solve(values: dict[str, Any], seed: int) -> tuple[torch.Tensor, float]:
-        settings = Settings.parse(values | {"cuda_graphs": False})
-        decoder = build_decoder(Weights(prompts.checkpoint), settings, device)
-        prompt, frames = voice.flow.first(settings.flow_prompt_tokens), len(voice.flow.mel)
-        # The new frames start from the same noise whatever the prompt's length.
-        noise = torch.cat([Noise(seed).mel(0, len(prompt.mel)), Noise(seed).mel(frames, frames + 2 * len(tokens))])
-        started = time.perf_counter()
-        mel = decoder.solve([FlowRow(torch.cat([prompt.tokens, tokens]), prompt.mel, prompt.xvector, noise)])[0].cpu()
-        return mel, time.perf_counter() - started
+    def load_flow(settings: Settings) -> Flow:
+        flow = Weights(prompts.checkpoint).flow()
+        flow.steps = settings.meanflow_steps if flow.meanflow else settings.flow_steps
+        use_onednn(flow)
+        return flow
 
-    exact, exact_seconds = solve({}, 0)
-    in_the_flow = {name: value for name, value in PRESETS["fast"].items() if name.startswith("flow")}
-    rows = {f"{name}={value}": solve({name: value}, 0) for name, value in in_the_flow.items()}
-    rows |= {"both": solve(in_the_flow, 0), "exact, with another seed": solve({}, 1)}
-    for name, (mel, seconds) in rows.items():
+    flow, hurried = load_flow(Settings()), load_flow(fast)
+    exact, exact_seconds = solve(flow, row(whole, tokens), args.repeats)
+
+    def report(name: str, flow: Flow, given: FlowRow) -> None:
+        mel, seconds = solve(flow, given, args.repeats)
         gain, error = exact_seconds / seconds, (mel - exact).abs().mean()
-        print(f"{name:<26} flow {gain:.1f} times as fast, mean mel error {error:.3f}")
+        print(f"{name:<28} {gain:.1f} times as fast, mean mel error {error:.3f}", flush=True)
+
+    report(f"flow_prompt_seconds={fast.flow_prompt_seconds:g}", flow, row(short, tokens))
+    if hurried.steps != flow.steps:
+        report(f"flow_steps={hurried.steps}", hurried, row(whole, tokens))
+        report("both", hurried, row(short, tokens))
+    with cached_prompt(flow, row(whole, tokens[:0])) as size:
+        report(f"cached prompt, {size / 1e6:.0f} MB", flow, row(whole, tokens))
+    report("exact, with another seed", flow, row(whole, tokens, seed=2))
 
 
 if __name__ == "__main__":

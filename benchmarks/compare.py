@@ -18,7 +18,8 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
-from benchmarks.harness import command, run_requests, serving
+from benchmarks.harness import FIRST_AUDIO_SECONDS, command, run_requests, serving
+from benchmarks.talker_step import talker_step
 from benchmarks.workload import sentence, synthetic_clip
 from vllm_omni_chatterbox.checkpoint.locate import engine_folder, locate
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
@@ -58,15 +59,15 @@ def time_ours(folder: Path, voices: Path, arguments: list[str]) -> dict[str, Any
 
     with peak_memory() as peak, serving(["--model", folder, "--voices-dir", voices, *arguments]) as server:
         run_requests(server.url, bodies(0, 1, stream=False, tokens=4), 1)
-        single, _ = run_requests(server.url, bodies(1, 2, stream=False), 1)
-        streamed, _ = run_requests(server.url, bodies(3, 2, stream=True), 1)
+        with talker_step(server.url, folder) as step:
+            single, _ = run_requests(server.url, bodies(1, 2, stream=False), 1)
+        streamed, _ = run_requests(server.url, bodies(3, 2, stream=True), 1, leave_after=FIRST_AUDIO_SECONDS)
         batch, wall = run_requests(server.url, bodies(5, CLIENTS, stream=False), CLIENTS)
     return {
         "seconds": [timing.latency for timing in single],
         "audio_seconds": [timing.audio for timing in single],
         "first_audio_seconds": [timing.first_audio for timing in streamed],
-        "stream_seconds": [timing.latency for timing in streamed],
-        "stream_underrun_seconds": [timing.underrun for timing in streamed],
+        "talker_step": step,
         "batch_seconds": wall,
         "batch_audio_seconds": sum(timing.audio for timing in batch),
         "peak_memory_bytes": peak[0],

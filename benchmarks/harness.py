@@ -1,6 +1,7 @@
 """Starts a server, and times requests to it."""
 
 import asyncio
+import math
 import os
 import socket
 import subprocess
@@ -102,7 +103,8 @@ def client_for(url: str) -> httpx.AsyncClient:
     )
 
 
-async def timed(client: httpx.AsyncClient, body: Mapping[str, Any]) -> Timing:
+async def timed(client: httpx.AsyncClient, body: Mapping[str, Any], leave_after: float = math.inf) -> Timing:
+    """`leave_after` is in seconds of audio."""
     timing, received, started = Timing(), 0, time.perf_counter()
     async with client.stream("POST", "/v1/audio/speech", json={"response_format": "pcm", **body}) as response:
         if response.is_error:
@@ -110,10 +112,14 @@ async def timed(client: httpx.AsyncClient, body: Mapping[str, Any]) -> Timing:
         async for part in response.aiter_bytes():
             received += len(part)
             timing.arrivals.append((time.perf_counter() - started, received / BYTES_PER_SECOND))
+            if timing.audio >= leave_after:
+                break
     return timing
 
 
-def run_requests(url: str, bodies: Iterable[Mapping[str, Any]], clients: int) -> tuple[list[Timing], float]:
+def run_requests(
+    url: str, bodies: Iterable[Mapping[str, Any]], clients: int, leave_after: float = math.inf
+) -> tuple[list[Timing], float]:
     """Each client sends its next request when its last has ended. Returns the timings and the wall time."""
     pending, timings = iter(bodies), []
 
@@ -122,7 +128,7 @@ def run_requests(url: str, bodies: Iterable[Mapping[str, Any]], clients: int) ->
 
             async def work() -> None:
                 for body in pending:
-                    timings.append(await timed(client, body))
+                    timings.append(await timed(client, body, leave_after))
 
             started = time.perf_counter()
             await asyncio.gather(*(work() for _ in range(clients)))
@@ -130,6 +136,12 @@ def run_requests(url: str, bodies: Iterable[Mapping[str, Any]], clients: int) ->
 
     wall = asyncio.run(run())
     return timings, wall
+
+
+def metric(http: httpx.Client, name: str) -> float:
+    """Summed over its labels."""
+    lines = http.get("/metrics").text.splitlines()
+    return sum(float(line.split()[-1]) for line in lines if line.startswith((f"{name} ", f"{name}{{")))
 
 
 def _is_healthy(url: str) -> bool:

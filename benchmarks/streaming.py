@@ -1,7 +1,8 @@
-"""Time to first packet, real-time factor, latency and underruns of a running server."""
+"""Time to first packet, real-time factor, latency and underruns of streams."""
 
 import argparse
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
-from benchmarks.harness import run_requests
+from benchmarks.harness import run_requests, serving
 from benchmarks.workload import sentence
 
 
@@ -34,9 +35,23 @@ def measure(url: str, clients: int, requests: int, sentences: int, fields: dict[
     }
 
 
+def sweep(url: str, args: argparse.Namespace) -> dict[str, Any]:
+    measure(url, 1, 1, 1, args.body)
+    rows = []
+    for clients in args.concurrency:
+        rows.append(measure(url, clients, clients * args.requests, args.sentences, args.body))
+        print(json.dumps(rows[-1]), flush=True)
+    most = max((row["clients"] for row in rows if row["gap_free_share"] == 1), default=0)
+    print(f"The most clients tried whose streams were all gap-free: {most}")
+    return {"runs": rows, "most_gap_free_clients": most}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", default="http://127.0.0.1:8000")
+    parser.add_argument(
+        "--serve", type=shlex.split, help="arguments for servers of its own, one with deadline order and one without"
+    )
     parser.add_argument("--concurrency", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--requests", type=int, default=3, help="for each client")
     parser.add_argument("--sentences", type=int, default=1, help="in each request")
@@ -44,15 +59,16 @@ def main() -> None:
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
 
-    measure(args.url, 1, 1, 1, args.body)
-    rows = []
-    for clients in args.concurrency:
-        rows.append(measure(args.url, clients, clients * args.requests, args.sentences, args.body))
-        print(json.dumps(rows[-1]), flush=True)
-    most = max((row["clients"] for row in rows if row["gap_free_share"] == 1), default=0)
-    print(f"The most clients tried whose streams were all gap-free: {most}")
+    if args.serve is None:
+        result = sweep(args.url, args)
+    else:
+        result = {}
+        for setting in ("deadline_order=true", "deadline_order=false"):
+            print(setting, flush=True)
+            with serving([*args.serve, "--set", setting]) as server:
+                result[setting] = sweep(server.url, args)
     if args.json:
-        args.json.write_text(json.dumps({"runs": rows, "most_gap_free_clients": most}, indent=2))
+        args.json.write_text(json.dumps(result, indent=2))
 
 
 if __name__ == "__main__":

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.harness import command
+from benchmarks.harness import command, metric
 from benchmarks.workload import SENTENCES, synthetic_clip
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.model.features import log_mel
 
-__all__ = ["SENTENCES", "synthetic_clip"]
+__all__ = ["SENTENCES", "metric", "synthetic_clip"]
 
 RATE = 24_000
 KEY = "test-key"
@@ -45,11 +45,6 @@ def events(http, text, **fields):
     body = {"input": text, "seed": 0, "response_format": "pcm", "stream_format": "sse", **fields}
     response = http.post(SPEECH, json=body).raise_for_status()
     return [json.loads(line.removeprefix("data: ")) for line in response.text.split("\n\n") if line]
-
-
-def metric(http, name):
-    lines = http.get("/metrics").text.splitlines()
-    return sum(float(line.split()[-1]) for line in lines if line.startswith((f"{name} ", f"{name}{{")))
 
 
 def data_url(data):

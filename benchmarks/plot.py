@@ -1,0 +1,36 @@
+"""Draws the JSON files of `compare.py` as one figure. It needs matplotlib."""
+
+import argparse
+import json
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+TITLES = {"single": "One whole request", "throughput": "Throughput, 8 clients", "first_audio": "First audio"}
+COLOURS = {"exact": "#2b6cb0", "fast": "#dd8a2e"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=Path, nargs="+")
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    args = parser.parse_args()
+
+    runs = [json.loads(path.read_text()) for path in args.runs]
+    labels = [f"{run['variant'].capitalize()}, {run['preset']}" for run in runs]
+    figure = Figure(figsize=(9, 1 + 0.4 * len(runs)), layout="constrained")
+    panels = figure.subplots(1, len(TITLES), sharex=True, sharey=True)
+    for panel, (name, title) in zip(panels, TITLES.items(), strict=True):
+        ratios, colours = [run["ratios"][name] for run in runs], [COLOURS[run["preset"]] for run in runs]
+        panel.bar_label(panel.barh(labels, ratios, color=colours), fmt="%.1f", padding=3)
+        panel.axvline(1, color="black", linewidth=0.8, linestyle=":")
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.set_title(title, fontsize=11)
+        panel.margins(x=0.15)
+    panels[0].invert_yaxis()
+    figure.supxlabel("Times better than the makers' package (dotted)", fontsize=10)
+    figure.savefig(args.output, dpi=110)
+
+
+if __name__ == "__main__":
+    main()
