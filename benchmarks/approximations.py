@@ -66,7 +66,7 @@ def main() -> None:
 
     report(f"flow_prompt_seconds={fast.flow_prompt_seconds:g}", flow, row(short, tokens))
     if hurried.steps != flow.steps:
-        report(f"flow_steps={hurried.steps}", hurried, row(whole, tokens))
+        report(f"{hurried.steps} of {flow.steps} steps", hurried, row(whole, tokens))
         report("both", hurried, row(short, tokens))
     with cached_prompt(flow, row(whole, tokens[:0])) as size:
         report(f"cached prompt, {size / 1e6:.0f} MB", flow, row(whole, tokens))

@@ -10,7 +10,7 @@ from vllm_omni_chatterbox.model.constants import LOOKAHEAD_TOKENS, TOKENS_PER_SE
 SECTION = "chatterbox"
 PRESETS: dict[str, dict[str, Any]] = {
     "exact": {},
-    "fast": {"flow_steps": 5, "flow_prompt_seconds": 3, "int8_talker": True},
+    "fast": {"flow_steps": 5, "meanflow_steps": 1, "flow_prompt_seconds": 3, "int8_talker": True},
 }
 
 
