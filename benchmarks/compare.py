@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import platform
 import subprocess
@@ -74,20 +75,23 @@ def time_ours(folder: Path, voices: Path, arguments: list[str]) -> dict[str, Any
     }
 
 
-def time_makers(folder: Path, clip: Path, policy: str) -> dict[str, Any]:
+def time_makers(folder: Path, clip: Path, policy: str, pace_to_beat: float) -> dict[str, Any]:
     result = clip.with_name("makers.json")
-    words = [sys.executable, "-W", "ignore", "-m", "benchmarks.makers_run", folder, clip, TOKENS, 1, result]
+    words = [sys.executable, "-W", "ignore", "-m", "benchmarks.makers_run", folder, clip, TOKENS, pace_to_beat, result]
     environment = os.environ | {"OMP_WAIT_POLICY": policy}
     subprocess.run(list(map(str, words)), check=True, env=environment, cwd=Path(__file__).parents[1])
     return json.loads(result.read_text()) | {"omp_wait_policy": policy}
 
 
+def pace(run: dict[str, Any]) -> float:
+    """Seconds for each second of audio, since real weights may stop before the token limit."""
+    return sum(run["seconds"]) / sum(run["audio_seconds"])
+
+
 def ratios(ours: dict[str, Any], makers: dict[str, Any]) -> dict[str, float]:
-    """For each second of audio, since real weights may stop before the token limit."""
-    their_pace = sum(makers["seconds"]) / sum(makers["audio_seconds"])
     return {
-        "single": their_pace / (sum(ours["seconds"]) / sum(ours["audio_seconds"])),
-        "throughput": their_pace / (ours["batch_seconds"] / ours["batch_audio_seconds"]),
+        "single": pace(makers) / pace(ours),
+        "throughput": pace(makers) / (ours["batch_seconds"] / ours["batch_audio_seconds"]),
         "first_audio": mean(makers["seconds"]) / mean(ours["first_audio_seconds"]),
     }
 
@@ -110,9 +114,11 @@ def main() -> None:
             making = ["make-checkpoint", str(folder), "--variant", args.variant, "--size", "full"]
             subprocess.run([command("chatterbox-omni"), *making], check=True)
         ours = time_ours(folder, clip.parent, ["--preset", args.preset, *server_arguments])
-        tried = [time_makers(folder, clip, policy) for policy in THREAD_POLICIES]
+        tried: list[dict[str, Any]] = []
+        for policy in THREAD_POLICIES:
+            tried.append(time_makers(folder, clip, policy, min(map(pace, tried), default=math.inf)))
         variant = locate(folder).variant.name
-    makers = min(tried, key=lambda run: sum(run["seconds"]) / sum(run["audio_seconds"]))
+    makers = min(tried, key=pace)
     result = {
         "variant": variant,
         "preset": args.preset,

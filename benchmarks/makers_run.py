@@ -4,6 +4,7 @@ import json
 import resource
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -32,7 +33,7 @@ def speak(model: Any, text: str, tokens: int, options: dict[str, Any]) -> tuple[
         return time.perf_counter() - started, samples.shape[1] / SAMPLE_RATE
 
 
-def main(folder: str, clip: str, tokens: str, first_text: str, result: str) -> None:
+def main(folder: str, clip: str, tokens: str, pace_to_beat: str, result: str) -> None:
     checkpoint = locate(folder)
     with quiet():
         model = load_makers_model(checkpoint, "cuda" if torch.cuda.is_available() else "cpu")
@@ -40,8 +41,11 @@ def main(folder: str, clip: str, tokens: str, first_text: str, result: str) -> N
     options: dict[str, Any] = {"repetition_penalty": 1.2}
     if checkpoint.variant.text_scheme == "multilingual":
         options["language_id"] = "en"
-    speak(model, sentence(0), WARM_UP_TOKENS, options)
-    runs = [speak(model, sentence(int(first_text) + index), int(tokens), options) for index in range(2)]
+    with patch.object(model.s3gen, "inference", partial(model.s3gen.inference, n_cfm_timesteps=1)):
+        speak(model, sentence(0), WARM_UP_TOKENS, options)
+    runs = [speak(model, sentence(1), int(tokens), options)]
+    if runs[0][0] / runs[0][1] < float(pace_to_beat):  # a setting that is already behind is not worth a minute more
+        runs.append(speak(model, sentence(2), int(tokens), options))
     seconds, audio = zip(*runs, strict=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     Path(result).write_text(json.dumps({"seconds": seconds, "audio_seconds": audio, "peak_memory_bytes": peak}))
