@@ -5,6 +5,7 @@ import torch
 from vllm.platforms import current_platform
 
 from vllm_omni_chatterbox.engine.cpu.few_rows import FewRowsMethod, start_threads
+from vllm_omni_chatterbox.engine.cpu.int7 import Int7Method
 from vllm_omni_chatterbox.engine.cpu.products import int8_method
 
 
@@ -37,6 +38,16 @@ def test_int8_layers_are_close_and_rows_independent():
     ours = product(x)
     assert (ours - exact)[1:].norm() < 0.02 * exact[1:].norm()
     torch.testing.assert_close(product(x[3:4]), ours[3:4])
+
+
+@pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="FBGEMM needs an x86")
+@pytest.mark.parametrize("outputs", [256, 255])
+def test_int7_gives_a_lone_row_the_very_numbers_that_it_has_in_a_batch(outputs):
+    layer, x = torch.nn.Linear(1000, outputs).requires_grad_(False), torch.randn(9, 2, 1000)
+    exact, product = layer(x), through(Int7Method(), layer)
+    together = product(x)
+    assert (together - exact).norm() < 0.02 * exact.norm()
+    assert torch.equal(torch.stack([product(branches) for branches in x]), together)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -3,8 +3,6 @@
 There is a scale for each output channel and each token, so a request does not depend on its neighbours.
 """
 
-import warnings
-
 import torch
 from torch import nn
 from vllm import _custom_ops as ops
@@ -19,7 +17,7 @@ class Int8Method(UnquantizedLinearMethod):
 
     def process_weights_after_loading(self, layer: LinearBase) -> None:
         dtype = layer.weight.dtype
-        quantized, self._scales = _take_weight(layer, largest=127)
+        quantized, self._scales = take_weight(layer, largest=127)
         self._product = ops.create_onednn_scaled_mm(quantized.T, self._scales, dtype, True, False, PRIMITIVE_CACHE_SIZE)
 
     def apply(self, layer: LinearBase, x: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
@@ -29,23 +27,7 @@ class Int8Method(UnquantizedLinearMethod):
         return output.unflatten(0, x.shape[:-1])
 
 
-class Int7Method(UnquantizedLinearMethod):
-    """Through FBGEMM. Without VNNI, pairs of products are added in 16 bits, which leaves the weights 7."""
-
-    def process_weights_after_loading(self, layer: LinearBase) -> None:
-        quantized, scales = _take_weight(layer, largest=63)
-        with warnings.catch_warnings(action="ignore"):  # of quantized tensors' deprecation
-            weight = torch._make_per_channel_quantized_tensor(quantized, scales, torch.zeros(len(scales)).long(), 0)
-            self._weight = torch.ops.quantized.linear_prepack(weight, None)
-        self._product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default
-
-    def apply(self, layer: LinearBase, x: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-        peaks = x.abs().amax(-1, keepdim=True).clamp_(min=LEAST_SCALE)
-        output = self._product((x / peaks).float(), 1 / 127, 128, self._weight).to(x.dtype)
-        return output.mul_(peaks) if bias is None else torch.addcmul(bias, output, peaks)
-
-
-def _take_weight(layer: LinearBase, largest: int) -> tuple[torch.Tensor, torch.Tensor]:
+def take_weight(layer: LinearBase, largest: int) -> tuple[torch.Tensor, torch.Tensor]:
     weight, layer.weight = layer.weight.data, nn.Parameter(torch.empty(0), requires_grad=False)
     scales = (weight.abs().amax(1).float() / largest).clamp(min=LEAST_SCALE)
     return (weight / scales[:, None]).round().to(torch.int8), scales

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
 
-from vllm_omni_chatterbox.engine.cpu.int8 import Int7Method, Int8Method
+from vllm_omni_chatterbox.engine.cpu.int8 import Int8Method
 
 CACHED_BELOW_BYTES = 64 * 2**20  # a smaller talker does not wait on memory
 
@@ -19,7 +19,11 @@ def choose_products(backbone: nn.Module, *, int8: bool) -> None:
 
 def int8_method() -> type[UnquantizedLinearMethod]:
     is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return Int7Method if is_x86 and not torch.cpu._is_vnni_supported() else Int8Method
+    if not is_x86 or torch.cpu._is_vnni_supported():
+        return Int8Method
+    from vllm_omni_chatterbox.engine.cpu.int7 import Int7Method
+
+    return Int7Method
 
 
 def _exact_method(weights: list[torch.Tensor]) -> type[UnquantizedLinearMethod] | None:
