@@ -56,7 +56,7 @@ def main() -> None:
         use_onednn(flow)
         return flow
 
-    flow, hurried = load_flow(Settings()), load_flow(fast)
+    flow, hurried = load_flow(Settings.parse(PRESETS["exact"])), load_flow(fast)
     exact, exact_seconds = solve(flow, row(whole, tokens), args.repeats)
 
     def report(name: str, flow: Flow, given: FlowRow) -> None:

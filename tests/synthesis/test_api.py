@@ -3,6 +3,8 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
+from subprocess import PIPE
 
 import numpy as np
 import psutil
@@ -66,7 +68,8 @@ def test_ctrl_c_in_a_script_with_no_guard_and_no_with_leaves_no_process(tmp_path
         "for chunk in Chatterbox('demo').stream('We go on and on for a while. ' * 900):\n"
         "    print('speaking', flush=True)\n"
     )
-    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as program:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with subprocess.Popen([sys.executable, script], stdout=PIPE, stderr=PIPE, preexec_fn=heed_ctrl_c) as program:
         assert b"speaking\n" in program.stdout
         children = psutil.Process(program.pid).children(recursive=True)
         program.send_signal(signal.SIGINT)
