@@ -20,6 +20,7 @@ from vllm_omni_chatterbox.quality.oracle import Oracle, quiet
 from vllm_omni_chatterbox.quality.parity import TOLERANCE, relative_error
 
 TOKENS = 40
+ROUNDING = 5e-7  # a draw this near to the next token may go either way, with the batch that it ran in
 PROBE = {"worker_extension_cls": "tests.engine.probe.Probe"}
 
 
@@ -86,15 +87,21 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
 
     assert any(end > prompt for _, _, end, prompt in spans), "no request was preempted"
     assert any(end < prompt for _, _, end, prompt in spans), "no prefill was chunked"
-    worst = 0
+    worst = ties = 0
     for seed, (text, clip, options) in enumerate(cases):
         oracle.use_voice(clip)
         talk = oracle.talk(text, seed, TOKENS, options)
         # A step's logits follow from every token before it, so these also show that the tokens agree.
-        worst = max(worst, *(relative_error(logits[seed, step], each) for step, each in enumerate(talk.logits)))
-        if seed < 2 or pytestconfig.getoption("size") == "tiny":
+        for step, (expected, margin) in enumerate(zip(talk.logits, talk.margins, strict=True)):
+            worst = max(worst, relative_error(logits[seed, step], expected))
+            if tied := margin < ROUNDING:
+                break
+        if tied:
+            ties += 1
+        elif seed < 2 or pytestconfig.getoption("size") == "tiny":
             assert_same_audio(results[seed].samples, oracle_audio(oracle, talk.audio_tokens, seed, rig.variant))
-    print(f"logits: {worst:.0e}")
+    print(f"logits: {worst:.0e}; {ties} requests were compared only up to a tie")
+    assert ties <= len(cases) / 4
     assert worst <= TOLERANCE
 
 

@@ -22,6 +22,7 @@ class Talk:
     tokens: list[int] = field(default_factory=list)  # as drawn, with the end of speech if it came
     logits: list[torch.Tensor] = field(default_factory=list)  # for each step, after guidance
     inputs: list[torch.Tensor] = field(default_factory=list)  # for each step, `[rows, branches, width]`
+    margins: list[float] = field(default_factory=list)  # for each step, how near the draw came to another token
 
     @property
     def audio_tokens(self) -> list[int]:
@@ -64,7 +65,9 @@ class Oracle:
 
         def draw(probabilities: torch.Tensor, num_samples: int) -> torch.Tensor:
             cumulative = probabilities[0].double().cumsum(0)
-            passed = (cumulative <= noise.token_draw(len(talk.tokens)) * cumulative[-1]).sum()
+            drawn = noise.token_draw(len(talk.tokens)) * cumulative[-1]
+            passed = (cumulative <= drawn).sum()
+            talk.margins.append(1.0 if greedy else float((cumulative - drawn).abs().min()))
             talk.tokens.append(int(probabilities.argmax() if greedy else passed))
             if len(talk.tokens) == limit or talk.tokens[-1] == END_OF_SPEECH:
                 raise _Enough
