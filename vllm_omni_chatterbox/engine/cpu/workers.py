@@ -15,6 +15,7 @@ from vllm_omni.worker.mixins import OmniWorkerMixin
 from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
 from vllm_omni_chatterbox.engine.cpu.timers import drowsy_threads
 from vllm_omni_chatterbox.engine.cpu.turns import Turns
+from vllm_omni_chatterbox.engine.garbage import collect_no_more
 from vllm_omni_chatterbox.engine.settings import Settings
 
 COMMON_REQUEST_TOKENS = 512
@@ -55,6 +56,10 @@ class Worker(OmniWorkerMixin, CPUWorker):
     def execute_model(self, scheduler_output: Any) -> Any:
         with self._turns.take() if self._turns and scheduler_output.total_num_scheduled_tokens else nullcontext():
             return super().execute_model(scheduler_output)
+
+    def shutdown(self) -> None:
+        collect_no_more()
+        super().shutdown()
 
     def determine_available_memory(self) -> int:
         """The cache's size in the stage config is a ceiling. Requests that outgrow the cache are preempted."""
