@@ -70,7 +70,7 @@ def test_a_sessions_speed_holds_for_its_responses(realtime, http):
     realtime.create(SENTENCES[0], extra_params={"seed": 0})
     deltas = [event["delta"] for event in realtime.until("response.done") if "delta" in event]
     samples = from_pcm(b"".join(map(base64.b64decode, deltas)))
-    assert len(samples) == pytest.approx(len(speak(http, SENTENCES[0])) / 2, rel=0.02)
+    assert len(samples) == len(speak(http, SENTENCES[0], speed=2))
 
 
 def test_a_cancel_or_a_disconnect_frees_the_queue(realtime, http):
