@@ -12,6 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a 
 from benchmarks.cached_prompt import cached_prompt
 from benchmarks.workload import synthetic_clip
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.engine.decoding import load_flow
 from vllm_omni_chatterbox.engine.prompt import Prompts
 from vllm_omni_chatterbox.engine.settings import PRESETS, Settings
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
@@ -50,13 +51,10 @@ def main() -> None:
     short = whole.first(fast.flow_prompt_tokens)
     tokens = prompts.voices.find(None).voice.talker_tokens.repeat(args.tokens)[: args.tokens]
 
-    def load_flow(settings: Settings) -> Flow:
-        flow = Weights(prompts.checkpoint).flow()
-        flow.steps = settings.meanflow_steps if flow.meanflow else settings.flow_steps
-        use_onednn(flow)
-        return flow
-
-    flow, hurried = load_flow(Settings.parse(PRESETS["exact"])), load_flow(fast)
+    weights = Weights(prompts.checkpoint)
+    flow, hurried = load_flow(weights, Settings.parse(PRESETS["exact"])), load_flow(weights, fast)
+    use_onednn(flow)
+    use_onednn(hurried)
     exact, exact_seconds = solve(flow, row(whole, tokens), args.repeats)
 
     def report(name: str, flow: Flow, given: FlowRow) -> None:

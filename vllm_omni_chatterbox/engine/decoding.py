@@ -10,13 +10,19 @@ from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.engine.settings import Settings
 from vllm_omni_chatterbox.model.batching import cuda_capture
 from vllm_omni_chatterbox.model.decoder import Decoder
+from vllm_omni_chatterbox.model.flow import Flow
 
 logger = logging.getLogger(__name__)
 
 
-def build_decoder(weights: Weights, settings: Settings, device: torch.device) -> Decoder:
-    flow, on_gpu = weights.flow(), device.type == "cuda"
+def load_flow(weights: Weights, settings: Settings) -> Flow:
+    flow = weights.flow()
     flow.steps = settings.meanflow_steps if flow.meanflow else settings.flow_steps
+    return flow
+
+
+def build_decoder(weights: Weights, settings: Settings, device: torch.device) -> Decoder:
+    flow, on_gpu = load_flow(weights, settings), device.type == "cuda"
     if not settings.watermark:
         logger.warning("The watermark is switched off")
     decoder = Decoder(

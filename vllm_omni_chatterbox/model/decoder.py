@@ -24,20 +24,8 @@ logger = logging.getLogger(__name__)
 
 # Shapes with a CUDA graph. Without one, cuDNN and cuFFT would plan anew for nearly every batch.
 GRAPH_ROWS = (1, 2, 4, 8)
-GRAPH_FLOW_FRAMES = (
-    192,
-    256,
-    384,
-    448,
-    576,
-    640,
-    768,
-    896,
-    1024,
-    1280,
-    1536,
-    2048,
-)  # with the voice prompt's 314 or 500
+# These count the voice prompt's 314 or 500.
+GRAPH_FLOW_FRAMES = (192, 256, 384, 448, 576, 640, 768, 896, 1024, 1280, 1536, 2048)
 GRAPH_VOCODER_FRAMES = (64, 128, 192, 256, 320, 448, 640, 896, 1280, 2048)
 VOCODER_FRAME_COST = 4  # in memory, beside a frame of the flow
 
