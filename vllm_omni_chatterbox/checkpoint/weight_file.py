@@ -26,6 +26,8 @@ def read_pickled_tensors(path: Path) -> Any:
 class WeightFile:
     def __init__(self, path: Path) -> None:
         self.path = path
+        # An old pickle cannot be mapped, so each opening would read all of it again.
+        self._is_mapped = path.suffix == ".safetensors" or zipfile.is_zipfile(path)
         self.shapes: Shapes
         self._open: Callable[[], Callable[[str], torch.Tensor]]
         if path.suffix == ".safetensors":
@@ -46,7 +48,7 @@ class WeightFile:
         """A file holds each page that was read in this process's memory until it is closed, so it is closed often."""
         get_tensor, read_bytes = self._open(), 0
         for name in names:
-            if read_bytes > REOPEN_AFTER_BYTES:
+            if self._is_mapped and read_bytes > REOPEN_AFTER_BYTES:
                 get_tensor, read_bytes = self._open(), 0
             tensor = get_tensor(name).to(torch.float32, copy=True)
             read_bytes += tensor.nbytes
