@@ -11,6 +11,7 @@ RUN apt-get update \
 WORKDIR /app
 COPY run pyproject.toml README.md LICENSE NOTICE ./
 COPY constraints constraints
+COPY stage_configs stage_configs
 COPY vllm_omni_chatterbox vllm_omni_chatterbox
 RUN UV_NO_CACHE=1 ./run setup --device "$DEVICE"
 

@@ -12,14 +12,14 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a 
 from benchmarks.cached_prompt import cached_prompt
 from benchmarks.workload import synthetic_clip
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.engine.decoding import load_flow
-from vllm_omni_chatterbox.engine.prompt import Prompts
-from vllm_omni_chatterbox.engine.settings import PRESETS, Settings
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
-from vllm_omni_chatterbox.model.flow import Flow, FlowRow
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.onednn import use_onednn
-from vllm_omni_chatterbox.model.utterance import FlowPrompt
+from vllm_omni_chatterbox.model.s3gen.flow import Flow, FlowRow
+from vllm_omni_chatterbox.model.s3gen.utterance import FlowPrompt
+from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.settings import PRESETS, Settings
+from vllm_omni_chatterbox.stages.code2wav.loading import load_flow
 
 
 def row(prompt: FlowPrompt, tokens: torch.Tensor, seed: int = 0) -> FlowRow:
@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=100, help="how many to speak: the built-in voice's, repeated")
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
-    prompts, fast = Prompts(args.model), Settings.parse(PRESETS["fast"])
+    prompts, fast = LoadedModel(args.model), Settings.parse(PRESETS["fast"])
     whole = prompts.voices.find(args.voice or synthetic_clip()).voice.flow
     short = whole.first(fast.flow_prompt_tokens)
     tokens = prompts.voices.find(None).voice.talker_tokens.repeat(args.tokens)[: args.tokens]

@@ -12,9 +12,9 @@ from unittest.mock import patch
 import torch
 from torch.nn import functional as F
 
-from vllm_omni_chatterbox.model.estimator import Attention
-from vllm_omni_chatterbox.model.flow import Flow, FlowRow
 from vllm_omni_chatterbox.model.layers import attend
+from vllm_omni_chatterbox.model.s3gen.estimator import Attention
+from vllm_omni_chatterbox.model.s3gen.flow import Flow, FlowRow
 
 LIVE_FRAMES = 10  # of the prompt, for the convolutions to look back on
 

@@ -17,19 +17,19 @@ import torch
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs from a bare clone
 
 from vllm_omni_chatterbox.checkpoint.layout import published_shapes
-from vllm_omni_chatterbox.checkpoint.seeded_tensors import TINY_DECODER, seeded_tensor
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.checkpoint.weights import assign
-from vllm_omni_chatterbox.model.batching import cuda_capture
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, MEL_BANDS, SAMPLE_RATE, XVECTOR_SIZE
-from vllm_omni_chatterbox.model.decoder import Decoder
-from vllm_omni_chatterbox.model.dimensions import DecoderDimensions
-from vllm_omni_chatterbox.model.features import log_mel
-from vllm_omni_chatterbox.model.flow import Flow
-from vllm_omni_chatterbox.model.hift import HiFT
+from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
 from vllm_omni_chatterbox.model.noise import Noise
-from vllm_omni_chatterbox.model.utterance import Ending, FlowPrompt, Joins, Utterance
-from vllm_omni_chatterbox.model.watermark import Perth
+from vllm_omni_chatterbox.model.s3gen.batching import cuda_capture
+from vllm_omni_chatterbox.model.s3gen.flow import Flow
+from vllm_omni_chatterbox.model.s3gen.hift import HiFT
+from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
+from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt, Joins, Utterance
+from vllm_omni_chatterbox.model.s3gen.watermark import Perth
+from vllm_omni_chatterbox.model.speaker.features import log_mel
+from vllm_omni_chatterbox.testing.seeded_tensors import TINY_S3GEN, seeded_tensor
 
 PROMPT_TOKENS = 250
 TRAFFIC_BATCHES = 16
@@ -37,13 +37,13 @@ WORST_MEL_ERROR = 0.15  # what peers report for an fp16 estimator on the real we
 WORST_AUDIO_DISTANCE = 0.3  # mean log-mel; a small pitch error moves every harmonic's phase
 
 
-def seeded_decoder(size: DecoderDimensions, device: torch.device, *, fp16: bool) -> Decoder:
+def seeded_decoder(size: S3GenDimensions, device: torch.device, *, fp16: bool) -> Renderer:
     flow, hift = Flow(size), HiFT(size)
     for network, prefix in ((flow, "flow."), (hift, "mel2wav.")):
         shapes = published_shapes(network, prefix)
         assign(network, {name.removeprefix(prefix): seeded_tensor(name, shape, 0) for name, shape in shapes.items()})
     torch.manual_seed(0)
-    return Decoder(flow, hift, Perth().requires_grad_(False), device, fp16_estimator=fp16)
+    return Renderer(flow, hift, Perth().requires_grad_(False), device, fp16_estimator=fp16)
 
 
 def batch(rows: int, tokens: int) -> list[Utterance]:
@@ -57,26 +57,28 @@ def batch(rows: int, tokens: int) -> list[Utterance]:
     return utterances
 
 
-def decode(decoder: Decoder, utterances: list[Utterance]) -> list[torch.Tensor]:
-    results = decoder.decode(utterances)  # it ends with a copy to the host, which waits for the device
+def render(renderer: Renderer, utterances: list[Utterance]) -> list[torch.Tensor]:
+    results = renderer.render(utterances)  # it ends with a copy to the host, which waits for the device
     if faults := [result for result in results if isinstance(result, Exception)]:
         raise faults[0]
     return [result for result in results if isinstance(result, torch.Tensor)]
 
 
-def run(decoder: Decoder, rows: int, tokens: int, repeats: int) -> tuple[float, list[torch.Tensor], list[torch.Tensor]]:
+def run(
+    renderer: Renderer, rows: int, tokens: int, repeats: int
+) -> tuple[float, list[torch.Tensor], list[torch.Tensor]]:
     """The best time, the mels and the samples."""
     with torch.inference_mode():
-        mels = [mel.cpu() for mel in decoder.solve([utterance.flow_row() for utterance in batch(rows, tokens)])]
+        mels = [mel.cpu() for mel in renderer.solve([utterance.flow_row() for utterance in batch(rows, tokens)])]
     times, audio = [], []
     for _ in range(repeats):
         utterances, started = batch(rows, tokens), time.perf_counter()
-        audio = decode(decoder, utterances)
+        audio = render(renderer, utterances)
         times.append(time.perf_counter() - started)
     return min(times), mels, audio
 
 
-def compare(eager: Decoder, tuned: Decoder, rows: int, tokens: int, repeats: int) -> dict[str, Any]:
+def compare(eager: Renderer, tuned: Renderer, rows: int, tokens: int, repeats: int) -> dict[str, Any]:
     (slow, mels, audio), (fast, tuned_mels, tuned_audio) = (run(each, rows, tokens, repeats) for each in (eager, tuned))
     return {
         "rows": rows,
@@ -90,12 +92,12 @@ def compare(eager: Decoder, tuned: Decoder, rows: int, tokens: int, repeats: int
     }
 
 
-def traffic(decoder: Decoder, most_rows: int) -> float:
+def traffic(renderer: Renderer, most_rows: int) -> float:
     """Audio seconds per second on batches that each come once, as a server's do. Libraries plan for each new shape."""
     draw = random.Random(0)
     batches = [batch(draw.randint(1, most_rows), draw.randint(20, 400)) for _ in range(TRAFFIC_BATCHES)]
     started = time.perf_counter()
-    samples = sum(len(audio) for utterances in batches for audio in decode(decoder, utterances))
+    samples = sum(len(audio) for utterances in batches for audio in render(renderer, utterances))
     return round(samples / SAMPLE_RATE / (time.perf_counter() - started), 1)
 
 
@@ -109,10 +111,10 @@ def main() -> None:
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
 
-    on_gpu, size = torch.cuda.is_available(), VARIANTS[args.variant].decoder_size
+    on_gpu, size = torch.cuda.is_available(), VARIANTS[args.variant].s3gen_size
     device, rows = torch.device("cuda" if on_gpu else "cpu"), args.rows or ([1, 4, 8] if on_gpu else [1])
     if args.size == "tiny":
-        size = replace(TINY_DECODER, meanflow=size.meanflow)
+        size = replace(TINY_S3GEN, meanflow=size.meanflow)
     eager, tuned = seeded_decoder(size, device, fp16=False), seeded_decoder(size, device, fp16=on_gpu)
     started = time.perf_counter()
     buckets = tuned.use_graphs(cuda_capture()) if on_gpu else tuned.use_graphs(lambda step: step, rows[:1])

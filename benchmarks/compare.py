@@ -1,4 +1,4 @@
-"""Our server against the makers' package: in turn, on the same checkpoint, cores, texts and voice."""
+"""Our server against Resemble's package: in turn, on the same checkpoint, cores, texts and voice."""
 
 import argparse
 import json
@@ -24,11 +24,11 @@ from benchmarks.talker_step import talker_step
 from benchmarks.workload import sentence, synthetic_clip
 from vllm_omni_chatterbox.checkpoint.locate import engine_folder, locate
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.engine.settings import PRESETS
+from vllm_omni_chatterbox.settings import PRESETS
 
 TOKENS = 100
 CLIENTS = 8
-THREAD_POLICIES = ("ACTIVE", "PASSIVE")  # the makers' package is given whichever suits it
+THREAD_POLICIES = ("ACTIVE", "PASSIVE")  # Resemble's package is given whichever suits it
 
 
 @contextmanager
@@ -75,9 +75,20 @@ def time_ours(folder: Path, voices: Path, arguments: list[str]) -> dict[str, Any
     }
 
 
-def time_makers(folder: Path, clip: Path, policy: str, pace_to_beat: float) -> dict[str, Any]:
-    result = clip.with_name("makers.json")
-    words = [sys.executable, "-W", "ignore", "-m", "benchmarks.makers_run", folder, clip, TOKENS, pace_to_beat, result]
+def time_resemble(folder: Path, clip: Path, policy: str, pace_to_beat: float) -> dict[str, Any]:
+    result = clip.with_name("resemble.json")
+    words = [
+        sys.executable,
+        "-W",
+        "ignore",
+        "-m",
+        "benchmarks.resemble_run",
+        folder,
+        clip,
+        TOKENS,
+        pace_to_beat,
+        result,
+    ]
     environment = os.environ | {"OMP_WAIT_POLICY": policy}
     subprocess.run(list(map(str, words)), check=True, env=environment, cwd=Path(__file__).parents[1])
     return json.loads(result.read_text()) | {"omp_wait_policy": policy}
@@ -88,11 +99,11 @@ def pace(run: dict[str, Any]) -> float:
     return sum(run["seconds"]) / sum(run["audio_seconds"])
 
 
-def ratios(ours: dict[str, Any], makers: dict[str, Any]) -> dict[str, float]:
+def ratios(ours: dict[str, Any], resemble: dict[str, Any]) -> dict[str, float]:
     return {
-        "single": pace(makers) / pace(ours),
-        "throughput": pace(makers) / (ours["batch_seconds"] / ours["batch_audio_seconds"]),
-        "first_audio": mean(makers["seconds"]) / mean(ours["first_audio_seconds"]),
+        "single": pace(resemble) / pace(ours),
+        "throughput": pace(resemble) / (ours["batch_seconds"] / ours["batch_audio_seconds"]),
+        "first_audio": mean(resemble["seconds"]) / mean(ours["first_audio_seconds"]),
     }
 
 
@@ -116,17 +127,17 @@ def main() -> None:
         ours = time_ours(folder, clip.parent, ["--preset", args.preset, *server_arguments])
         tried: list[dict[str, Any]] = []
         for policy in THREAD_POLICIES:
-            tried.append(time_makers(folder, clip, policy, min(map(pace, tried), default=math.inf)))
+            tried.append(time_resemble(folder, clip, policy, min(map(pace, tried), default=math.inf)))
         variant = locate(folder).variant.name
-    makers = min(tried, key=pace)
+    resemble = min(tried, key=pace)
     result = {
         "variant": variant,
         "preset": args.preset,
         "machine": {"architecture": platform.machine(), "cores": len(os.sched_getaffinity(0))},
         "ours": ours,
-        "makers": makers,
-        "makers_tried": tried,
-        "ratios": {name: round(value, 2) for name, value in ratios(ours, makers).items()},
+        "resemble": resemble,
+        "resemble_tried": tried,
+        "ratios": {name: round(value, 2) for name, value in ratios(ours, resemble).items()},
     }
     print(json.dumps(result, indent=2))
     if args.json:

@@ -28,7 +28,7 @@ def main() -> None:
         panel.set_title(title, fontsize=11)
         panel.margins(x=0.15)
     panels[0].invert_yaxis()
-    figure.supxlabel("Times better than the makers' package (dotted)", fontsize=10)
+    figure.supxlabel("Times better than Resemble's package (dotted)", fontsize=10)
     figure.savefig(args.output, dpi=110)
 
 

@@ -14,7 +14,7 @@ import torch
 from benchmarks.harness import command, metric
 from benchmarks.workload import SENTENCES, synthetic_clip
 from vllm_omni_chatterbox.audio.encode import from_pcm
-from vllm_omni_chatterbox.model.features import log_mel
+from vllm_omni_chatterbox.model.speaker.features import log_mel
 
 __all__ = ["SENTENCES", "metric", "synthetic_clip"]
 
@@ -87,7 +87,7 @@ def strongest_hertz(samples):
 
 
 def oracle_audio(oracle, tokens, seed, variant=None):
-    """The makers' samples for `tokens`, faded in and without the watermark."""
+    """Resemble's samples for `tokens`, faded in and without the watermark."""
     added = [4299] * (variant.added_silence_tokens if variant else 0)
     samples = oracle.vocode(oracle.mel(tokens + added, seed), seed)[0].clone()
     samples[:960] *= oracle.model.s3gen.trim_fade

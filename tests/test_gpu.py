@@ -10,13 +10,13 @@ import torch
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.engine.sampler import VOCABULARY, BatchSampler
-from vllm_omni_chatterbox.model.batching import cuda_capture
-from vllm_omni_chatterbox.model.decoder import Decoder
-from vllm_omni_chatterbox.model.features import log_mel
 from vllm_omni_chatterbox.model.noise import Noise
-from vllm_omni_chatterbox.model.utterance import Ending, Joins, Utterance
-from vllm_omni_chatterbox.model.watermark import Perth
+from vllm_omni_chatterbox.model.s3gen.batching import cuda_capture
+from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
+from vllm_omni_chatterbox.model.s3gen.utterance import Ending, Joins, Utterance
+from vllm_omni_chatterbox.model.s3gen.watermark import Perth
+from vllm_omni_chatterbox.model.speaker.features import log_mel
+from vllm_omni_chatterbox.stages.talker.sampler import VOCABULARY, BatchSampler
 from vllm_omni_chatterbox.voices.voice import read_built_in_voice
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -29,26 +29,26 @@ SPEECH = VOICE.talker_tokens.tolist()
 PHASES_ALONE = 0.2
 
 
-def decoder(device, **options):
+def renderer(device, **options):
     torch.manual_seed(0)
-    return Decoder(Weights(DEMO).flow(), Weights(DEMO).hift(), Perth().requires_grad_(False), device, **options)
+    return Renderer(Weights(DEMO).flow(), Weights(DEMO).hift(), Perth().requires_grad_(False), device, **options)
 
 
 @pytest.fixture(scope="module")
 def tuned():
-    made = decoder(GPU, fp16_estimator=True)
+    made = renderer(GPU, fp16_estimator=True)
     made.use_graphs(cuda_capture())
     return made
 
 
-def speak(decoder, seeds, chunks):
+def speak(renderer, seeds, chunks):
     """Each seed says another stretch of the voice's own speech, in chunks of these sizes."""
     streams, start = {seed: (Utterance(VOICE.flow, Noise(seed), Joins(), Ending()), []) for seed in seeds}, 0
     for number, size in enumerate(chunks, 1):
         last = number == len(chunks)
         for seed, (utterance, _) in streams.items():
             utterance.extend((20 * SPEECH)[seed + start :][: size + seed * last], last=last)
-        results = decoder.decode([utterance for utterance, _ in streams.values()])
+        results = renderer.render([utterance for utterance, _ in streams.values()])
         for (_, parts), samples in zip(streams.values(), results, strict=True):
             parts.append(samples)
         start += size
@@ -69,13 +69,13 @@ def no_waiting():
 
 
 def test_every_graph_is_captured(caplog):
-    assert decoder(GPU, fp16_estimator=True).use_graphs(cuda_capture(), [2]) > 0
+    assert renderer(GPU, fp16_estimator=True).use_graphs(cuda_capture(), [2]) > 0
     assert "runs eagerly" not in caplog.text
 
 
 @pytest.mark.parametrize("chunks", [[20, 50, 30], [90], [1100]], ids=["streamed", "whole", "beyond the graphs"])
 def test_a_batch_sounds_as_each_row_does_alone_on_the_cpu(tuned, chunks):
-    reference = decoder(CPU)
+    reference = renderer(CPU)
     for seed, ours in enumerate(speak(tuned, range(3), chunks)):
         (expected,) = speak(reference, [seed], chunks)
         assert len(ours) == len(expected)
@@ -97,7 +97,11 @@ def test_the_sampler_draws_the_cpus_tokens_without_waiting_for_the_device(penalt
 
 
 def test_the_talkers_ends_give_the_cpus_rows_and_logits():
-    ours, reference, ids = Weights(DEMO).talker_ends().to(GPU), Weights(DEMO).talker_ends(), torch.arange(60)
+    ours, reference, ids = (
+        Weights(DEMO).embeddings_and_head().to(GPU),
+        Weights(DEMO).embeddings_and_head(),
+        torch.arange(60),
+    )
     request = (0, 50, VOICE.speaker, VOICE.talker_tokens, 0.7)
     rows = ours.span_rows(ids.to(GPU), *request)
     torch.testing.assert_close(rows.cpu(), reference.span_rows(ids, *request), atol=1e-4, rtol=1e-4)

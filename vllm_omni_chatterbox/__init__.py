@@ -5,11 +5,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vllm_omni_chatterbox.engine.prompt import PromptBuilder
+    from vllm_omni_chatterbox.api.async_api import AsyncChatterbox
+    from vllm_omni_chatterbox.api.sync_api import Chatterbox
     from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest, SynthesisError
-    from vllm_omni_chatterbox.synthesis.async_api import AsyncChatterbox
+    from vllm_omni_chatterbox.request.model import PromptBuilder
     from vllm_omni_chatterbox.synthesis.result import Audio
-    from vllm_omni_chatterbox.synthesis.sync_api import Chatterbox
     from vllm_omni_chatterbox.voices.store import VoiceStore
 
 __all__ = [
@@ -23,17 +23,17 @@ __all__ = [
     "VoiceStore",
 ]
 
-# One of the host's imports raises the root logger's level to ERROR, which would hide our warnings.
+# One of vLLM-Omni's imports raises the root logger's level to ERROR, which would hide our warnings.
 if (_logger := logging.getLogger(__name__)).level == logging.NOTSET:
     _logger.setLevel(logging.WARNING)
 
 _MODULES = {
-    "AsyncChatterbox": "synthesis.async_api",
+    "AsyncChatterbox": "api.async_api",
     "Audio": "synthesis.result",
-    "Chatterbox": "synthesis.sync_api",
+    "Chatterbox": "api.sync_api",
     "CheckpointError": "errors",
     "InvalidRequest": "errors",
-    "PromptBuilder": "engine.prompt",
+    "PromptBuilder": "request.model",
     "SynthesisError": "errors",
     "VoiceStore": "voices.store",
 }

@@ -23,7 +23,7 @@ def locate_elsewhere(model, variables):
 
 
 @pytest.fixture(scope="module")
-def makers_repository(seeded, tmp_path_factory):
+def resemble_repository(seeded, tmp_path_factory):
     """Like the published one, it holds three talkers."""
     folder = tmp_path_factory.mktemp("repository")
     for name in ("multilingual-v3", "multilingual", "original"):
@@ -41,8 +41,8 @@ def test_a_folder_is_recognised_by_its_contents_and_left_alone(seeded, name):
 
 
 @pytest.mark.parametrize(("flag", "expected"), [(None, "original"), ("multilingual-v3",) * 2, ("multilingual",) * 2])
-def test_an_ambiguous_folder_has_a_default_and_a_flag(makers_repository, flag, expected):
-    seen_by_the_stages = locate(engine_folder(locate(makers_repository, flag)))
+def test_an_ambiguous_folder_has_a_default_and_a_flag(resemble_repository, flag, expected):
+    seen_by_the_stages = locate(engine_folder(locate(resemble_repository, flag)))
     assert seen_by_the_stages.talker.resolve().name == VARIANTS[expected].talker_file
 
 
@@ -55,18 +55,18 @@ def test_a_fine_tuned_talker_runs_on_its_base(seeded, tmp_path, base, vocabulary
         checkpoint = locate(engine_folder(locate(model, base=seeded(base))))
         Weights(checkpoint).check()
         assert checkpoint.variant.name == base
-        assert Weights(checkpoint).talker_ends().text_emb.num_embeddings == vocabulary
+        assert Weights(checkpoint).embeddings_and_head().text_emb.num_embeddings == vocabulary
 
 
-def test_only_the_needed_files_are_fetched_at_the_pinned_revision_and_once(makers_repository, tmp_path):
+def test_only_the_needed_files_are_fetched_at_the_pinned_revision_and_once(resemble_repository, tmp_path):
     original = VARIANTS["original"]
-    with hub({original.repository: makers_repository}, tmp_path) as (variables, asked):
+    with hub({original.repository: resemble_repository}, tmp_path) as (variables, asked):
         folder = locate_elsewhere("original", variables).stdout.strip()
         wanted = {f"/{original.repository}/resolve/{original.revision}/{name}" for name in original.published_files}
         assert {path for path in asked if "/resolve/" in path} == wanted
         asked.clear()
         assert locate_elsewhere(original.repository, variables).stdout.strip() == folder
-        assert locate_elsewhere(str(makers_repository), variables).returncode == 0
+        assert locate_elsewhere(str(resemble_repository), variables).returncode == 0
         assert [path for path in asked if "chatterbox" in path] == []
     Weights(locate(folder)).check()
 

@@ -8,10 +8,10 @@ from safetensors.torch import load_file, save_file
 from tests.support import shared
 from vllm_omni_chatterbox.checkpoint import layout
 from vllm_omni_chatterbox.checkpoint.integrity import PUBLISHED_BYTES
-from vllm_omni_chatterbox.checkpoint.seeded import make_checkpoint
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.engine.prompt import Prompts
 from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest
+from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.testing.seeded import make_checkpoint
 
 FILES = ["t3_cfg.safetensors", "s3gen.safetensors", "ve.safetensors", "conds.pt", "tokenizer.json"]
 
@@ -26,7 +26,7 @@ def test_every_published_tensor_is_used_or_listed_as_unused(name):
     variant = VARIANTS[name]
     for file, ours in (
         (variant.talker_file, layout.talker_layout(variant.talker_size)),
-        (variant.decoder_files[0], layout.decoder_layout(variant.decoder_size)),
+        (variant.s3gen_files[0], layout.s3gen_layout(variant.s3gen_size)),
         (variant.voice_encoder_files[0], layout.voice_encoder_layout()),
     ):
         with shared(f"checkpoints/{file}.tsv").open() as manifest:
@@ -47,14 +47,14 @@ def test_a_full_size_checkpoint_is_as_long_as_the_published_one(seeded, variant,
 def test_a_truncated_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:-200])
     with pytest.raises(CheckpointError, match=name):
-        Prompts(folder)
+        LoadedModel(folder)
 
 
 @pytest.mark.parametrize("name", set(FILES) - {"conds.pt"})
 def test_a_missing_file_is_named(folder, name):
     (folder / name).unlink()
     with pytest.raises(CheckpointError, match=name):
-        Prompts(folder)
+        LoadedModel(folder)
 
 
 @pytest.mark.parametrize("damage", ["missing", "misshapen"])
@@ -73,24 +73,24 @@ def test_a_damaged_tensor_is_named_with_its_file(folder, file, tensor, damage):
     removed = tensors.pop(tensor)
     save_file(tensors | ({tensor: removed[1:]} if damage == "misshapen" else {}), folder / file)
     with pytest.raises(CheckpointError, match=f"{file}.*{tensor}"):
-        Prompts(folder)
+        LoadedModel(folder)
 
 
 def test_a_model_without_a_built_in_voice_asks_for_a_clip(folder, clips):
     (folder / "conds.pt").unlink()
-    voices = Prompts(folder).voices
+    voices = LoadedModel(folder).voices
     assert len(voices.find(clips[0]).voice.talker_tokens) == 150
     with pytest.raises(InvalidRequest, match="no built-in voice"):
         voices.find(None)
 
 
-def test_a_voice_that_the_makers_saved_after_a_synthesis_loads(folder):
-    before = Prompts(folder).voices.find(None).voice
+def test_a_voice_that_resembles_package_saved_after_a_synthesis_loads(folder):
+    before = LoadedModel(folder).voices.find(None).voice
     saved = torch.load(folder / "conds.pt")
     saved["gen"]["prompt_token"] = saved["gen"]["prompt_token"].float()
     saved["t3"]["cond_prompt_speech_emb"] = torch.zeros(1, 150, 128)
     torch.save(saved, folder / "conds.pt")
-    after = Prompts(folder).voices.find(None).voice
+    after = LoadedModel(folder).voices.find(None).voice
     assert after.flow.tokens.dtype == torch.long
     assert torch.equal(after.flow.tokens, before.flow.tokens)
 

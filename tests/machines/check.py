@@ -13,8 +13,8 @@ from vllm_omni.config.stage_config import resolve_deploy_yaml
 
 from benchmarks.harness import command, serving
 from tests import support
-from tests.engine.test_host import OPTIONS, TEXT, expected
-from vllm_omni_chatterbox.engine.pipeline import STAGE_CONFIGS
+from tests.host.test_stock import OPTIONS, TEXT, expected
+from vllm_omni_chatterbox.host.pipeline import STAGE_CONFIGS
 
 __all__ = ["expected"]
 

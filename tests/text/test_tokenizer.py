@@ -45,7 +45,7 @@ def published(scheme, name, **more):
 
 
 @pytest.mark.parametrize(("scheme", "module"), [("english", "tts"), ("multilingual", "mtl_tts"), ("gpt2", "tts_turbo")])
-def test_punctuation_is_the_makers(seeded, scheme, module):
+def test_punctuation_is_resembles(seeded, scheme, module):
     variant = {"english": "original", "gpt2": "turbo"}.get(scheme, scheme)
     ours, theirs = TOKENIZERS[scheme](locate(seeded(variant)).others), import_module(f"chatterbox.{module}").punc_norm
 
@@ -57,15 +57,15 @@ def test_punctuation_is_the_makers(seeded, scheme, module):
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-def test_multilingual_ids_are_the_makers(seeded, language):
-    from chatterbox.models.tokenizers import tokenizer as makers
+def test_multilingual_ids_are_resembles(seeded, language):
+    from chatterbox.models.tokenizers import tokenizer as resemble
     from chatterbox.mtl_tts import punc_norm
 
     table, text = seeded("multilingual") / "Cangjie5_TC.json", IN_EACH_LANGUAGE[language]
     ours = published("multilingual", "multilingual", **{table.name: table})
     file = shared("checkpoints/tokenizers/multilingual/grapheme_mtl_merged_expanded_v1.json")
-    with patch.object(makers, "hf_hub_download", lambda **_: table):
-        theirs = makers.MTLTokenizer(str(file))
+    with patch.object(resemble, "hf_hub_download", lambda **_: table):
+        theirs = resemble.MTLTokenizer(str(file))
     # Their word cutter cannot be had offline, so both sides cut with ours.
     theirs.cangjie_converter.segmenter = type("Cutter", (), {"cut": staticmethod(readings._word_cutter())})
     assert ours.encode(text, language) == [255, *theirs.encode(punc_norm(text), language), 0]

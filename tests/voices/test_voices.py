@@ -12,7 +12,7 @@ from tests.support import RATE, synthetic_clip
 from vllm_omni_chatterbox import InvalidRequest, VoiceStore
 from vllm_omni_chatterbox.audio.decode import Clip, decode
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.engine.prompt import Prompts
+from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.voices.library import CACHED_VOICES
 
 CLIP, OTHER_CLIP = synthetic_clip(6, 1), synthetic_clip(6, 2)
@@ -25,7 +25,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def library(seeded, store):
-    return Prompts(seeded("original"), voices_dir=store.folder).voices
+    return LoadedModel(seeded("original"), voices_dir=store.folder).voices
 
 
 def test_add_replace_list_and_delete(store):
@@ -99,7 +99,7 @@ def test_a_string_is_never_read_as_a_path(library, clips):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_one_saved_voice_works_with_every_variant(seeded, store, name):
     store.add("ada", CLIP, language="de")
-    speaker = Prompts(seeded(name), voices_dir=store.folder).voices.find("ada")
+    speaker = LoadedModel(seeded(name), voices_dir=store.folder).voices.find("ada")
     assert (len(speaker.voice.flow.tokens), speaker.language) == (150, "de")
 
 
@@ -123,4 +123,4 @@ def test_of_a_long_clip_the_start_of_its_speech_is_taken(library):
 
 def test_turbo_needs_five_seconds(seeded):
     with pytest.raises(InvalidRequest, match="needs 5 s"):
-        Prompts(seeded("turbo")).voices.find(synthetic_clip(3))
+        LoadedModel(seeded("turbo")).voices.find(synthetic_clip(3))

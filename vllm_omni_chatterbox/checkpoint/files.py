@@ -15,7 +15,7 @@ DEMO_FOLDER = Path(__file__).with_name("demo")
 class Checkpoint:
     variant: Variant
     talker: Path
-    decoder: Path
+    s3gen: Path
     voice_encoder: Path
     others: dict[str, Path]  # the tokenizer's files and the built-in voice, by name
 
@@ -28,7 +28,7 @@ class Checkpoint:
 
         Its path is the same on every run, because vLLM keys its compilation cache by it.
         """
-        links = {self.variant.talker_file: self.talker, self.decoder.name: self.decoder}
+        links = {self.variant.talker_file: self.talker, self.s3gen.name: self.s3gen}
         links |= {self.voice_encoder.name: self.voice_encoder} | self.others
         targets = {name: path.resolve() for name, path in links.items()}
         digest = hashlib.sha256(repr(sorted(targets.items())).encode()).hexdigest()[:16]

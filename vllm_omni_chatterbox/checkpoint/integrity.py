@@ -21,7 +21,7 @@ PUBLISHED_BYTES = {
 
 def compare_with_published(checkpoint: Checkpoint) -> str:
     """A difference is no fault: fine-tunes and test models have other sizes."""
-    files = (checkpoint.talker, checkpoint.decoder, checkpoint.voice_encoder)
+    files = (checkpoint.talker, checkpoint.s3gen, checkpoint.voice_encoder)
     others = [file.name for file in files if file.stat().st_size != PUBLISHED_BYTES.get(file.name)]
     sizes = f"{', '.join(others)} not of the published size" if others else "published sizes"
     return f"{checkpoint.variant.name} layout, {sizes}"
@@ -29,7 +29,7 @@ def compare_with_published(checkpoint: Checkpoint) -> str:
 
 def check_values(checkpoint: Checkpoint) -> None:
     """An interrupted or damaged copy can have the right length, and zeros or rubbish inside."""
-    for path in (checkpoint.talker, checkpoint.decoder, checkpoint.voice_encoder):
+    for path in (checkpoint.talker, checkpoint.s3gen, checkpoint.voice_encoder):
         file = WeightFile(path)
         for name, tensor in file.read(layout.used(file.shapes)):
             if not tensor.isfinite().all():

@@ -6,14 +6,14 @@ import torch
 from torch import nn
 
 from vllm_omni_chatterbox.checkpoint.weight_file import Shapes, WeightFile
-from vllm_omni_chatterbox.model.campplus import CamPlusPlus
 from vllm_omni_chatterbox.model.constants import GPT2_POSITIONS, HEAD_SIZE
-from vllm_omni_chatterbox.model.dimensions import DecoderDimensions, TalkerDimensions
-from vllm_omni_chatterbox.model.flow import Flow
-from vllm_omni_chatterbox.model.hift import HiFT
+from vllm_omni_chatterbox.model.dimensions import S3GenDimensions, TalkerDimensions
 from vllm_omni_chatterbox.model.layers import WeightNormConv, WeightNormTransposedConv
-from vllm_omni_chatterbox.model.talker_ends import TALKER_ENDS
-from vllm_omni_chatterbox.model.voice_encoder import VoiceEncoder
+from vllm_omni_chatterbox.model.s3gen.flow import Flow
+from vllm_omni_chatterbox.model.s3gen.hift import HiFT
+from vllm_omni_chatterbox.model.speaker.campplus import CamPlusPlus
+from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
+from vllm_omni_chatterbox.model.t3.embeddings import EMBEDDINGS_AND_HEAD
 
 BACKBONE_PREFIX = "tfmr."
 GAIN, DIRECTION = "parametrizations.weight.original0", "parametrizations.weight.original1"
@@ -49,8 +49,8 @@ def voice_encoder_layout() -> Shapes:
     return _shapes_of(VoiceEncoder) | {"similarity_weight": (1,), "similarity_bias": (1,)}
 
 
-def decoder_layout(size: DecoderDimensions) -> Shapes:
-    from vllm_omni_chatterbox.model.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
+def s3gen_layout(size: S3GenDimensions) -> Shapes:
+    from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
 
     return (
         _shapes_of(lambda: Flow(size), "flow.")
@@ -64,7 +64,7 @@ def decoder_layout(size: DecoderDimensions) -> Shapes:
 def talker_layout(size: TalkerDimensions) -> Shapes:
     backbone = {"llama": _llama_layout, "gpt2": _gpt2_layout}[size.backbone](size)
     return (
-        _shapes_of(lambda: TALKER_ENDS[size.backbone](size))
+        _shapes_of(lambda: EMBEDDINGS_AND_HEAD[size.backbone](size))
         | {BACKBONE_PREFIX + name: shape for name, shape in backbone.items()}
         | {"text_head.weight": (size.text_vocabulary, size.width)}
     )
@@ -82,12 +82,12 @@ def talker_dimensions(file: WeightFile) -> TalkerDimensions:
     )
 
 
-def decoder_dimensions(file: WeightFile) -> DecoderDimensions:
+def s3gen_dimensions(file: WeightFile) -> S3GenDimensions:
     estimator = "flow.decoder.estimator"
     attention_width = file.size(f"{estimator}.down_blocks.0.1.0.attn1.to_q.weight", 0)
     # No shape tells the estimator's head count. Only the tiny test models have heads under 64 wide.
     head_size = TINY_ESTIMATOR_HEAD_SIZE if attention_width % HEAD_SIZE else HEAD_SIZE
-    return DecoderDimensions(
+    return S3GenDimensions(
         encoder_width=file.size("flow.input_embedding.weight", 1),
         encoder_heads=file.size("flow.encoder.encoders.0.self_attn.pos_bias_u", 0),
         encoder_mlp_width=file.size("flow.encoder.encoders.0.feed_forward.w_1.weight", 0),

@@ -33,20 +33,20 @@ def locate(model: ModelName, variant: str | None = None, base: ModelName | None 
         talker = source.fetch(_talker_name(source, wanted))
     found = wanted or _recognise(talker)
     sources = [source]
-    if not _first_held(source, found.decoder_files + found.voice_encoder_files):
+    if not _first_held(source, found.s3gen_files + found.voice_encoder_files):
         sources.append(published_source(found) if base is None else _open(base, found))
 
     others = _fetch_first(sources, found.tokenizer_file_sets)
     others |= {name: held.fetch(name) for name in found.optional_files for held in _holders(sources, name)[:1]}
-    (decoder,) = _fetch_first(sources, [(name,) for name in found.decoder_files]).values()
+    (s3gen,) = _fetch_first(sources, [(name,) for name in found.s3gen_files]).values()
     (voice_encoder,) = _fetch_first(sources, [(name,) for name in found.voice_encoder_files]).values()
-    return Checkpoint(found, talker, decoder, voice_encoder, others)
+    return Checkpoint(found, talker, s3gen, voice_encoder, others)
 
 
 def engine_folder(checkpoint: Checkpoint) -> Path:
     """A folder in which `locate` finds this checkpoint with no hint: its own, if that will do."""
     folder, variant = checkpoint.talker.parent, checkpoint.variant
-    own = checkpoint.talker.name == variant.talker_file and checkpoint.decoder.parent == folder
+    own = checkpoint.talker.name == variant.talker_file and checkpoint.s3gen.parent == folder
     if own and _talker_name(folder_source(folder), None) == variant.talker_file and locate(folder) == checkpoint:
         return folder.absolute()
     return checkpoint.link_folder()
@@ -54,8 +54,8 @@ def engine_folder(checkpoint: Checkpoint) -> Path:
 
 def looks_like_checkpoint(path: str) -> bool:
     """A quick guess from file names alone."""
-    decoders = {name for variant in VARIANTS.values() for name in (variant.talker_file, *variant.decoder_files)}
-    return any(os.path.isfile(os.path.join(path, name)) for name in decoders)
+    weight_files = {name for variant in VARIANTS.values() for name in (variant.talker_file, *variant.s3gen_files)}
+    return any(os.path.isfile(os.path.join(path, name)) for name in weight_files)
 
 
 def _open(model: ModelName, wanted: Variant | None) -> Source:

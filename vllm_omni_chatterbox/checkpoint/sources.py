@@ -20,7 +20,7 @@ def folder_source(folder: Path) -> Source:
 
 
 def published_source(variant: Variant) -> Source:
-    """The makers' files at a pinned revision. Once they are cached, the hub is not asked again."""
+    """Resemble's files at a pinned revision. Once they are cached, the hub is not asked again."""
     return _repository_source(variant.repository, variant.revision, variant.published_files)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vllm_omni_chatterbox.model.dimensions import DecoderDimensions, TalkerDimensions
+from vllm_omni_chatterbox.model.dimensions import S3GenDimensions, TalkerDimensions
 
 BUILT_IN_VOICE_FILE = "conds.pt"
 CANGJIE_FILE = "Cangjie5_TC.json"
@@ -16,14 +16,14 @@ class Variant:
     revision: str
     talker_file: str
     # The published name comes first; the others are what fine-tunes ship instead.
-    decoder_files: tuple[str, ...]
+    s3gen_files: tuple[str, ...]
     voice_encoder_files: tuple[str, ...]
     tokenizer_file_sets: tuple[tuple[str, ...], ...]
     optional_files: tuple[str, ...]
     talker_size: TalkerDimensions
-    decoder_size: DecoderDimensions
+    s3gen_size: S3GenDimensions
     text_scheme: Literal["english", "multilingual", "gpt2"]
-    # The makers' defaults. A control that is absent has no effect on this variant.
+    # Resemble's defaults. A control that is absent has no effect on this variant.
     controls: dict[str, float]
     penalty_last: bool = False
     talker_prompt_seconds: int = 6
@@ -36,7 +36,7 @@ class Variant:
     def published_files(self) -> tuple[str, ...]:
         return (
             self.talker_file,
-            self.decoder_files[0],
+            self.s3gen_files[0],
             self.voice_encoder_files[0],
             *self.tokenizer_file_sets[0],
             *self.optional_files,
@@ -48,12 +48,12 @@ ORIGINAL = Variant(
     repository="ResembleAI/chatterbox",
     revision="5bb1f6ee58e50c3b8d408bc82a6d3740c2db6e18",
     talker_file="t3_cfg.safetensors",
-    decoder_files=("s3gen.safetensors", "s3gen.pt"),
+    s3gen_files=("s3gen.safetensors", "s3gen.pt"),
     voice_encoder_files=("ve.safetensors", "ve.pt"),
     tokenizer_file_sets=(("tokenizer.json",),),
     optional_files=(BUILT_IN_VOICE_FILE,),
     talker_size=TalkerDimensions(),
-    decoder_size=DecoderDimensions(),
+    s3gen_size=S3GenDimensions(),
     text_scheme="english",
     controls={
         "temperature": 0.8,
@@ -69,7 +69,7 @@ MULTILINGUAL = replace(
     ORIGINAL,
     name="multilingual",
     talker_file="t3_mtl23ls_v2.safetensors",
-    decoder_files=("s3gen.pt", "s3gen_v3.safetensors", "s3gen_v3.pt", "s3gen.safetensors"),
+    s3gen_files=("s3gen.pt", "s3gen_v3.safetensors", "s3gen_v3.pt", "s3gen.safetensors"),
     voice_encoder_files=("ve.pt", "ve.safetensors"),
     tokenizer_file_sets=(("grapheme_mtl_merged_expanded_v1.json",), ("mtl_tokenizer.json",), ("tokenizer.json",)),
     optional_files=(BUILT_IN_VOICE_FILE, CANGJIE_FILE),
@@ -84,10 +84,10 @@ TURBO = replace(
     repository="ResembleAI/chatterbox-turbo",
     revision="749d1c1a46eb10492095d68fbcf55691ccf137cd",
     talker_file="t3_turbo_v1.safetensors",
-    decoder_files=("s3gen_meanflow.safetensors",),
+    s3gen_files=("s3gen_meanflow.safetensors",),
     tokenizer_file_sets=(("vocab.json", "merges.txt", "added_tokens.json"), ("tokenizer.json",)),
     talker_size=TalkerDimensions("gpt2", layers=24, text_vocabulary=50276, speech_vocabulary=6563),
-    decoder_size=DecoderDimensions(meanflow=True),
+    s3gen_size=S3GenDimensions(meanflow=True),
     text_scheme="gpt2",
     controls={"temperature": 0.8, "top_p": 0.95, "top_k": 1000, "repetition_penalty": 1.2},
     penalty_last=True,

@@ -8,7 +8,7 @@ from torch import nn
 
 from vllm_omni_chatterbox.checkpoint.weight_file import read_pickled_tensors
 from vllm_omni_chatterbox.errors import CheckpointError
-from vllm_omni_chatterbox.model.watermark import Perth, PerthDetector
+from vllm_omni_chatterbox.model.s3gen.watermark import Perth, PerthDetector
 
 WEIGHTS = "perth/perth_net/pretrained/implicit/perth_net_250000.pth.tar"
 

@@ -12,16 +12,16 @@ from vllm_omni_chatterbox.checkpoint import layout
 from vllm_omni_chatterbox.checkpoint.files import Checkpoint
 from vllm_omni_chatterbox.checkpoint.weight_file import WeightFile
 from vllm_omni_chatterbox.errors import CheckpointError
-from vllm_omni_chatterbox.model.campplus import CamPlusPlus
-from vllm_omni_chatterbox.model.dimensions import DecoderDimensions, TalkerDimensions
-from vllm_omni_chatterbox.model.flow import Flow
-from vllm_omni_chatterbox.model.hift import HiFT
+from vllm_omni_chatterbox.model.dimensions import S3GenDimensions, TalkerDimensions
 from vllm_omni_chatterbox.model.layers import prepare
-from vllm_omni_chatterbox.model.talker_ends import TALKER_ENDS, TalkerEnds
-from vllm_omni_chatterbox.model.voice_encoder import VoiceEncoder
+from vllm_omni_chatterbox.model.s3gen.flow import Flow
+from vllm_omni_chatterbox.model.s3gen.hift import HiFT
+from vllm_omni_chatterbox.model.speaker.campplus import CamPlusPlus
+from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
+from vllm_omni_chatterbox.model.t3.embeddings import EMBEDDINGS_AND_HEAD, EmbeddingsAndHead
 
 if TYPE_CHECKING:
-    from vllm_omni_chatterbox.model.speech_tokenizer import SpeechTokenizer
+    from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -42,19 +42,17 @@ class Weights:
         return size
 
     @cached_property
-    def decoder_size(self) -> DecoderDimensions:
-        size = layout.decoder_dimensions(self._decoder)
-        if self._checkpoint.variant.decoder_size.meanflow and not size.meanflow:
-            raise CheckpointError(
-                f"{self._decoder.path} lacks the tensor flow.decoder.estimator.time_embed_mixer.weight"
-            )
+    def s3gen_size(self) -> S3GenDimensions:
+        size = layout.s3gen_dimensions(self._s3gen)
+        if self._checkpoint.variant.s3gen_size.meanflow and not size.meanflow:
+            raise CheckpointError(f"{self._s3gen.path} lacks the tensor flow.decoder.estimator.time_embed_mixer.weight")
         return size
 
     def check(self) -> None:
         """Compare every file with its layout, so that damage shows before an engine starts."""
         for file, expected in (
             (self._talker, layout.talker_layout(self.talker_size)),
-            (self._decoder, layout.decoder_layout(self.decoder_size)),
+            (self._s3gen, layout.s3gen_layout(self.s3gen_size)),
             (WeightFile(self._checkpoint.voice_encoder), layout.voice_encoder_layout()),
         ):
             file.require(layout.used(expected))
@@ -67,33 +65,33 @@ class Weights:
         for name, tensor in self._talker.read(name for name in shapes if name.startswith(layout.BACKBONE_PREFIX)):
             yield name.removeprefix(layout.BACKBONE_PREFIX), tensor
 
-    def talker_ends(self) -> TalkerEnds:
-        return _load(lambda: TALKER_ENDS[self.talker_size.backbone](self.talker_size), self._talker)
+    def embeddings_and_head(self) -> EmbeddingsAndHead:
+        return _load(lambda: EMBEDDINGS_AND_HEAD[self.talker_size.backbone](self.talker_size), self._talker)
 
     def flow(self) -> Flow:
-        return _load(lambda: Flow(self.decoder_size), self._decoder, "flow.")
+        return _load(lambda: Flow(self.s3gen_size), self._s3gen, "flow.")
 
     def hift(self) -> HiFT:
-        return _load(lambda: HiFT(self.decoder_size), self._decoder, "mel2wav.")
+        return _load(lambda: HiFT(self.s3gen_size), self._s3gen, "mel2wav.")
 
     def campplus(self) -> CamPlusPlus:
-        return _load(lambda: CamPlusPlus(self.decoder_size), self._decoder, "speaker_encoder.")
+        return _load(lambda: CamPlusPlus(self.s3gen_size), self._s3gen, "speaker_encoder.")
 
     def voice_encoder(self) -> VoiceEncoder:
         return _load(VoiceEncoder, WeightFile(self._checkpoint.voice_encoder))
 
     def speech_tokenizer(self) -> "SpeechTokenizer":
-        from vllm_omni_chatterbox.model.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
+        from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
 
-        return _load(lambda: SpeechTokenizer(self.decoder_size), self._decoder, "tokenizer.")
+        return _load(lambda: SpeechTokenizer(self.s3gen_size), self._s3gen, "tokenizer.")
 
     @cached_property
     def _talker(self) -> WeightFile:
         return WeightFile(self._checkpoint.talker)
 
     @cached_property
-    def _decoder(self) -> WeightFile:
-        return WeightFile(self._checkpoint.decoder)
+    def _s3gen(self) -> WeightFile:
+        return WeightFile(self._checkpoint.s3gen)
 
 
 def _load(build: Callable[[], Network], file: WeightFile, prefix: str = "") -> Network:

@@ -21,16 +21,16 @@ from vllm_omni_chatterbox.checkpoint.watermark import load_detector
 from vllm_omni_chatterbox.cli.local import open_model, running
 from vllm_omni_chatterbox.cli.parser import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.terminal import show
-from vllm_omni_chatterbox.engine.options import Options
-from vllm_omni_chatterbox.engine.prompt import Prompts
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
-from vllm_omni_chatterbox.quality import makers, parity
 from vllm_omni_chatterbox.quality.items import read_items
-from vllm_omni_chatterbox.quality.oracle import Oracle
 from vllm_omni_chatterbox.quality.recognizers import open_recognizer
 from vllm_omni_chatterbox.quality.scoring import Score, score
+from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.synthesis.result import Audio
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+from vllm_omni_chatterbox.testing import parity, resemble
+from vllm_omni_chatterbox.testing.oracle import Oracle
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def run(args: Namespace) -> int:
     if prompts:
         with report.check("synthesis") as found, running(args, prompts) as synthesizer:
             spoken = asyncio.run(_speak(synthesizer, args.voice, found))
-        if not makers.is_installed():
+        if not resemble.is_installed():
             report.line("SKIP", "parity", "chatterbox-tts is not installed; `./run setup --dev` adds it")
         else:
             with report.check("parity") as found:
@@ -129,7 +129,7 @@ async def _speak(synthesizer: Synthesizer, voice: str | None, found: list[str]) 
     return spoken
 
 
-def _parity(prompts: Prompts, voice: str | None, spoken: Spoken, found: list[str]) -> None:
+def _parity(prompts: LoadedModel, voice: str | None, spoken: Spoken, found: list[str]) -> None:
     """With no clip given, the model's own speech serves as one."""
     with tempfile.TemporaryDirectory() as folder:
         clip = Path(voice) if voice and Path(voice).is_file() else None
@@ -140,7 +140,7 @@ def _parity(prompts: Prompts, voice: str | None, spoken: Spoken, found: list[str
         errors = parity.compare_voice(prompts, oracle, clip) | parity.compare_synthesis(prompts, oracle, clip)
     found.append(", ".join(f"{part} {error:.0e}" for part, error in errors.items()))
     beyond = [part for part, error in errors.items() if not error <= parity.tolerance(part)]
-    _require(not beyond, f"too far from the makers' package: {', '.join(beyond)}")
+    _require(not beyond, f"too far from Resemble's package: {', '.join(beyond)}")
 
 
 def _words(recognizer_name: str, takes: list[Audio], found: list[str]) -> None:

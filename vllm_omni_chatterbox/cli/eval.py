@@ -16,13 +16,13 @@ from vllm_omni_chatterbox.cli.local import open_model
 from vllm_omni_chatterbox.cli.output import check_writable
 from vllm_omni_chatterbox.cli.parser import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.readers import Speak, reader_for
-from vllm_omni_chatterbox.engine.options import Options
-from vllm_omni_chatterbox.engine.seeds import derive_seed
 from vllm_omni_chatterbox.quality.evaluation import Take, similarity, summarise
 from vllm_omni_chatterbox.quality.items import DEFAULT_SENTENCES, Item, read_items
 from vllm_omni_chatterbox.quality.recognizers import open_recognizer
 from vllm_omni_chatterbox.quality.report import render, summary_rows
 from vllm_omni_chatterbox.quality.scoring import score
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Audio
 

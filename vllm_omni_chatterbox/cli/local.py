@@ -6,19 +6,19 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from vllm_omni_chatterbox.api.startup import Setup
 from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL, locate
 from vllm_omni_chatterbox.cli.parser import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.terminal import EngineLog
-from vllm_omni_chatterbox.engine.prompt import Prompts
-from vllm_omni_chatterbox.engine.settings import with_preset
 from vllm_omni_chatterbox.errors import HubUnavailableError, SynthesisError
-from vllm_omni_chatterbox.synthesis.startup import Setup
+from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.settings import with_preset
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 
 logger = logging.getLogger(__name__)
 
 
-def open_model(args: Namespace, *, demo_if_unavailable: bool = False) -> Prompts:
+def open_model(args: Namespace, *, demo_if_unavailable: bool = False) -> LoadedModel:
     """Downloads and checks the files while the terminal can still show a progress bar."""
     with_preset("exact", dict(args.set))
     model = args.model or args.variant or DEFAULT_MODEL
@@ -31,7 +31,7 @@ def open_model(args: Namespace, *, demo_if_unavailable: bool = False) -> Prompts
         logger.warning("%s", error)
         logger.warning("Using the demo model instead: one small English voice, which does not sound like Chatterbox.")
         model = "demo"
-    return Prompts(model, args.variant, args.base, args.voices_dir)
+    return LoadedModel(model, args.variant, args.base, args.voices_dir)
 
 
 def recognizer_of(args: Namespace) -> str | None:
@@ -39,7 +39,7 @@ def recognizer_of(args: Namespace) -> str | None:
 
 
 @contextmanager
-def running(args: Namespace, prompts: Prompts, recognizer: str | None = None) -> Iterator[Synthesizer]:
+def running(args: Namespace, prompts: LoadedModel, recognizer: str | None = None) -> Iterator[Synthesizer]:
     setup = Setup(
         prompts.folder,
         preset=args.preset,

@@ -3,8 +3,8 @@
 import logging
 from argparse import Namespace
 
-from vllm_omni_chatterbox.checkpoint.seeded import make_checkpoint
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
+from vllm_omni_chatterbox.testing.seeded import make_checkpoint
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from typing import Any
 from vllm_omni_chatterbox.audio.formats import FORMATS
 from vllm_omni_chatterbox.checkpoint.locate import MODEL_NAMES
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.engine.options import Options
-from vllm_omni_chatterbox.engine.settings import PRESETS
+from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.server.config import ServerConfig
+from vllm_omni_chatterbox.settings import PRESETS
 
 DEFAULT_RECOGNIZER = "openai/whisper-base"
 RECOGNIZER_HELP = f"a Whisper model, or a transcription server's URL ({DEFAULT_RECOGNIZER})"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from vllm_omni_chatterbox.engine.options import Options
+from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.synthesis.result import Speech
 
 logger = logging.getLogger(__name__)

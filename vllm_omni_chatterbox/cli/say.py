@@ -14,9 +14,9 @@ from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.cli.output import Output, check_writable
 from vllm_omni_chatterbox.cli.readers import Reader, Speak, reader_for
-from vllm_omni_chatterbox.engine.options import Options
-from vllm_omni_chatterbox.engine.seeds import random_seed
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.request.seeds import random_seed
 from vllm_omni_chatterbox.synthesis.book import narrate
 from vllm_omni_chatterbox.synthesis.draft import Draft
 from vllm_omni_chatterbox.synthesis.live import off_loop

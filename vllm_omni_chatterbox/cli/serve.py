@@ -1,4 +1,4 @@
-"""`serve`: the host's API server, with our routes in front."""
+"""`serve`: vLLM-Omni's API server, with our routes in front."""
 
 import json
 import logging
@@ -10,11 +10,11 @@ from pathlib import Path
 from vllm_omni_chatterbox.cli.local import open_model, recognizer_of
 from vllm_omni_chatterbox.cli.readers import KEY_VARIABLE
 from vllm_omni_chatterbox.cli.terminal import EngineLog
-from vllm_omni_chatterbox.engine import launch
-from vllm_omni_chatterbox.engine.plugin import installed_plugin_names
-from vllm_omni_chatterbox.engine.settings import with_preset
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.host import launch
+from vllm_omni_chatterbox.plugin import installed_plugin_names
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS, ServerConfig
+from vllm_omni_chatterbox.settings import with_preset
 from vllm_omni_chatterbox.voices.store import FOLDER_VARIABLE
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
     if "--headless" not in given and "--uds" not in given:
         _check_port(args.host, args.port)
     prompts = open_model(args)
-    # The host's own check knows no open listings, and leaves some of its routes unguarded.
+    # vLLM-Omni's own check knows no open listings, and leaves some of its routes unguarded.
     from_environment = [os.environ.get(KEY_VARIABLE), os.environ.pop("VLLM_API_KEY", None)]
     if args.api_key is not None and not all(args.api_key):
         raise ValueError("--api-key is empty")
@@ -69,7 +69,7 @@ def _serve(args: Namespace, folder: Path, arguments: list[str]) -> None:
         if isinstance(error, SystemExit) and not error.code:  # how a headless stage answers a signal
             failed = False
             return
-        reason = "the host stopped" if isinstance(error, SystemExit) else error
+        reason = "vLLM-Omni stopped" if isinstance(error, SystemExit) else error
         raise SynthesisError(f"{reason}{log.explain()}") from error
     finally:
         log.close(keep=failed)

@@ -17,7 +17,7 @@ class TalkerDimensions:
 
 
 @dataclass(frozen=True)
-class DecoderDimensions:
+class S3GenDimensions:
     encoder_width: int = 512
     encoder_heads: int = 8
     encoder_mlp_width: int = 2048

@@ -5,7 +5,6 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from vllm_omni_chatterbox.model.estimator import Attention
 from vllm_omni_chatterbox.model.layers import attend, split_heads
 
 TYPICAL_ROWS = 1024
@@ -45,8 +44,8 @@ def use_onednn(network: nn.Module) -> None:
     is_amd = (cpuinfo := Path("/proc/cpuinfo")).exists() and "AuthenticAMD" in cpuinfo.read_text()
     for parent in list(network.modules()):
         # It gains only by the wide registers that MKL leaves unused. With AVX2 it takes twice as long.
-        if is_amd and capability == "AVX512" and isinstance(parent, Attention):
-            parent.attend = attend_by_head
+        if is_amd and capability == "AVX512" and getattr(parent, "attend", None) is attend:
+            parent.attend = attend_by_head  # type: ignore[assignment]
         for name, layer in list(parent.named_children()):
             if isinstance(layer, nn.Linear):
                 parent.register_module(name, PackedLinear(layer))

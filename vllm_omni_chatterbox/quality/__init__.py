@@ -1,1 +1,1 @@
-"""Checks on the result: parity with the makers' package, and what a recogniser hears."""
+"""What a recogniser hears, and how far that is from the text."""

@@ -9,7 +9,7 @@ import torch
 
 from vllm_omni_chatterbox.audio.decode import Clip, resample
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE
-from vllm_omni_chatterbox.model.voice_encoder import VoiceEncoder
+from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
 from vllm_omni_chatterbox.quality.scoring import SCORED_BY_CHARACTER, Score
 
 

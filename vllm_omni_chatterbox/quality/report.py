@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
-from vllm_omni_chatterbox.model.features import log_mel
+from vllm_omni_chatterbox.model.speaker.features import log_mel
 from vllm_omni_chatterbox.quality.evaluation import Take, summarise
 
 WORST_CLIPS = 8

@@ -1,1 +1,1 @@
-"""The routes that `chatterbox-omni serve` puts in front of the host's."""
+"""The routes that `chatterbox-omni serve` puts in front of vLLM-Omni's."""

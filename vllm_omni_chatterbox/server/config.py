@@ -1,4 +1,4 @@
-"""What the command tells the server. It goes through the environment, since the host builds the app."""
+"""What the command tells the server. It goes through the environment, since vLLM-Omni builds the app."""
 
 import json
 import os

@@ -60,7 +60,7 @@ def error_response(error: Exception) -> JSONResponse:
 
 
 class OpenAIRoute(APIRoute):
-    """The app's own exception handlers are the host's, whose shape differs."""
+    """The app's own exception handlers are vLLM-Omni's, whose shape differs."""
 
     def get_route_handler(self) -> Callable[[Request], Any]:
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()

@@ -1,4 +1,4 @@
-"""What every request passes first, the host's routes included: the key, the body's size and the queue."""
+"""What every request passes first, vLLM-Omni's routes included: the key, the body's size and the queue."""
 
 import secrets
 import time
@@ -16,7 +16,7 @@ from vllm_omni_chatterbox.server.errors import Refusal, error_response
 from vllm_omni_chatterbox.server.info import health
 from vllm_omni_chatterbox.server.queue import Queue
 
-# Everything else needs the key, so a route that the host adds later is guarded too.
+# Everything else needs the key, so a route that vLLM-Omni adds later is guarded too.
 OPEN_PATHS = {"/", "/metrics", "/docs", "/openapi.json"}
 OPEN_PREFIX = "/page/"
 LISTINGS = {"/v1/audio/voices", "/v1/audio/models"}
@@ -35,7 +35,7 @@ class Gate:
         scope.setdefault("state", {})["arrival"] = time.monotonic()
         headers, method = Headers(scope=scope), scope.get("method")
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if path == "/health" and method == "GET":  # not a route, because the host replaces any at this path
+        if path == "/health" and method == "GET":  # not a route, because vLLM-Omni replaces any at this path
             await (await health(Request(scope)))(scope, receive, send)
             return
         with ExitStack() as held:

@@ -1,4 +1,4 @@
-"""What `/metrics` says of whole requests. The host's own figures count each segment."""
+"""What `/metrics` says of whole requests. vLLM-Omni's own figures count each segment."""
 
 import time
 from collections.abc import AsyncGenerator

@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI
 from fastapi.middleware import Middleware
 from fastapi.openapi.utils import get_openapi
 
-from vllm_omni_chatterbox.engine.plugin import NAME
+from vllm_omni_chatterbox.plugin import NAME
 from vllm_omni_chatterbox.server import conversions, devnen, info, page, realtime, speech, voices
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
@@ -20,12 +20,12 @@ class ServerPlugin:
     required_tasks = ("speech",)
 
     def attach_router(self, app: FastAPI) -> None:
-        """The host adds its own speech routes after this, and the first match wins."""
+        """vLLM-Omni adds its own speech routes after this, and the first match wins."""
         config = ServerConfig.from_environment()
         app.state.chatterbox = service = Service(config)
         for router in [APIRouter(lifespan=service.lifespan), *ROUTERS]:
             app.include_router(router)
-        # Innermost, so that the host's CORS answers preflights and marks our refusals too.
+        # Innermost, so that vLLM-Omni's CORS answers preflights and marks our refusals too.
         app.user_middleware.append(Middleware(Gate, config, service.queue, app.state.args.allowed_origins))
         app.middleware_stack = None
         app.openapi = _schema  # type: ignore[method-assign]

@@ -1,4 +1,4 @@
-"""The bound on work that the server holds. The host's own queue has none."""
+"""The bound on work that the server holds. vLLM-Omni's own queue has none."""
 
 import asyncio
 from collections.abc import Iterator

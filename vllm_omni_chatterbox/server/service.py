@@ -11,10 +11,10 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 
+from vllm_omni_chatterbox.api.startup import load_verifier
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.queue import Queue
-from vllm_omni_chatterbox.synthesis.startup import load_verifier
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 
 logger = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 WATCH_SECONDS = 1.0
 LAST_WORDS_SECONDS = 2.0  # for requests to report a dead engine to their clients
 
-# The host's `main` returns normally whatever happened, so the command asks here for its exit code.
+# vLLM-Omni's `main` returns normally whatever happened, so the command asks here for its exit code.
 engine_died = threading.Event()
 
 
@@ -38,14 +38,14 @@ class Service:
 
     @asynccontextmanager
     async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        from vllm_omni_chatterbox.engine.adapter import adapter_of
+        from vllm_omni_chatterbox.host.adapter import adapter_of
 
         adapter = adapter_of(app.state)
         verifier = load_verifier(self.config.recognizer, self.config.verify_tries)
         # Half of the talker's slots, so that one long text leaves room for others.
         self.synthesizer = Synthesizer(adapter.prompts, adapter.engine, max(2, adapter.engine.slots // 2), verifier)
         self.model_config = adapter.model_config
-        for number in (signal.SIGTERM, signal.SIGINT):  # in place of the host's, which stop the engine first
+        for number in (signal.SIGTERM, signal.SIGINT):  # in place of vLLM-Omni's, which stop the engine first
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
         tasks = [asyncio.create_task(work(app.state.server)) for work in (self._watch_engine, self._drain)]
         args = app.state.args

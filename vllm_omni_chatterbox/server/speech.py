@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from vllm_omni_chatterbox.audio.formats import FORMATS
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.engine.references import fetch_reference
+from vllm_omni_chatterbox.host.references import fetch_reference
 from vllm_omni_chatterbox.server.delivery import Delivery, SpeechResponse
 from vllm_omni_chatterbox.server.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.service import Service, service_of

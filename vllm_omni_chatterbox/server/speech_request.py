@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field, field_validator
 
 from vllm_omni_chatterbox.audio.formats import FormatName
-from vllm_omni_chatterbox.engine.options import Options
 from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.server.config import MAX_CHARACTERS
 from vllm_omni_chatterbox.server.delivery import Delivery
 

@@ -5,8 +5,8 @@ from contextlib import aclosing
 
 import numpy as np
 
-from vllm_omni_chatterbox.engine.seeds import derive_seed
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.draft import Draft
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.result import Audio

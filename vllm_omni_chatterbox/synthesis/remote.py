@@ -11,9 +11,9 @@ import httpx
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.encode import from_pcm
-from vllm_omni_chatterbox.engine.options import Options
-from vllm_omni_chatterbox.engine.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.synthesis.live import passages
 from vllm_omni_chatterbox.synthesis.ordered import in_order
 from vllm_omni_chatterbox.synthesis.result import Cue, Speech

@@ -9,12 +9,12 @@ from typing import Protocol
 import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.engine.client import Engine
-from vllm_omni_chatterbox.engine.options import Options
-from vllm_omni_chatterbox.engine.prompt import Prompt, Prompts, count_text_tokens, with_budget
-from vllm_omni_chatterbox.engine.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
+from vllm_omni_chatterbox.host.client import Engine
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.request.model import LoadedModel, Prompt, count_text_tokens, with_budget
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.synthesis.live import passages
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Speech
@@ -45,7 +45,7 @@ class _Request:
 
 @dataclass(frozen=True)
 class Synthesizer:
-    prompts: Prompts
+    prompts: LoadedModel
     engine: Engine
     ahead: int  # segments of one request that may be under way
     verifier: Verifier | None = None

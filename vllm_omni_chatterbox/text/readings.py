@@ -34,7 +34,7 @@ def japanese(text: str) -> str:
 def chinese(text: str, cangjie_table: Path | None) -> str:
     """Words are set apart, and each character becomes the keys that type it in Cangjie."""
     if cangjie_table is None:
-        raise MissingSupport("Chinese needs Cangjie5_TC.json from the makers' repository in the model's folder")
+        raise MissingSupport("Chinese needs Cangjie5_TC.json from Resemble's repository in the model's folder")
     return " ".join(_word_cutter()(text)).translate(_cangjie_tags(cangjie_table))
 
 
@@ -45,7 +45,7 @@ def _kakasi() -> Any:
 
 @cache
 def _word_cutter() -> Callable[[str], list[str]]:
-    # The makers cut with pkuseg, which downloads its model on first use. A request must not.
+    # Resemble cuts with pkuseg, which downloads its model on first use. A request must not.
     if find_spec("spacy_pkuseg"):
         pkuseg = import_module("spacy_pkuseg")
         if Path(pkuseg.config.pkuseg_home, "spacy_ontonotes").is_dir():

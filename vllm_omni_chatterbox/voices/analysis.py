@@ -11,15 +11,15 @@ from torchaudio.functional import resample as sinc_resample
 from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
 from vllm_omni_chatterbox.checkpoint.variants import Variant
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.model.campplus import CamPlusPlus
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, SAMPLE_RATE, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.model.features import log_mel
-from vllm_omni_chatterbox.model.voice_encoder import VoiceEncoder
+from vllm_omni_chatterbox.model.speaker.campplus import CamPlusPlus
+from vllm_omni_chatterbox.model.speaker.features import log_mel
+from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
 from vllm_omni_chatterbox.voices.reference import SILENT_BELOW, check_reference
 from vllm_omni_chatterbox.voices.voice import Voice, matched_prompt
 
 if TYPE_CHECKING:
-    from vllm_omni_chatterbox.model.speech_tokenizer import SpeechTokenizer
+    from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
 
 FLOW_PROMPT_SECONDS = 10
 LONGEST_SILENT_START_SECONDS = 3
@@ -31,7 +31,7 @@ class Analyser:
 
     @torch.inference_mode()
     def voice(self, samples: Samples) -> Voice:
-        """From a clip at 24 kHz. The two resamplers differ because the makers' do."""
+        """From a clip at 24 kHz. The two resamplers differ because Resemble's do."""
         samples = _skip_silent_start(samples)
         check_reference(samples, self._variant.least_reference_seconds)
         if self._variant.reference_lufs is not None:

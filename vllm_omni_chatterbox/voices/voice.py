@@ -10,7 +10,7 @@ import torch
 from vllm_omni_chatterbox.checkpoint.weight_file import read_pickled_tensors
 from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, FRAMES_PER_TOKEN, SPEAKER_SIZE
-from vllm_omni_chatterbox.model.utterance import FlowPrompt
+from vllm_omni_chatterbox.model.s3gen.utterance import FlowPrompt
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Voice:
 
 
 def matched_prompt(tokens: torch.Tensor, mel: torch.Tensor, xvector: torch.Tensor) -> FlowPrompt:
-    """Cut to whole tokens. The makers keep an odd last frame, which costs their output its first one."""
+    """Cut to whole tokens. Resemble keeps an odd last frame, which costs its output its first one."""
     count = min(len(tokens), len(mel) // FRAMES_PER_TOKEN)
     return FlowPrompt(tokens[:count].clone(), mel[: FRAMES_PER_TOKEN * count].contiguous(), xvector)
 
@@ -40,7 +40,7 @@ def read_built_in_voice(path: Path) -> Voice:
     saved = read_pickled_tensors(path)
     try:
         talker, flow = saved["t3"], saved["gen"]
-        # A file that the makers' package saved after a synthesis holds its ids as floats.
+        # A file that Resemble's package saved after a synthesis holds its ids as floats.
         return Voice(
             talker["speaker_emb"].detach().float().flatten(),
             talker["cond_prompt_speech_tokens"].long().flatten(),

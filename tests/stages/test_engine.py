@@ -1,0 +1,236 @@
+"""Each variant on the real engine, with too few slots and too little cache."""
+
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support import RATE, SENTENCES, assert_same_audio, chunk_files, eventually, oracle_audio, synthetic_clip
+from vllm_omni_chatterbox import Chatterbox, SynthesisError
+from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
+from vllm_omni_chatterbox.host.pipeline import STAGE_CONFIGS
+from vllm_omni_chatterbox.model.constants import END_OF_SPEECH, START_OF_SPEECH
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.testing.oracle import Oracle, quiet
+from vllm_omni_chatterbox.testing.parity import TOLERANCE, relative_error
+
+TOKENS = 40
+ROUNDING = 5e-7  # a draw this near to the next token may go either way, with the batch that it ran in
+PROBE = {"worker_extension_cls": "tests.stages.probe.Probe"}
+
+
+class Rig:
+    def __init__(self, tts, variant, scratch):
+        self.tts, self.variant, self._scratch = tts, VARIANTS[variant], scratch
+        self.synthesizer = tts._tts._synthesizer
+
+    def ask(self, stage, method, *args):
+        return self.tts._wait(self.synthesizer.engine._omni.collective_rpc(method, args=args, stage_ids=[stage]))
+
+    def recorded(self):
+        self.ask(0, "dump", str(self._scratch / "dump.pt"))
+        return torch.load(self._scratch / "dump.pt")
+
+    def samples_for(self, tokens):
+        return 960 * (tokens + self.variant.added_silence_tokens - self.variant.drops_last_token)
+
+
+@pytest.fixture(scope="module")
+def rig(seeded, variant, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("rig")
+    blocks = 11 if VARIANTS[variant].text_scheme != "gpt2" else 18
+    talker = {"max_num_seqs": 4, "max_num_batched_tokens": 64, "max_model_len": 32 * (blocks - 1)}
+    stages = [{"stage_id": 0, "num_gpu_blocks_override": blocks, **talker, **PROBE}, {"stage_id": 1, **PROBE}]
+    (config := scratch / "cramped.yaml").write_text(
+        json.dumps({"base_config": str(STAGE_CONFIGS / "cpu.yaml"), "stages": stages})
+    )
+    with Chatterbox(seeded(variant), stage_config=config, settings={"watermark": False}) as tts:
+        rig = Rig(tts, variant, scratch)
+        rig.ask(0, "watch")
+        yield rig
+
+
+@pytest.fixture(scope="module")
+def oracle(seeded, variant):
+    return Oracle(locate(seeded(variant)))
+
+
+def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, oracle, clips, pytestconfig):
+    controls = {
+        "cfg_weight": [0, 0.5, 2, 0.3],
+        "exaggeration": [0.5, 0.5, 1.4],
+        "temperature": [0.8, 0, 1.3, 2.2, 0.8],  # any hotter, and the oracle draws ids that mean nothing
+        "repetition_penalty": [1.2, 1.0, 2.0],
+        "top_p": [0.95, 1.0, 0.6, 1.0],
+        "language": ["en", "de"] if rig.variant.text_scheme == "multilingual" else ["en"],
+    }
+    cases = [
+        (SENTENCES[n], [None, *clips][n // 2 % 4], {name: each[n % len(each)] for name, each in controls.items()})
+        for n in range(16)
+    ]
+
+    def generate(seed):
+        text, clip, options = cases[seed]
+        return rig.tts.generate(text, clip, seed=seed, max_new_tokens=TOKENS, **options)
+
+    for clip in clips:
+        rig.synthesizer.prompts.voices.find(clip)
+    rig.recorded()
+    with ThreadPoolExecutor(len(cases)) as pool:
+        results = list(pool.map(generate, range(len(cases))))
+    logits, spans = rig.recorded()
+
+    assert any(end > prompt for _, _, end, prompt in spans), "no request was preempted"
+    assert any(end < prompt for _, _, end, prompt in spans), "no prefill was chunked"
+    worst = ties = 0
+    for seed, (text, clip, options) in enumerate(cases):
+        oracle.use_voice(clip)
+        talk = oracle.talk(text, seed, TOKENS, options)
+        # A step's logits follow from every token before it, so these also show that the tokens agree.
+        for step, (expected, margin) in enumerate(zip(talk.logits, talk.margins, strict=True)):
+            worst = max(worst, relative_error(logits[seed, step], expected))
+            if tied := margin < ROUNDING:
+                break
+        if tied:
+            ties += 1
+        elif seed < 2 or pytestconfig.getoption("size") == "tiny":
+            assert_same_audio(results[seed].samples, oracle_audio(oracle, talk.audio_tokens, seed, rig.variant))
+    print(f"logits: {worst:.0e}; {ties} requests were compared only up to a tie")
+    assert ties <= len(cases) / 4
+    assert worst <= TOLERANCE
+
+
+def test_both_stages_bear_the_hosts_profiling_run(rig):
+    assert [rig.ask(stage, "run_profile") for stage in (0, 1)] == [[[True]], [[True]]]
+
+
+def test_texts_share_their_voices_prefix_and_voices_do_not(rig):
+    voices = [synthetic_clip(6, seed) for seed in (31, 31, 32)]
+    rig.recorded()
+    for seed, voice in enumerate(voices):
+        rig.tts.generate(SENTENCES[seed], voice, seed=seed, max_new_tokens=1)
+    spans = rig.recorded()[1]
+    skipped = [min(start for each, start, _, _ in spans if each == seed) for seed in range(3)]
+    assert skipped == [0, 128 if rig.variant.text_scheme == "gpt2" else 32, 0]
+
+
+@pytest.mark.parametrize("tokens", [1, 20, 21, 71])
+def test_a_stream_is_as_long_as_the_whole(rig, tokens):
+    whole = rig.tts.generate("Hi there.", seed=1, max_new_tokens=tokens)
+    chunks = list(rig.tts.stream("Hi there.", seed=1, max_new_tokens=tokens))
+    assert sum(len(chunk.samples) for chunk in chunks) == len(whole.samples) == max(960, rig.samples_for(tokens))
+    assert len(chunks) == 1 + (tokens > 20) + (tokens > 70)
+    assert "token limit" in whole.warnings[0]
+
+
+def test_a_seed_gives_the_same_stream_under_load(rig):
+    def stream(seed):
+        return np.concatenate([chunk.samples for chunk in rig.tts.stream("Hi there.", seed=seed, max_new_tokens=45)])
+
+    alone = stream(5)
+    with ThreadPoolExecutor(6) as pool:
+        crowded = list(pool.map(stream, range(6)))
+    assert_same_audio(crowded[5], alone)
+    assert not np.allclose(crowded[4], alone, atol=0.01)
+
+
+def test_a_request_without_a_seed_is_given_one(rig):
+    first, second = rig.tts.generate(["Hi there."] * 2, max_new_tokens=5)
+    assert first.seed != second.seed
+    assert_same_audio(rig.tts.generate("Hi there.", seed=first.seed, max_new_tokens=5).samples, first.samples)
+
+
+@pytest.mark.parametrize(
+    ("script", "tokens"),
+    [([END_OF_SPEECH], 1), ([START_OF_SPEECH] * 3 + [END_OF_SPEECH], 3), ([10, 6405, 6405, 11, END_OF_SPEECH], 4)],
+)
+def test_scripted_tokens(rig, script, tokens):
+    rig.ask(0, "script", 900 + tokens, script)
+    audio = rig.tts.generate("Hi there.", seed=900 + tokens)
+    assert (len(audio.samples), audio.warnings) == (max(960, rig.samples_for(tokens)), ())
+
+
+def test_a_runaway_is_tried_again_and_then_reported(rig):
+    rig.recorded()
+    audio = rig.tts.generate("Guten Morgen.", seed=77)
+    assert 2 < audio.duration < 7
+    assert "token limit" in audio.warnings[0]
+    assert len({seed for seed, _ in rig.recorded()[0]}) == 2
+
+
+def test_a_runaways_second_try_is_kept_if_it_ends(rig):
+    from vllm_omni_chatterbox.request.seeds import derive_seed
+
+    rig.ask(0, "script", derive_seed(78, 0, 1), [1, 2, 3, END_OF_SPEECH])
+    audio = rig.tts.generate("Guten Morgen.", seed=78)
+    assert (len(audio.samples), audio.warnings) == (rig.samples_for(3), ())
+
+
+def test_a_fault_in_one_row_fails_that_request_alone(rig):
+    prompts, engine = rig.synthesizer.prompts, rig.synthesizer.engine
+    good = prompts.voices.find(None)
+    bad = replace(good, voice=replace(good.voice, flow=replace(good.voice.flow, mel=good.voice.flow.mel * torch.nan)))
+
+    async def length(speaker):
+        prompt = prompts.speech("Hi there.", speaker, Options(max_new_tokens=30), stream=True)
+        return sum([len(chunk) async for chunk in engine.run(prompt)])
+
+    async def together():
+        return await asyncio.gather(length(good), length(bad), length(good), return_exceptions=True)
+
+    first, failure, third = rig.tts._wait(together())
+    assert first == third == rig.tts._wait(length(good)) == rig.samples_for(30)
+    assert isinstance(failure, SynthesisError)
+    assert "not finite" in str(failure)
+
+
+def test_lost_audio_is_an_error(rig, monkeypatch):
+    from vllm_omni_chatterbox.host import client
+
+    audio = client._audio
+    monkeypatch.setattr(client, "_audio", lambda output: [samples[960:] for samples in audio(output)])
+    with pytest.raises(SynthesisError, match="audio was lost"):
+        rig.tts.generate("Hi there.", max_new_tokens=5)
+
+
+def test_a_short_conversion_is_resembles(rig, oracle, clips, tmp_path):
+    import librosa
+
+    (source := tmp_path / "source.wav").write_bytes(synthetic_clip(2, 8))
+    oracle.use_voice(clips[1])
+    with quiet():
+        tokens, _ = oracle.model.s3gen.tokenizer(torch.tensor(librosa.load(source, sr=16000)[0])[None])
+    assert_same_audio(rig.tts.convert(source, clips[1], seed=3).samples, oracle_audio(oracle, tokens[0].tolist(), 3))
+
+
+def test_a_long_conversion_keeps_its_length_and_lets_speech_through(rig, clips):
+    seconds = 120.013 if rig.variant.name == "turbo" else 35.013
+    with ThreadPoolExecutor(1) as pool:
+        converting = pool.submit(rig.tts.convert, synthetic_clip(seconds, 9), clips[0])
+        eventually(lambda: rig.recorded()[1])
+        rig.tts.generate("Hi there.", max_new_tokens=5)
+        assert not converting.done()
+        assert len(converting.result().samples) == pytest.approx(seconds * RATE, abs=2)
+
+
+def test_nothing_is_left_after_many_requests_and_disconnects(rig):
+    def request(number):
+        if number % 3:
+            return rig.tts.generate("Hi there.", max_new_tokens=2)
+        # Some are dropped while the talker runs, and some after it has sent its last chunk.
+        stream = rig.tts.stream(
+            "We go on and on for a while. " * 20, max_new_tokens=23 + number % 2 * 60, split="sentences"
+        )
+        next(stream)
+        return stream.close()
+
+    before = chunk_files()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(request, range(300 if rig.variant.name == "turbo" else 9)))
+    eventually(lambda: chunk_files() <= before)
+    eventually(lambda: np.sum([rig.ask(stage, "leftovers") for stage in (0, 1)]) == 0)

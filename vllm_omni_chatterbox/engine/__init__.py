@@ -1,1 +1,0 @@
-"""The plugin. Whatever touches vLLM or vLLM-Omni beyond their public API lives here."""

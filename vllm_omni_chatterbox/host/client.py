@@ -1,0 +1,75 @@
+"""Runs one prompt on vLLM-Omni's engine, and makes sure that all of its audio came back."""
+
+import uuid
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+import torch
+
+from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
+from vllm_omni_chatterbox.model.s3gen.utterance import Ending
+from vllm_omni_chatterbox.request.model import Prompt
+
+
+class Engine:
+    def __init__(self, omni: Any, ending: Ending) -> None:
+        self._omni, self._ending = omni, ending
+        self.slots: int = omni.vllm_config.scheduler_config.max_num_seqs
+        self.last_request_failed = False
+
+    def token_limit(self, prompt: Prompt) -> int:
+        room = self._omni.model_config.max_model_len - len(prompt["prompt_token_ids"])
+        if room < 1:
+            raise InvalidRequest("input", "the text is too long for one pass; split it")
+        return min(room, prompt["additional_information"]["token_limit"])
+
+    def reached_limit(self, prompt: Prompt, samples: int) -> bool:
+        return samples >= self._ending.count_samples(self.token_limit(prompt))
+
+    async def check_health(self) -> None:
+        try:
+            await self._omni.check_health()
+        except Exception as error:
+            raise SynthesisError(f"a stage of the engine has stopped ({error})") from error
+
+    async def run(self, prompt: Prompt) -> AsyncGenerator[Samples, None]:
+        """Closing this generator frees the request in both stages."""
+        from vllm.sampling_params import RequestOutputKind  # late: vLLM reads its environment on import
+
+        params = [stage.clone() for stage in self._omni.default_sampling_params_list]
+        params[0].max_tokens = self.token_limit(prompt)
+        params[1].output_kind = RequestOutputKind.DELTA
+        prompt = prompt | {"additional_information": prompt["additional_information"] | {"caller_warns": True}}
+        outputs = self._omni.generate(
+            prompt, request_id=f"speech-{uuid.uuid4().hex}", sampling_params_list=params, output_modalities=["audio"]
+        )
+        received, talker = 0, None
+        try:
+            async with aclosing(outputs):
+                async for output in outputs:
+                    talker = (output.metrics or {}).get("stage_metrics", {}).get("0") or talker
+                    for samples in _audio(output):
+                        received += len(samples)
+                        yield samples
+            if received != (expected := self._expected_samples(prompt, talker)):
+                raise SynthesisError(
+                    f"audio was lost: {received} samples arrived, where the tokens call for {expected}"
+                )
+        except Exception as error:
+            self.last_request_failed = True
+            raise SynthesisError(str(error) or type(error).__name__) from error
+        self.last_request_failed = False
+
+    def _expected_samples(self, prompt: Prompt, talker: dict[str, Any] | None) -> int:
+        if (supplied := prompt["additional_information"].get("supplied_tokens")) is not None:
+            return Ending().count_samples(len(supplied))
+        if talker is None:
+            raise SynthesisError("the talker did not report how many tokens it made")
+        return self._ending.count_samples(talker["num_tokens_out"] - (talker["finish_reason"] == "stop"))
+
+
+def _audio(output: Any) -> list[Samples]:
+    audio = (output.multimodal_output or {}).get("audio", [])
+    return [part.numpy().reshape(-1) for part in ([audio] if torch.is_tensor(audio) else audio) if part.numel()]

@@ -1,0 +1,78 @@
+"""vLLM's CPU worker, driving vLLM-Omni's model runners."""
+
+# This import swaps torch's CUDA streams and events for stubs, so it comes first.
+from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
+
+import threading
+from contextlib import nullcontext
+from typing import Any
+
+from vllm.v1.worker.cpu_model_runner import CPUModelRunner
+from vllm_omni.worker.gpu_ar_model_runner import GPUARModelRunner
+from vllm_omni.worker.gpu_generation_model_runner import GPUGenerationModelRunner
+from vllm_omni.worker.mixins import OmniWorkerMixin
+
+from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
+from vllm_omni_chatterbox.host.cpu.timers import coarse_timers
+from vllm_omni_chatterbox.host.cpu.turns import Turns
+from vllm_omni_chatterbox.host.garbage import collect_no_more
+from vllm_omni_chatterbox.settings import Settings
+
+COMMON_REQUEST_TOKENS = 512
+
+
+class AutoregressiveRunner(GPUARModelRunner, CPUModelRunner):
+    """This order puts the CPU runner between Omni's and vLLM's GPU runners."""
+
+
+class GenerationRunner(GPUGenerationModelRunner, CPUModelRunner):
+    """As `AutoregressiveRunner`."""
+
+
+class _PatientEvent(threading.Event):
+    def wait(self, timeout: float | None = None) -> bool:
+        return super().wait(timeout and max(timeout, 1.0))
+
+
+class Worker(OmniWorkerMixin, CPUWorker):
+    model_runner_cls: type[CPUModelRunner]
+
+    def init_device(self) -> None:
+        self.use_v2_model_runner = False
+        with coarse_timers():  # each of a dozen Gloo groups has a thread that wakes 100 times a second
+            super().init_device()
+        self.model_runner = self.model_runner_cls(self.vllm_config, self.device)
+        self._turns = Turns() if Settings.of_stage(self.model_config).take_turns else None
+
+    def load_model(self, *args: Any, **kwargs: Any) -> None:
+        super().load_model(*args, **kwargs)
+        return_freed_memory()
+        if self.model_config.enforce_eager:
+            for layer in self.vllm_config.compilation_config.static_forward_context.values():
+                layer.use_direct_call = True  # attention is wrapped as an operator only for torch.compile's sake
+        # Two threads of the runner look for work 100 times a second. Chunks do not pass through them.
+        self.model_runner._work_available = _PatientEvent()
+
+    def execute_model(self, scheduler_output: Any) -> Any:
+        with self._turns.take() if self._turns and scheduler_output.total_num_scheduled_tokens else nullcontext():
+            return super().execute_model(scheduler_output)
+
+    def shutdown(self) -> None:
+        collect_no_more()
+        super().shutdown()
+
+    def determine_available_memory(self) -> int:
+        """The cache's size in the stage config is a ceiling. Requests that outgrow the cache are preempted."""
+        longest = sum(spec.max_memory_usage_bytes(self.vllm_config) for spec in self.get_kv_cache_spec().values())
+        common = COMMON_REQUEST_TOKENS * self.scheduler_config.max_num_seqs / self.model_config.max_model_len
+        if ceiling := self.cache_config.kv_cache_memory_bytes:
+            self.cache_config.kv_cache_memory_bytes = min(ceiling, 1 + int(longest * max(1.1, common)))
+        return super().determine_available_memory()
+
+
+class AutoregressiveWorker(Worker):
+    model_runner_cls = AutoregressiveRunner
+
+
+class GenerationWorker(Worker):
+    model_runner_cls = GenerationRunner

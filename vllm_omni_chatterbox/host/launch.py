@@ -1,0 +1,98 @@
+"""Starts vLLM-Omni's engine, in this process or as its API server."""
+
+import hashlib
+import json
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from vllm_omni_chatterbox.audio.files import replacing
+from vllm_omni_chatterbox.checkpoint.files import cache_folder
+from vllm_omni_chatterbox.plugin import claim_folder
+from vllm_omni_chatterbox.settings import SECTION, Settings
+
+
+def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
+    """Call it before vLLM is imported. What the user has set stands."""
+    defaults = {
+        "VLLM_NO_USAGE_STATS": "1",
+        "DO_NOT_TRACK": "1",
+        "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",  # otherwise an idle server polls every millisecond
+        "TOKENIZERS_PARALLELISM": "false",
+        "SAGEMAKER_CONTAINER_LOG_LEVEL": "WARNING",  # a host import sets every root handler to it, or to ERROR
+    }
+    if not verbose:
+        defaults["VLLM_LOGGING_LEVEL"] = "ERROR"
+    if one_machine:  # the engine's own sockets need not face the network
+        defaults |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+
+
+def stage_config(base: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Path:
+    """`base` is a file, or the name of a shipped one. `settings` are laid over it."""
+    from vllm_omni.config.stage_config import resolve_deploy_yaml
+
+    from vllm_omni_chatterbox.host.pipeline import STAGE_CONFIGS, default_stage_config
+
+    shipped = {path.stem: path for path in STAGE_CONFIGS.glob("*.yaml") if path.stem != "base"}
+    path = default_stage_config() if base is None else shipped.get(str(base)) or Path(base).absolute()
+    if not path.is_file():
+        raise ValueError(f"the stage config {base} is no file, nor one of {', '.join(sorted(shipped))}")
+    config = resolve_deploy_yaml(path)
+    for connector in config.get("connectors", {}).values():
+        extra = connector.setdefault("extra", {})
+        extra[SECTION] = Settings.parse(extra.get(SECTION, {}) | dict(settings)).model_dump()
+    text = json.dumps(config, indent=2).encode()
+    resolved = cache_folder("stage_configs") / f"{hashlib.sha256(text).hexdigest()[:16]}.yaml"
+    with replacing(resolved) as file:
+        file.write(text)
+    return resolved
+
+
+def start_engine(folder: Path, config: Path) -> Any:
+    from vllm_omni import AsyncOmni
+
+    claim_folder(str(folder))
+    with _without_main_module(), _ending_stages_on_failure():
+        return AsyncOmni(model=str(folder), deploy_config=str(config))
+
+
+def run_host_server(folder: Path, config: Path, arguments: list[str]) -> None:
+    from vllm_omni.entrypoints.cli.main import main
+
+    sys.argv = ["vllm", "serve", str(folder), "--omni", "--deploy-config", str(config), *arguments]
+    claim_folder(str(folder))
+    with _without_main_module(), _ending_stages_on_failure():
+        main()
+
+
+@contextmanager
+def _ending_stages_on_failure() -> Iterator[None]:
+    """vLLM-Omni looks after its stages only once they have all started."""
+    before = set(multiprocessing.active_children())
+    try:
+        yield
+    except BaseException:
+        for process in set(multiprocessing.active_children()) - before:
+            if process.name.startswith("StageEngineCoreProc"):
+                process.kill()
+        raise
+
+
+@contextmanager
+def _without_main_module() -> Iterator[None]:
+    """A spawned stage would import the user's script again, and one with no `__main__` guard would loop."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = stand_in = ModuleType("__main__")
+    stand_in.__spec__ = find_spec(f"{__package__}.stage_main")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main

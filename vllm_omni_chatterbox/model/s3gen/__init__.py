@@ -1,0 +1,1 @@
+"""Speech tokens to samples: the flow, the vocoder and the watermark."""

@@ -1,0 +1,1 @@
+"""The networks that listen to a clip of a voice."""

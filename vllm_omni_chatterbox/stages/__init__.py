@@ -1,0 +1,1 @@
+"""The two models that vLLM-Omni runs, each in a process of its own."""

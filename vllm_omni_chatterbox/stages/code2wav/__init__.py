@@ -1,0 +1,1 @@
+"""Stage 1: speech tokens in, samples out."""

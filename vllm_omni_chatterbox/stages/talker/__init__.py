@@ -1,0 +1,1 @@
+"""Stage 0: a voice and text in, speech tokens out."""

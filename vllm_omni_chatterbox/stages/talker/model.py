@@ -1,0 +1,108 @@
+"""Stage 0: a voice and text in, speech tokens out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from vllm.config import VllmConfig
+from vllm.model_executor.models.utils import maybe_prefix
+from vllm.platforms import current_platform
+from vllm.v1.outputs import SamplerOutput
+from vllm.v1.sample.metadata import SamplingMetadata
+
+from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.host.cpu.linear import speed_up_linear_layers
+from vllm_omni_chatterbox.model.onednn import use_onednn
+from vllm_omni_chatterbox.model.t3.embeddings import EmbeddingsAndHead
+from vllm_omni_chatterbox.settings import Settings
+from vllm_omni_chatterbox.stages.talker.backbones import BACKBONES
+from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler
+from vllm_omni_chatterbox.stages.talker.transfer import to_device
+
+Information = Mapping[str, Any]
+
+
+class ChatterboxTalker(nn.Module):
+    has_preprocess = True
+    prefer_model_sampler = True
+    logitsprocs_need_output_token_ids = True
+    requires_full_prefix_cached_hidden_states = False  # code2wav reads tokens
+
+    embeddings: EmbeddingsAndHead
+
+    def __init__(self, *, vllm_config: VllmConfig, prefix: str = "") -> None:
+        super().__init__()
+        if not vllm_config.model_config.async_chunk:
+            raise ValueError("Chatterbox's stages need async_chunk; for whole-file passes set `chunking: false`")
+        checkpoint = locate(Path(vllm_config.model_config.model))
+        self._weights = Weights(checkpoint)
+        self._penalty_last = checkpoint.variant.penalty_last
+        self.backbone = BACKBONES[self._weights.talker_size.backbone](vllm_config, maybe_prefix(prefix, "backbone"))
+        self._int8 = Settings.of_stage(vllm_config.model_config).int8_talker
+        self._batch: list[str] = []
+        self._sampler: BatchSampler | None = None
+
+    def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
+        """Reads the talker's file itself. vLLM-Omni's iterator would open every file in the folder."""
+        loaded = self.backbone.model.load_weights(self._weights.backbone_tensors())
+        if missing := dict(self.backbone.model.named_parameters()).keys() - loaded:
+            raise ValueError(f"no tensor was loaded into {', '.join(sorted(missing))}")
+        # These few layers stay in float32 whatever the backbone's type.
+        self.embeddings = self._weights.embeddings_and_head().to(next(self.backbone.parameters()).device)
+        del self._weights
+        if current_platform.is_cpu():
+            use_onednn(self.embeddings)
+            speed_up_linear_layers(self.backbone, int8=self._int8)
+
+    def preprocess_batch(
+        self, req_ids: Sequence[str], model_intermediate_buffer: Mapping[str, Information], device: torch.device
+    ) -> None:
+        if list(req_ids) != self._batch:
+            self._batch = list(req_ids)
+            requests = [model_intermediate_buffer[request_id] for request_id in req_ids]
+            self._sampler = BatchSampler(requests, device, penalty_last=self._penalty_last)
+
+    def preprocess(
+        self, input_ids: torch.Tensor, input_embeds: torch.Tensor | None, **request: Any
+    ) -> tuple[torch.Tensor, torch.Tensor, dict[str, Any]]:
+        """Embeds one request's span: its prompt, part of it, or after a preemption its speech as well."""
+        rows = self.embeddings.span_rows(
+            input_ids,
+            request["_omni_num_computed_tokens"],
+            request["_omni_prompt_len"],
+            request["speaker_vector"],
+            request["talker_tokens"],
+            request["exaggeration"],
+        )
+        return input_ids, self.backbone.pack(rows, [request["cfg_weight"]]), {}
+
+    def preprocess_decode_batch(
+        self, input_ids: torch.Tensor, req_infos: Sequence[Information]
+    ) -> tuple[torch.Tensor, torch.Tensor, list[dict[str, Any]]]:
+        """Embeds the newest token of many requests at once."""
+        positions = [request["_omni_num_computed_tokens"] - request["_omni_prompt_len"] + 1 for request in req_infos]
+        rows = self.embeddings.speech_rows(input_ids, to_device(positions, torch.long, input_ids.device))
+        packed = self.backbone.pack(rows, [request["cfg_weight"] for request in req_infos])
+        return input_ids, packed, [{} for _ in req_infos]
+
+    def embed_input_ids(self, input_ids: torch.Tensor) -> torch.Tensor:
+        """vLLM requires it of a generative model. Requests are embedded by `preprocess`."""
+        return self.backbone.pack(self.embeddings.speech_rows(input_ids, torch.zeros_like(input_ids)), [0.0])
+
+    def forward(
+        self, input_ids: torch.Tensor | None, positions: torch.Tensor, inputs_embeds: torch.Tensor, **_: Any
+    ) -> torch.Tensor:
+        return self.backbone(positions, inputs_embeds)
+
+    def compute_logits(self, hidden_states: torch.Tensor, sampling_metadata: Any = None) -> torch.Tensor:
+        return self.embeddings.logits(hidden_states)
+
+    def sample(self, logits: torch.Tensor, sampling_metadata: SamplingMetadata) -> SamplerOutput:
+        assert self._sampler is not None
+        # Ours go unused, and the runner's rewinding of one after a partial prefill raises on a CPU.
+        sampling_metadata.generators.clear()
+        tokens = self._sampler.draw(logits, sampling_metadata.output_token_ids)
+        return SamplerOutput(sampled_token_ids=tokens.int()[:, None], logprobs_tensors=None)
