@@ -9,7 +9,6 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
-from benchmarks.cached_prompt import cached_prompt
 from benchmarks.workload import synthetic_clip
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
@@ -46,12 +45,12 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=100, help="how many to speak: the built-in voice's, repeated")
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
-    prompts, fast = LoadedModel(args.model), Settings.parse(PRESETS["fast"])
-    whole = prompts.voices.find(args.voice or synthetic_clip()).voice.flow
+    model, fast = LoadedModel(args.model), Settings.parse(PRESETS["fast"])
+    whole = model.voices.find(args.voice or synthetic_clip()).voice.flow
     short = whole.first(fast.flow_prompt_tokens)
-    tokens = prompts.voices.find(None).voice.talker_tokens.repeat(args.tokens)[: args.tokens]
+    tokens = model.voices.find(None).voice.talker_tokens.repeat(args.tokens)[: args.tokens]
 
-    weights = Weights(prompts.checkpoint)
+    weights = Weights(model.checkpoint)
     flow, hurried = load_flow(weights, Settings.parse(PRESETS["exact"])), load_flow(weights, fast)
     use_onednn(flow)
     use_onednn(hurried)
@@ -66,8 +65,6 @@ def main() -> None:
     if hurried.steps != flow.steps:
         report(f"{hurried.steps} of {flow.steps} steps", hurried, row(whole, tokens))
         report("both", hurried, row(short, tokens))
-    with cached_prompt(flow, row(whole, tokens[:0])) as size:
-        report(f"cached prompt, {size / 1e6:.0f} MB", flow, row(whole, tokens))
     report("exact, with another seed", flow, row(whole, tokens, seed=2))
 
 

@@ -16,17 +16,26 @@ settings.load_profile("seeded")
 
 # At the tiny size, Nano is Turbo and v3 is v2 in all but their files' names.
 DISTINCT_WHEN_TINY = ["original", "multilingual", "turbo"]
+# Original has Multilingual's talker, and meets the oracle through the stock server.
+DISTINCT_IN_THE_ENGINE = ["multilingual", "turbo"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--size", choices=["tiny", "full"], default="tiny", help="of the seeded checkpoints")
-    parser.addoption("--variants", default=",".join(DISTINCT_WHEN_TINY), help="for parity tests; or `all`")
+    parser.addoption("--variants", help="for parity tests: names with commas between them, or `all`")
 
 
 def pytest_generate_tests(metafunc):
     if "variant" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("variants")
-        metafunc.parametrize("variant", list(VARIANTS) if chosen == "all" else chosen.split(","), scope="module")
+        default = DISTINCT_IN_THE_ENGINE if "rig" in metafunc.fixturenames else DISTINCT_WHEN_TINY
+        names = list(VARIANTS) if chosen == "all" else chosen.split(",") if chosen else default
+        metafunc.parametrize("variant", names, scope="module")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 
 @pytest.fixture(scope="session", autouse=True)

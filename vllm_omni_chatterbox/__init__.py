@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vllm_omni_chatterbox.api.async_api import AsyncChatterbox
+    from vllm_omni_chatterbox.api.prompt_builder import PromptBuilder
     from vllm_omni_chatterbox.api.sync_api import Chatterbox
     from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest, SynthesisError
-    from vllm_omni_chatterbox.request.model import PromptBuilder
     from vllm_omni_chatterbox.synthesis.result import Audio
     from vllm_omni_chatterbox.voices.store import VoiceStore
 
@@ -33,7 +33,7 @@ _MODULES = {
     "Chatterbox": "api.sync_api",
     "CheckpointError": "errors",
     "InvalidRequest": "errors",
-    "PromptBuilder": "request.model",
+    "PromptBuilder": "api.prompt_builder",
     "SynthesisError": "errors",
     "VoiceStore": "voices.store",
 }

@@ -2,64 +2,59 @@ import asyncio
 import signal
 import subprocess
 import sys
-import threading
+import time
 from functools import partial
 from subprocess import PIPE
 
-import numpy as np
 import psutil
 import pytest
 
-from tests.support import RATE, SENTENCES, assert_same_audio, eventually, is_gone
-from vllm_omni_chatterbox import AsyncChatterbox, InvalidRequest, SynthesisError
-from vllm_omni_chatterbox.audio.decode import decode
-from vllm_omni_chatterbox.quality.scoring import score
+from tests.support import eventually, is_gone
+from vllm_omni_chatterbox import AsyncChatterbox, SynthesisError
+from vllm_omni_chatterbox.api.startup import Setup
 
 
-def stages():
-    return [child for child in psutil.Process().children() if "Stage" in child.name() and not is_gone(child)]
+@pytest.fixture
+def calls(monkeypatch):
+    """Only the order of starts and stops matters to these tests."""
+    calls = []
+
+    def start(_):
+        calls.append("starting")
+        time.sleep(0.2)
+        calls.append("started")
+        return None, lambda: calls.append("stopped")
+
+    monkeypatch.setattr(Setup, "start", start)
+    return calls
 
 
-def test_the_async_api_with_the_fast_preset(hear, clips, tmp_path):
-    heard_first = threading.Event()
-
-    def writer():
-        yield from (word + " " for word in SENTENCES[1].split())
-        assert heard_first.wait(60), "speech did not start before the text ended"
-        yield SENTENCES[2]
-
-    async def use(tts):
-        one, many = await tts.generate(SENTENCES[3], seed=1), await tts.generate(SENTENCES[2:5], seed=1)
-        assert_same_audio(many[1].samples, one.samples)
-        one.save(tmp_path / "one.flac")
-        assert len(decode((tmp_path / "one.flac").read_bytes(), RATE)) == len(one.samples)
-
-        live = []
-        async for chunk in tts.stream(writer(), seed=2):
-            heard_first.set()
-            live.append(chunk.samples)
-        spoken = np.concatenate([*live, *(audio.samples for audio in many)])
-        text = " ".join(SENTENCES[1:3] + SENTENCES[2:5])
-        assert score(text, hear(spoken), "en").rate <= 0.2
-
-        tts.voices.add("ada", clips[0])
-        for voice in ("ada", str(clips[1]), clips[1].read_bytes()):
-            assert "ignores the reference clip" in (await tts.generate("Hello.", voice)).warnings[0]
-        for field, call in (("voice", tts.generate("Hi.", "eve")), ("sede", tts.generate("Hi.", sede=1))):
-            with pytest.raises(InvalidRequest, match=field):
-                await call
-
+def test_an_error_in_the_block_stops_the_engine(calls):
     async def run():
         with pytest.raises(ZeroDivisionError):
-            async with AsyncChatterbox("demo", preset="fast", voices_dir=tmp_path) as tts:
-                await use(tts)
-                assert len(stages()) == 2
+            async with AsyncChatterbox("demo") as tts:
                 raise ZeroDivisionError
-        assert stages() == []
         with pytest.raises(SynthesisError, match="not running"):
             await tts.generate("Hello.")
 
     asyncio.run(run())
+    assert calls == ["starting", "started", "stopped"]
+
+
+@pytest.mark.parametrize("cancels", [1, 2])
+def test_a_cancelled_start_leaves_no_engine(calls, cancels):
+    async def run():
+        entering = asyncio.create_task(AsyncChatterbox("demo").__aenter__())
+        while not calls:
+            await asyncio.sleep(0.001)
+        for _ in range(cancels):
+            entering.cancel()
+            await asyncio.sleep(0.01)
+        with pytest.raises(asyncio.CancelledError):
+            await entering
+
+    asyncio.run(run())
+    eventually(lambda: calls == ["starting", "started", "stopped"], seconds=0 if cancels == 1 else 5)
 
 
 def test_ctrl_c_in_a_script_with_no_guard_and_no_with_leaves_no_process(tmp_path):

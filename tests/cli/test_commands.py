@@ -5,6 +5,8 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 from safetensors.torch import load_file, save_file
@@ -15,7 +17,11 @@ from tests.support import KEY, RATE, SENTENCES, assert_same_audio, cli, eventual
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.checkpoint.files import DEMO_FOLDER
 from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.cli import doctor
+from vllm_omni_chatterbox.cli.main import BAD_INPUT, FAILED
+from vllm_omni_chatterbox.cli.parser import build_parser
 from vllm_omni_chatterbox.quality.scoring import score
+from vllm_omni_chatterbox.synthesis.remote import Remote
 
 
 @pytest.fixture
@@ -28,15 +34,21 @@ def test_help_loads_neither_torch_nor_vllm():
         "import sys; sys.modules.update(torch=None, vllm=None); from vllm_omni_chatterbox.cli.main import main; main()"
     )
     result = subprocess.run([sys.executable, "-c", code, "say", "--help"], capture_output=True, text=True)
-    assert "--cfg-weight" in result.stdout
+    help = " ".join(result.stdout.split())
+    assert "(from 0 to 10; default: 0.5 for original, none for turbo)" in help
+    assert "--split {auto,sentences,none}" in help
 
 
-def test_say_falls_back_to_the_demo_when_the_hub_refuses(tmp_path, hear):
+def test_version():
+    assert re.fullmatch(rb"chatterbox-omni \d+\.\d+\.\d+\n", cli("--version").stdout)
+
+
+def test_say_falls_back_to_the_demo_when_the_hub_refuses_and_the_fast_preset_speaks(tmp_path, hear):
     text, output = "Hello, this is my first time here.", tmp_path / "hello.wav"
     with hub({}, tmp_path / "cache") as (variables, _):
         named = cli("say", text, "-o", output, "--model", "original", env=os.environ | variables)
         assert (named.returncode, output.exists()) == (1, False)
-        result = cli("say", text, "-o", output, "--seed", 0, env=os.environ | variables)
+        result = cli("say", text, "-o", output, "--seed", 0, "--preset", "fast", env=os.environ | variables)
     assert result.returncode == 0, result.stderr
     assert "HTTP 403" in result.stderr
     assert "demo model" in result.stderr
@@ -65,7 +77,7 @@ def test_say_falls_back_to_the_demo_when_the_hub_refuses(tmp_path, hear):
 )
 def test_bad_input_is_one_clear_line_and_leaves_no_file(tmp_path, arguments, cause):
     result = cli(*arguments, cwd=tmp_path)
-    assert result.returncode in (1, 2)
+    assert result.returncode == (FAILED if cause in ("missing.txt", "running?") else BAD_INPUT)
     assert cause in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
     assert list(tmp_path.iterdir()) == []
@@ -91,14 +103,17 @@ def test_say_through_a_server_is_what_http_gives(remote, http, tmp_path):
     assert_same_audio(decode((tmp_path / "out.wav").read_bytes(), RATE), speak(http, SENTENCES[1], stream=False))
 
 
-def test_a_pipe_is_spoken_before_it_ends(remote):
-    words = [command("chatterbox-omni"), "say", "-o", "-", "--format", "pcm", *remote]
-    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as say:
+def test_a_pipe_is_spoken_before_it_ends_and_its_subtitles_follow_each_other(remote, tmp_path):
+    words = [command("chatterbox-omni"), "say", "-o", "-", "--format", "pcm", "--subtitles", tmp_path / "live.vtt"]
+    with subprocess.Popen([*words, *remote], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as say:
         say.stdin.write(SENTENCES[1].encode())
-        say.stdin.flush()
-        assert len(say.stdout.read(RATE)) == RATE
+        first = say.stdout.read(RATE)
         rest, _ = say.communicate(b" Thank you.")
-    assert (say.returncode, len(rest) > 3 * RATE) == (0, True)
+    assert (say.returncode, len(first) > 0) == (0, True)
+    times = [float(seconds) for seconds in re.findall(r"00:00:([\d.]+)", (tmp_path / "live.vtt").read_text())]
+    assert times[0] == 0
+    assert times[2] == pytest.approx(times[1] + 0.1, abs=0.002)
+    assert times[3:] == [pytest.approx(len(first + rest) / 2 / RATE, abs=0.002)]
 
 
 def test_an_interrupted_book_resumes_and_has_subtitles(remote, tmp_path):
@@ -133,18 +148,28 @@ def test_eval_compares_modes_on_a_seed_tts_list(remote, clips, tmp_path):
     assert (report.count("<audio"), report.count("data:image/png"), "<q>" in report) == (4, 4, False)
 
 
-def test_doctor_passes_the_demo():
-    result = cli("doctor", "--model", "demo")
-    report = result.stdout.decode()
-    assert result.returncode == 0, report + result.stderr
-    assert [line[:4] for line in report.splitlines()[:-1]] == ["PASS"] * 9
+def run_doctor(monkeypatch, *arguments):
+    lines = []
+    monkeypatch.setattr(doctor, "show", lines.append)
+    return doctor.run(build_parser().parse_args(["doctor", *map(str, arguments)])), lines
 
 
-def test_doctor_fails_a_damaged_checkpoint(tmp_path):
+def test_doctor_passes_the_demo(demo_server, monkeypatch):
+    """On the shared server's engine, to save starting one."""
+
+    async def speak(text, speaker, options, stream):
+        return Remote(demo_server.url, KEY).speak(text, None, options, stream=stream)
+
+    monkeypatch.setattr(doctor, "running", lambda _, model: nullcontext(SimpleNamespace(model=model, speak=speak)))
+    status, lines = run_doctor(monkeypatch, "--model", "demo")
+    assert (status, [line[:4] for line in lines[:-1]]) == (0, ["PASS"] * 9), lines
+
+
+def test_doctor_fails_a_damaged_checkpoint(tmp_path, monkeypatch):
     folder = shutil.copytree(DEMO_FOLDER, tmp_path / "model")
     tensors = {name: tensor.clone() for name, tensor in load_file(folder / "t3_cfg.safetensors").items()}
     tensors["speech_head.weight"].zero_()
     save_file(tensors, folder / "t3_cfg.safetensors")
-    result = cli("doctor", "--model", folder)
-    assert result.returncode == 1
-    assert re.search(r"FAIL +files.*t3_cfg.safetensors: speech_head.weight is all zeros", result.stdout.decode())
+    status, lines = run_doctor(monkeypatch, "--model", folder)
+    assert status == 1
+    assert re.search(r"FAIL +files.*t3_cfg.safetensors: speech_head.weight is all zeros", "\n".join(lines))

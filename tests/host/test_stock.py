@@ -1,4 +1,4 @@
-"""vLLM-Omni's own ways in, with none of our routes or classes."""
+"""`vllm serve --omni`, with none of our routes or classes."""
 
 import io
 import json
@@ -9,10 +9,8 @@ import pytest
 from benchmarks.harness import command, serving
 from tests import support
 from tests.support import SPEECH, assert_same_audio, data_url, oracle_audio, watermarked
-from vllm_omni_chatterbox import PromptBuilder
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.checkpoint.locate import locate
-from vllm_omni_chatterbox.host.pipeline import STAGE_CONFIGS
 from vllm_omni_chatterbox.testing.oracle import Oracle
 
 TEXT = "The ferry leaves at dawn."
@@ -30,42 +28,19 @@ def expected(seeded):
     return audio
 
 
-def test_omni_with_our_prompts_on_two_code2wav_replicas(seeded, clips, expected, tmp_path):
-    from vllm_omni import Omni
-
-    stages = [{"stage_id": 1, "num_replicas": 2, "devices": "1,2"}]
-    (config := tmp_path / "replicas.yaml").write_text(
-        json.dumps({"base_config": str(STAGE_CONFIGS / "cpu.yaml"), "stages": stages})
-    )
-    builder = PromptBuilder(seeded("original"))
-    omni = Omni(model=builder.folder, deploy_config=str(config))
-    try:
-        replicas = [client.replica_id for client in omni.engine.stage_pools[1].clients]
-        # The replicas are served in turn, so each meets the new voice.
-        prompts = [builder.build(TEXT, clips[0], seed=seed, max_new_tokens=25, **OPTIONS) for seed in range(4)]
-        outputs = sorted(omni.generate(prompts, use_tqdm=False), key=lambda output: output.request_id)
-        params = [stage.clone() for stage in omni.default_sampling_params_list]
-        params[0].temperature, params[0].max_tokens, params[0].seed = 0, 12, 9
-        (greedy,) = omni.generate([builder.build(TEXT)], params, use_tqdm=False)
-    finally:
-        omni.close()
-    assert replicas == [0, 1]
-    assert len(outputs) == 4
-    for seed, output in enumerate(outputs):
-        assert_same_audio(output.multimodal_output["audio"], expected(clips[0], seed, 25, OPTIONS))
-    assert_same_audio(greedy.multimodal_output["audio"], expected(None, 9, 12, {"temperature": 0}))
-
-
 class TestStockServer:
     @pytest.fixture(scope="class")
     def stock(self, seeded):
-        with serving([seeded("original"), "--omni"], [command("vllm"), "serve"]) as server:
+        replicas = ["--stage-overrides", json.dumps({"1": {"num_replicas": 2, "devices": "1,2"}})]
+        with serving([seeded("original"), "--omni", *replicas], [command("vllm"), "serve"]) as server:
+            assert sum("stage1" in " ".join(process.cmdline()) for process in server.processes()) == 2
             yield support.client(server)
 
     def post(self, stock, **fields):
         return stock.post(SPEECH, json={"input": TEXT, "seed": 4, "max_new_tokens": 30, **fields})
 
-    def test_ref_audio_gives_what_the_oracle_gives(self, stock, clips, expected):
+    @pytest.mark.parametrize("turn", range(2))
+    def test_ref_audio_gives_what_the_oracle_gives_on_either_replica(self, stock, clips, expected, turn):
         response = self.post(stock, ref_audio=data_url(clips[1].read_bytes()), extra_params=OPTIONS)
         with wave.open(io.BytesIO(response.raise_for_status().content)) as wav:
             assert_same_audio(from_pcm(wav.readframes(wav.getnframes())), expected(clips[1], 4, 30, OPTIONS))
@@ -77,16 +52,24 @@ class TestStockServer:
             response = self.post(stock, voice=voice, response_format="pcm", extra_params={"temperature": 0})
             assert_same_audio(from_pcm(response.content), expected(clip, 4, 30, {"temperature": 0}))
 
-    def test_a_stream_with_the_fields_of_the_hosts_benchmark(self, stock):
+    def test_a_stream_with_the_fields_of_omnis_benchmark(self, stock):
         fields = {"task_type": "Base", "ref_text": "Words.", "language": "English", "stream": True}
         response = self.post(stock, stream_format="audio", response_format="pcm", **fields)
         assert len(response.content) == 2 * 960 * 30
+        assert support.metric(stock, "vllm_omni:audio_ttfp_s_count") == 1
+
+    def test_long_text_pauses_and_speed_work_as_on_our_server(self, stock):
+        response = self.post(
+            stock, input="word " * 900 + "[pause:2s]", max_new_tokens=2, response_format="pcm", speed=2
+        )
+        segments = 900 * 5 // 300
+        assert len(response.content) / 2 == (segments * 2 * 960) / 2 + ((segments - 1) * 0.1 + 2) * support.RATE
 
     @pytest.mark.parametrize(
         ("fields", "named"),
         [
             ({"input": " "}, "input"),
-            ({"input": "word " * 700}, "input"),
+            ({"input": "word " * 20_001}, "input"),
             ({"voice": "nobody"}, "voice"),
             ({"language": "Klingon"}, "language"),
             ({"max_new_tokens": 5000}, "max_new_tokens"),

@@ -7,23 +7,18 @@ from tests.support import RATE, SENTENCES, SPEECH, events, speak
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.quality.scoring import Score, score
 
-BOUND = 0.2  # with so few words, seeds alone move the rate by 0.1
+BOUND = 0.11  # of 231 words; seeds give 5 to 7%, and one lost sentence adds over 3
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_whisper_hears_the_sentences(http, hear, stream):
+def test_whisper_hears_sentences_spoken_at_once_and_a_long_text_in_order(http, hear, stream):
+    texts = [" ".join(SENTENCES[:16]), *SENTENCES[16:]]
     with ThreadPoolExecutor(6) as pool:
-        takes = list(pool.map(lambda text: speak(http, text, stream=stream), SENTENCES[:6]))
-    total = sum((score(text, hear(take), "en") for text, take in zip(SENTENCES, takes, strict=False)), Score())
+        takes = list(pool.map(lambda text: speak(http, f"{text} [pause]", stream=stream), texts))
+    assert len(takes[0]) > 35 * RATE
+    total = score(" ".join(texts), hear(np.concatenate(takes)), "en")
+    print(total)
     assert total.rate <= BOUND
-
-
-@pytest.mark.parametrize("stream", [False, True])
-def test_whisper_hears_a_long_text_in_order(http, hear, stream):
-    text = " ".join(SENTENCES[6:22])
-    samples = speak(http, text, stream=stream)
-    assert len(samples) > 35 * RATE
-    assert score(text, hear(samples), "en").rate <= BOUND
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -52,14 +47,14 @@ def test_verification_keeps_the_best_try():
     seeds, errors = [], [0.6, 0.3, 0.9]
 
     async def run(prompt):
-        seeds.append(prompt["additional_information"]["seed"])
+        seeds.append(prompt.seed)
         yield np.full(10, errors[len(seeds) - 1], np.float32)
 
     async def error_rate(samples, *_):
         return samples[0]
 
     async def generate():
-        engine = SimpleNamespace(run=run, token_limit=lambda _: 9, reached_limit=lambda *_: False)
+        engine = SimpleNamespace(run=run, default_seed=None, token_limit=lambda _: 9, reached_limit=lambda *_: False)
         verifier, prompts = SimpleNamespace(tries=3, tolerance=0.1, error_rate=error_rate), LoadedModel("demo")
         speaking = Synthesizer(prompts, engine, 1, verifier).speak
         return await (await speaking("Hi.", prompts.voices.find(None), Options(verify=True), stream=True)).whole()

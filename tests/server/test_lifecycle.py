@@ -1,4 +1,4 @@
-"""Servers of their own, with other flags, which these tests then bring down."""
+"""These tests bring a server down: one with other flags, and at the very end the shared one."""
 
 import json
 import signal
@@ -69,21 +69,15 @@ def check_turbos_idle_controls(http):
     assert "exaggeration" not in model["controls"]
 
 
-def test_a_dead_stage_breaks_the_stream_and_ends_the_server(seeded):
-    before = chunk_files()
-    with serving(["--model", seeded("multilingual")]) as server:
-        http, processes = support.client(server, None), server.processes()
-        foreign = {"Origin": "http://other.test", "Sec-Fetch-Site": "cross-site"}
-        assert http.post(SPEECH, json={"input": "Hallo."}, headers=foreign).status_code == 403
-        told = http.post(SPEECH, json={"input": "Доброе утро.", "language": "German", "max_new_tokens": 2}).headers
-        assert "Cyrillic" in told["x-warnings"]
-
-        with http.stream("POST", SPEECH, json={"input": " ".join(SENTENCES * 5), "stream_format": "sse"}) as response:
-            lines = response.iter_lines()
-            next(lines)
-            next(process for process in processes if "stage1" in " ".join(process.cmdline())).kill()
-            with pytest.raises(httpx.RemoteProtocolError):
-                list(lines)
-        assert server.process.wait(60) == 1
+@pytest.mark.last
+def test_a_dead_stage_breaks_the_stream_and_ends_the_server(demo_server, http):
+    before, processes = chunk_files(), demo_server.processes()
+    with http.stream("POST", SPEECH, json={"input": " ".join(SENTENCES * 5), "stream_format": "sse"}) as response:
+        lines = response.iter_lines()
+        next(lines)
+        next(process for process in processes if "stage1" in " ".join(process.cmdline())).kill()
+        with pytest.raises(httpx.RemoteProtocolError):
+            list(lines)
+    assert demo_server.process.wait(60) == 1
     eventually(lambda: all(map(is_gone, processes)))
     assert chunk_files() <= before

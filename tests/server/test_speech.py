@@ -66,7 +66,8 @@ def test_server_sent_events_join_into_one_file(http):
 def test_a_stream_is_close_to_the_whole_and_has_no_step_at_its_joins(http):
     text = " ".join(SENTENCES[:4])
     whole, streamed = speak(http, text, stream=False), speak(http, text)
-    assert 0 < mel_distance(streamed, whole) < 0.5
+    print(mel_distance(streamed, whole))
+    assert 0 < mel_distance(streamed, whole) < 0.25  # the same tokens with other noise are 0.40 apart
     steps = np.abs(np.diff(streamed))
     for tokens in (20, 70, 195):
         for join in (960 * (tokens - 3) - 3840, 960 * (tokens - 3)):
@@ -133,7 +134,21 @@ def test_the_caller_is_told_what_had_no_effect_and_of_a_token_limit(http):
     told = " ".join(json.loads(response.headers["x-warnings"]))
     assert all(word in told for word in ("instructions", "volume_multiplier", "language", "token limit"))
     assert "token limit" in events(http, TEXT, max_new_tokens=25)[-1]["warnings"][0]
+    assert "Cyrillic" in " ".join(events(http, "Доброе утро.", max_new_tokens=2)[-1]["warnings"])
     assert "x-warnings" not in http.post(SPEECH, json={"input": TEXT, "model": "tts-1", "speed": 1.0}).headers
+
+
+def test_the_demo_is_never_called_original(http):
+    told = events(http, "Hi.", model="original", max_new_tokens=2)[-1]["warnings"]
+    assert "model had no effect: this server has loaded demo" in told
+
+
+def test_the_batch_route_reads_long_text_and_pauses_as_ours_does(http):
+    text = "Ready. [pause:1.5s]" + " " * 5000 + "Go."
+    fields = {"response_format": "pcm", "max_new_tokens": 10}
+    (result,) = http.post(f"{SPEECH}/batch", json={"items": [{"input": text}], **fields}).json()["results"]
+    assert len(from_pcm(base64.b64decode(result["audio_data"]))) == 2 * 9600 + 1.5 * RATE
+    assert result["usage"]["output_tokens"] > 0
 
 
 def test_all_of_openais_voices_speak(http):

@@ -9,7 +9,7 @@ from websockets.sync.client import connect
 from tests.support import KEY, SENTENCES, assert_same_audio, eventually, metric, speak, synthetic_clip
 from vllm_omni_chatterbox.audio.encode import from_pcm
 
-REALTIME, HOSTS = "/v1/realtime?model=gpt-realtime-2.1-mini", "/v1/audio/speech/stream"
+REALTIME, OMNIS = "/v1/realtime?model=gpt-realtime-2.1-mini", "/v1/audio/speech/stream"
 
 
 def open_socket(server, path, key=KEY):
@@ -42,7 +42,7 @@ def realtime(demo_server):
         yield session
 
 
-@pytest.mark.parametrize("path", [REALTIME, HOSTS])
+@pytest.mark.parametrize("path", [REALTIME, OMNIS])
 def test_the_key_guards_websockets(demo_server, path):
     with pytest.raises(InvalidStatus, match="401"):
         open_socket(demo_server, path, "wrong")
@@ -123,16 +123,17 @@ def test_anything_else_is_an_error_and_the_session_goes_on(realtime, event, name
     realtime.until("session.updated")
 
 
-def test_the_hosts_websocket_speaks_with_a_saved_voice(demo_server, http):
+def test_omnis_websocket_speaks_with_a_saved_voice_as_http_does(demo_server, http):
     http.post("/v1/audio/voices", data={"name": "Socket"}, files={"audio_sample": synthetic_clip(2)}).raise_for_status()
+    text = f"[pause:1s] {SENTENCES[1]}"
     config = {"voice": "Socket", "stream_audio": True, "response_format": "pcm", "split_granularity": "sentence"}
-    with open_socket(demo_server, HOSTS) as socket:
-        socket.send(json.dumps({"type": "session.config", "model": "tts-1", **config}))
-        socket.send(json.dumps({"type": "input.text", "text": SENTENCES[1] + " And"}))
+    with open_socket(demo_server, OMNIS) as socket:
+        socket.send(json.dumps({"type": "session.config", "model": "tts-1", "seed": 0, **config}))
+        socket.send(json.dumps({"type": "input.text", "text": text + " And"}))
         assert json.loads(socket.recv(60))["type"] == "audio.start"
         audio = b""
         while isinstance(message := socket.recv(60), bytes):
             audio += message
     http.delete("/v1/audio/voices/Socket")
     assert json.loads(message)["error"] is False
-    assert len(audio) > 48000
+    assert_same_audio(from_pcm(audio), speak(http, text))

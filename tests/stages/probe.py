@@ -1,10 +1,17 @@
 """A worker extension through which tests look into the stages' processes."""
 
 import gc
+import os
+from functools import cache
 
 import torch
 
+from vllm_omni_chatterbox.host.cpu import linear
+from vllm_omni_chatterbox.host.cpu.few_rows import FewRowsMethod, start_threads
 from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler
+
+if os.environ.get("PROBE_FEW_ROWS"):  # otherwise only a large talker on a processor without AVX-512 would get it
+    linear._exact_method = lambda weights: FewRowsMethod if start_threads() else None
 
 
 class Probe:
@@ -40,14 +47,44 @@ class Probe:
         self.model_runner.profile_run()
         return True
 
+    def linear_methods(self):
+        layers = self.model_runner.model.backbone.modules()
+        return sorted({type(layer.quant_method).__name__ for layer in layers if isinstance(layer, linear.LinearBase)})
+
+    def hold_chunks(self, count):
+        """Code2wav takes nothing until so many chunks wait. It records the seeds that begin in each step."""
+        deadlines, model, self.steps = _scheduler()._deadlines, self.model_runner.model, []
+        forward = model.forward
+
+        def choosing(waiting, *rest):
+            if len(waiting) < count:
+                return []
+            del deadlines.choose
+            return deadlines.choose(waiting, *rest)
+
+        def recording(*args, **step):
+            self.steps.append([payload["meta"]["audio_seed"] for payload in step["model_intermediate_buffer"]])
+            return forward(*args, **step)
+
+        deadlines.choose, model.forward = choosing, recording
+
+    def held_steps(self):
+        del self.model_runner.model.forward
+        return self.steps
+
     def leftovers(self):
-        runner = self.model_runner
-        gc.unfreeze()  # or it would not list what start-up made
-        (scheduler,) = (each for each in gc.get_objects() if "chunk_transfer_adapter" in _attributes(each))
+        runner, scheduler = self.model_runner, _scheduler()
         held = [scheduler.requests, scheduler.chunk_transfer_adapter.request_payload]
         held += [runner.requests, runner.model_intermediate_buffer, getattr(runner.model, "_utterances", ())]
         held += vars(scheduler._deadlines).values() if hasattr(scheduler, "_deadlines") else []
         return sum(map(len, held))
+
+
+@cache
+def _scheduler():
+    gc.unfreeze()  # or it would not list what start-up made
+    (scheduler,) = (each for each in gc.get_objects() if "chunk_transfer_adapter" in _attributes(each))
+    return scheduler
 
 
 def _attributes(thing):

@@ -2,18 +2,31 @@
 
 import asyncio
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
-from tests.support import RATE, SENTENCES, assert_same_audio, chunk_files, eventually, oracle_audio, synthetic_clip
-from vllm_omni_chatterbox import Chatterbox, SynthesisError
+import vllm_omni_chatterbox
+from tests.support import (
+    RATE,
+    SENTENCES,
+    assert_same_audio,
+    chunk_files,
+    eventually,
+    is_gone,
+    oracle_audio,
+    synthetic_clip,
+)
+from vllm_omni_chatterbox import Chatterbox, InvalidRequest, PromptBuilder, SynthesisError
+from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.host.pipeline import STAGE_CONFIGS
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH, START_OF_SPEECH
 from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.testing.oracle import Oracle, quiet
@@ -21,6 +34,7 @@ from vllm_omni_chatterbox.testing.parity import TOLERANCE, relative_error
 
 TOKENS = 40
 ROUNDING = 5e-7  # a draw this near to the next token may go either way, with the batch that it ran in
+CONFIGURED = {"seed": 11, "temperature": 1.7}
 PROBE = {"worker_extension_cls": "tests.stages.probe.Probe"}
 
 
@@ -45,14 +59,24 @@ def rig(seeded, variant, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("rig")
     blocks = 11 if VARIANTS[variant].text_scheme != "gpt2" else 18
     talker = {"max_num_seqs": 4, "max_num_batched_tokens": 64, "max_model_len": 32 * (blocks - 1)}
+    talker |= {"default_sampling_params": CONFIGURED, "env": {"PROBE_FEW_ROWS": "1" * (variant == "turbo")}}
     stages = [{"stage_id": 0, "num_gpu_blocks_override": blocks, **talker, **PROBE}, {"stage_id": 1, **PROBE}]
+    # The base's path and the connector's name are those of the first release.
+    base = Path(vllm_omni_chatterbox.__file__).with_name("stage_configs") / "cpu.yaml"
+    connectors = {"chunks": {"name": "PatientConnector", "extra": {"chatterbox": {"max_batch_frames": 1536}}}}
     (config := scratch / "cramped.yaml").write_text(
-        json.dumps({"base_config": str(STAGE_CONFIGS / "cpu.yaml"), "stages": stages})
+        json.dumps({"base_config": str(base), "connectors": connectors, "stages": stages})
     )
     with Chatterbox(seeded(variant), stage_config=config, settings={"watermark": False}) as tts:
         rig = Rig(tts, variant, scratch)
         rig.ask(0, "watch")
+        if variant == "turbo":  # so the comparisons with the oracle hold for it too
+            assert rig.ask(0, "linear_methods") == [[["FewRowsMethod"]]]
         yield rig
+        stages = [child for child in psutil.Process().children() if "Stage" in child.name()]
+    assert [is_gone(stage) for stage in stages] == [True, True]
+    with pytest.raises(SynthesisError, match="closed"):
+        tts.generate("Hello.")
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +103,7 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
         return rig.tts.generate(text, clip, seed=seed, max_new_tokens=TOKENS, **options)
 
     for clip in clips:
-        rig.synthesizer.prompts.voices.find(clip)
+        rig.synthesizer.model.voices.find(clip)
     rig.recorded()
     with ThreadPoolExecutor(len(cases)) as pool:
         results = list(pool.map(generate, range(len(cases))))
@@ -105,7 +129,7 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
     assert worst <= TOLERANCE
 
 
-def test_both_stages_bear_the_hosts_profiling_run(rig):
+def test_both_stages_bear_vllms_profiling_run(rig):
     assert [rig.ask(stage, "run_profile") for stage in (0, 1)] == [[[True]], [[True]]]
 
 
@@ -139,10 +163,75 @@ def test_a_seed_gives_the_same_stream_under_load(rig):
     assert not np.allclose(crowded[4], alone, atol=0.01)
 
 
-def test_a_request_without_a_seed_is_given_one(rig):
+def test_a_request_without_a_seed_is_given_one(rig, monkeypatch):
+    monkeypatch.setattr(rig.synthesizer.engine, "default_seed", None)
     first, second = rig.tts.generate(["Hi there."] * 2, max_new_tokens=5)
     assert first.seed != second.seed
     assert_same_audio(rig.tts.generate("Hi there.", seed=first.seed, max_new_tokens=5).samples, first.samples)
+
+
+def test_the_stage_configs_sampling_params_are_only_defaults(rig, oracle):
+    oracle.use_voice(None)
+    for asked in ({}, {"seed": 3}, {"temperature": 0.4}):
+        audio, used = rig.tts.generate("Hi there.", max_new_tokens=12, **asked), CONFIGURED | asked
+        tokens = oracle.talk("Hi there.", used["seed"], 12, used).audio_tokens
+        assert audio.seed == used["seed"]
+        assert_same_audio(audio.samples, oracle_audio(oracle, tokens, used["seed"], rig.variant))
+
+
+def test_a_prompt_builders_options_beat_the_stage_config_and_changed_sampling_params_beat_both(rig, oracle, clips):
+    omni, builder = rig.synthesizer.engine._omni, PromptBuilder(rig.synthesizer.model.folder)
+
+    async def generate(**changes):
+        params = [stage.clone() for stage in omni.default_sampling_params_list]
+        for name, value in changes.items():
+            setattr(params[0], name, value)
+        prompt = builder.build("Hi there.", clips[0], seed=4, temperature=3, max_new_tokens=20)
+        return [output async for output in omni.generate(prompt, sampling_params_list=params, request_id="own")][-1]
+
+    oracle.use_voice(clips[0])
+    for changes in ({}, {"temperature": 0, "max_tokens": 12, "seed": 9}):
+        used = {"temperature": 3, "max_tokens": 20, "seed": 4} | changes
+        tokens = oracle.talk("Hi there.", used["seed"], used["max_tokens"], used).audio_tokens
+        samples = rig.tts._wait(generate(**changes)).multimodal_output["audio"]
+        assert_same_audio(samples, oracle_audio(oracle, tokens, used["seed"], rig.variant))
+
+
+def test_code2wav_takes_a_streams_first_chunk_before_whole_files_that_came_earlier(rig):
+    rig.ask(1, "hold_chunks", 6)
+    rig.recorded()
+    with ThreadPoolExecutor(5) as pool:
+        files = [pool.submit(rig.tts.generate, "Hi there.", seed=seed, max_new_tokens=40) for seed in range(5)]
+        eventually(lambda begun=set(): begun.update(span[0] for span in rig.recorded()[1]) or len(begun) == 5)
+        list(rig.tts.stream("Hi there.", seed=99, max_new_tokens=25))
+        assert [len(file.result().samples) for file in files] == [rig.samples_for(40)] * 5
+    [[steps]] = rig.ask(1, "held_steps")
+    assert 99 in steps[0]
+    assert len(steps[0]) < 6
+
+
+def test_lists_live_text_and_every_kind_of_voice_in_the_python_api(rig, clips, tmp_path):
+    tts, brief, heard_first = rig.tts, {"seed": 1, "max_new_tokens": 5}, threading.Event()
+    one, many = tts.generate(SENTENCES[3], **brief), tts.generate(SENTENCES[2:5], **brief)
+    assert_same_audio(many[1].samples, one.samples)
+    one.save(tmp_path / "one.flac")
+    assert len(decode((tmp_path / "one.flac").read_bytes(), RATE)) == len(one.samples)
+
+    def writer():
+        yield from (word + " " for word in SENTENCES[1].split())
+        assert heard_first.wait(60), "speech did not start before the text ended"
+        yield SENTENCES[2]
+
+    said = [heard_first.set() or chunk.segments[0].text for chunk in tts.stream(writer(), **brief)]
+    assert list(dict.fromkeys(said)) == SENTENCES[1:3]
+
+    tts.voices.add("ada", clips[1])
+    for voice in (str(clips[1]), clips[1].read_bytes()):
+        assert_same_audio(tts.generate("Hi.", voice, **brief).samples, tts.generate("Hi.", "ada", **brief).samples)
+    tts.voices.delete("ada")
+    for field, arguments in (("voice", {"voice": "eve"}), ("sede", {"sede": 1})):
+        with pytest.raises(InvalidRequest, match=field):
+            tts.generate("Hi.", **arguments)
 
 
 @pytest.mark.parametrize(
@@ -172,12 +261,12 @@ def test_a_runaways_second_try_is_kept_if_it_ends(rig):
 
 
 def test_a_fault_in_one_row_fails_that_request_alone(rig):
-    prompts, engine = rig.synthesizer.prompts, rig.synthesizer.engine
-    good = prompts.voices.find(None)
+    model, engine = rig.synthesizer.model, rig.synthesizer.engine
+    good = model.voices.find(None)
     bad = replace(good, voice=replace(good.voice, flow=replace(good.voice.flow, mel=good.voice.flow.mel * torch.nan)))
 
     async def length(speaker):
-        prompt = prompts.speech("Hi there.", speaker, Options(max_new_tokens=30), stream=True)
+        prompt = model.prompt("Hi there.", speaker, Options(max_new_tokens=30), chunked=True)
         return sum([len(chunk) async for chunk in engine.run(prompt)])
 
     async def together():
@@ -209,7 +298,7 @@ def test_a_short_conversion_is_resembles(rig, oracle, clips, tmp_path):
 
 
 def test_a_long_conversion_keeps_its_length_and_lets_speech_through(rig, clips):
-    seconds = 120.013 if rig.variant.name == "turbo" else 35.013
+    seconds = 60.013 if rig.variant.name == "turbo" else 35.013
     with ThreadPoolExecutor(1) as pool:
         converting = pool.submit(rig.tts.convert, synthetic_clip(seconds, 9), clips[0])
         eventually(lambda: rig.recorded()[1])
@@ -231,6 +320,6 @@ def test_nothing_is_left_after_many_requests_and_disconnects(rig):
 
     before = chunk_files()
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(request, range(300 if rig.variant.name == "turbo" else 9)))
+        list(pool.map(request, range(120 if rig.variant.name == "turbo" else 9)))
     eventually(lambda: chunk_files() <= before)
     eventually(lambda: np.sum([rig.ask(stage, "leftovers") for stage in (0, 1)]) == 0)

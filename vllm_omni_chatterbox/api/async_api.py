@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self, overload
@@ -34,7 +35,15 @@ class AsyncChatterbox:
         self._running: tuple[Synthesizer, Callable[[], None]] | None = None
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self._start)
+        worker = ThreadPoolExecutor(1, "chatterbox-start")
+        try:
+            await asyncio.wrap_future(worker.submit(self._start))
+        except asyncio.CancelledError:
+            # A start cannot be broken off. The stop follows it on its thread, even if this wait is cancelled too.
+            await asyncio.shield(asyncio.wrap_future(worker.submit(self._stop)))
+            raise
+        finally:
+            worker.shutdown(wait=False)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -87,7 +96,7 @@ class AsyncChatterbox:
         return self._running[0]
 
     async def _speaker(self, voice: VoiceSource) -> Speaker:
-        voices = self._synthesizer.prompts.voices
+        voices = self._synthesizer.model.voices
         return await voices.find_async(voices.path_or_name(voice))
 
     def _start(self) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 
 from vllm_omni_chatterbox.checkpoint.locate import ModelName
 from vllm_omni_chatterbox.host import launch
-from vllm_omni_chatterbox.host.client import Engine
+from vllm_omni_chatterbox.host.client import OmniEngine
+from vllm_omni_chatterbox.quality.verifier import load_verifier
 from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.settings import with_preset
-from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer, Verifier
+from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.voices.store import StrPath
 
 
@@ -28,20 +29,12 @@ class Setup:
     verify_tries: int = 3
     verbose: bool = False
 
-    def start(self, prompts: LoadedModel | None = None) -> tuple[Synthesizer, Callable[[], None]]:
+    def start(self, model: LoadedModel | None = None) -> tuple[Synthesizer, Callable[[], None]]:
         """The synthesizer, and the call that stops its engine."""
         launch.prepare_environment(verbose=self.verbose)
         settings = with_preset(self.preset, self.settings)
-        prompts = prompts or LoadedModel(self.model, self.variant, self.base, self.voices_dir)
+        model = model or LoadedModel(self.model, self.variant, self.base, self.voices_dir)
         verifier = load_verifier(self.recognizer, self.verify_tries)
-        omni = launch.start_engine(prompts.folder, launch.stage_config(self.stage_config, settings))
-        engine = Engine(omni, prompts.ending)
-        return Synthesizer(prompts, engine, engine.slots, verifier), omni.shutdown
-
-
-def load_verifier(recognizer: str | None, tries: int) -> Verifier | None:
-    if recognizer is None:
-        return None
-    from vllm_omni_chatterbox.quality.verifier import SpeechVerifier  # it loads transformers
-
-    return SpeechVerifier(recognizer, tries)
+        omni = launch.start_engine(model.folder, launch.stage_config(self.stage_config, settings))
+        engine = OmniEngine(omni, model.ending)
+        return Synthesizer(model, engine, engine.slots, verifier), omni.shutdown

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
+SampleRate = Literal[8000, 16000, 22050, 24000, 44100, 48000]
 
 
 @dataclass(frozen=True)

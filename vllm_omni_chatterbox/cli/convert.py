@@ -15,13 +15,13 @@ logger = logging.getLogger(__name__)
 def run(args: Namespace) -> None:
     output = Output.check(args.output, args.format)
     check_source(args.source, None)
-    prompts = open_model(args)
-    speaker = prompts.voices.find(prompts.voices.path_or_name(args.voice))
+    model = open_model(args)
+    speaker = model.voices.find(model.voices.path_or_name(args.voice))
 
     async def write(synthesizer: Synthesizer) -> None:
         speech = await convert(synthesizer, args.source, speaker, args.seed)
         seconds = await output.write(speech)
         logger.info("Wrote %s: %.1f s of speech, seed %d", args.output, seconds, speech.seed)
 
-    with running(args, prompts) as synthesizer:
+    with running(args, model) as synthesizer:
         asyncio.run(write(synthesizer))

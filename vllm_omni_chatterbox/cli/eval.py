@@ -85,13 +85,13 @@ async def _speak_modes(
 def _judge(args: Namespace, name: str, language: str) -> Judge:
     recognizer = open_recognizer(name)
     # The speaker encoder is the model's, and the demo's is random.
-    prompts = open_model(args, demo_if_unavailable=True) if args.model or not args.server else None
-    encoder = Weights(prompts.checkpoint).voice_encoder() if prompts and not prompts.checkpoint.is_demo else None
+    model = open_model(args, demo_if_unavailable=True) if args.model or not args.server else None
+    encoder = Weights(model.checkpoint).voice_encoder() if model and not model.checkpoint.is_demo else None
 
     def judge(item: Item, seed: int, audio: Audio) -> Take:
         clip, alike = Clip(audio.samples, audio.sample_rate), None
-        if prompts and encoder:
-            reference = prompts.voices.find(item.clip or prompts.voices.path_or_name(args.voice))
+        if model and encoder:
+            reference = model.voices.find(item.clip or model.voices.path_or_name(args.voice))
             alike = similarity(encoder, clip, reference.voice.speaker)
         heard = recognizer.transcribe(clip, language)
         ran_away = any(warning.startswith(TOKEN_LIMIT_WARNING) for warning in audio.warnings)

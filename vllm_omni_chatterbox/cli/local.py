@@ -21,17 +21,17 @@ logger = logging.getLogger(__name__)
 def open_model(args: Namespace, *, demo_if_unavailable: bool = False) -> LoadedModel:
     """Downloads and checks the files while the terminal can still show a progress bar."""
     with_preset("exact", dict(args.set))
-    model = args.model or args.variant or DEFAULT_MODEL
-    logger.info("Loading the model %s", model)
+    name = args.model or args.variant or DEFAULT_MODEL
+    logger.info("Loading the model %s", name)
     try:
-        locate(model, args.variant, args.base)
+        locate(name, args.variant, args.base)
     except HubUnavailableError as error:
         if not demo_if_unavailable or args.model or args.variant:
             raise
         logger.warning("%s", error)
         logger.warning("Using the demo model instead: one small English voice, which does not sound like Chatterbox.")
-        model = "demo"
-    return LoadedModel(model, args.variant, args.base, args.voices_dir)
+        name = "demo"
+    return LoadedModel(name, args.variant, args.base, args.voices_dir)
 
 
 def recognizer_of(args: Namespace) -> str | None:
@@ -39,9 +39,9 @@ def recognizer_of(args: Namespace) -> str | None:
 
 
 @contextmanager
-def running(args: Namespace, prompts: LoadedModel, recognizer: str | None = None) -> Iterator[Synthesizer]:
+def running(args: Namespace, model: LoadedModel, recognizer: str | None = None) -> Iterator[Synthesizer]:
     setup = Setup(
-        prompts.folder,
+        model.folder,
         preset=args.preset,
         settings=dict(args.set),
         stage_config=args.stage_config,
@@ -52,7 +52,7 @@ def running(args: Namespace, prompts: LoadedModel, recognizer: str | None = None
     logger.info("Starting the talker and code2wav")
     log, started, keep_log = EngineLog(args.verbose), time.monotonic(), False
     try:
-        synthesizer, stop = setup.start(prompts)
+        synthesizer, stop = setup.start(model)
         try:
             logger.info("Started in %.0f s", time.monotonic() - started)
             yield synthesizer

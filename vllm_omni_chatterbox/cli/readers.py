@@ -42,22 +42,22 @@ def reader_for(args: Namespace, options: Options) -> Reader:
 def _local(args: Namespace, options: Options) -> Reader:
     from vllm_omni_chatterbox.cli.local import open_model, recognizer_of, running
 
-    prompts = open_model(args, demo_if_unavailable=True)
-    speaker = prompts.voices.find(prompts.voices.path_or_name(args.voice))
-    language = prompts.language(speaker, options)
-    prompts.text_ids("a", language)  # a missing extra shows before the engine starts
+    model = open_model(args, demo_if_unavailable=True)
+    speaker = model.voices.find(model.voices.path_or_name(args.voice))
+    language = model.language(speaker, options)
+    model.text_ids("a", language)  # a missing extra shows before the engine starts
 
     @contextmanager
     def open() -> Iterator[tuple[Speak, int]]:
-        with running(args, prompts, recognizer_of(args)) as synthesizer:
+        with running(args, model, recognizer_of(args)) as synthesizer:
 
             async def speak(text: Text, options: Options, stream: bool, clip: Path | None = None) -> Speech:
-                chosen = await prompts.voices.find_async(clip) if clip else speaker
+                chosen = await model.voices.find_async(clip) if clip else speaker
                 return await synthesizer.speak(text, chosen, options, stream=stream)
 
             yield speak, synthesizer.engine.slots // SEGMENTS_IN_A_PASSAGE + 1
 
-    return Reader((str(prompts.folder), speaker.voice.talker_digest, args.preset, args.set), language, open)
+    return Reader((str(model.folder), speaker.voice.talker_digest, args.preset, args.set), language, open)
 
 
 def _remote(args: Namespace, options: Options) -> Reader:

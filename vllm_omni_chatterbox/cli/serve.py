@@ -12,7 +12,7 @@ from vllm_omni_chatterbox.cli.readers import KEY_VARIABLE
 from vllm_omni_chatterbox.cli.terminal import EngineLog
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.host import launch
-from vllm_omni_chatterbox.plugin import installed_plugin_names
+from vllm_omni_chatterbox.host.registration import installed_plugin_names
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS, ServerConfig
 from vllm_omni_chatterbox.settings import with_preset
 from vllm_omni_chatterbox.voices.store import FOLDER_VARIABLE
@@ -26,7 +26,7 @@ def run(args: Namespace) -> None:
         raise ValueError("--api-server-count is not supported, as the queue is one process's; run several servers")
     if "--headless" not in given and "--uds" not in given:
         _check_port(args.host, args.port)
-    prompts = open_model(args)
+    model = open_model(args)
     # vLLM-Omni's own check knows no open listings, and leaves some of its routes unguarded.
     from_environment = [os.environ.get(KEY_VARIABLE), os.environ.pop("VLLM_API_KEY", None)]
     if args.api_key is not None and not all(args.api_key):
@@ -40,11 +40,11 @@ def run(args: Namespace) -> None:
         recognizer=recognizer_of(args),
         verify_tries=args.verify_tries,
     ).export()
-    os.environ[FOLDER_VARIABLE] = str(prompts.voices.store.folder)
+    os.environ[FOLDER_VARIABLE] = str(model.voices.store.folder)
     os.environ["VLLM_PLUGINS"] = ",".join(filter(None, [os.environ.get("VLLM_PLUGINS"), *installed_plugin_names()]))
     launch.prepare_environment(verbose=args.verbose, one_machine="--omni-master-address" not in given)
 
-    name = "demo" if prompts.checkpoint.is_demo else prompts.variant.name
+    name = model.name
     names = dict.fromkeys([name, args.model or name, "chatterbox", *OPENAI_MODELS])
     defaults = {"--served-model-name": list(names), "--allowed-origins": [json.dumps(args.cors_origin or [])]}
     arguments = ["--host", args.host, "--port", str(args.port), *args.host_arguments]
@@ -52,7 +52,7 @@ def run(args: Namespace) -> None:
     if not args.verbose:
         arguments += ["--disable-uvicorn-access-log", "--uvicorn-log-level", "warning"]
     logger.info("Starting the talker and code2wav")
-    _serve(args, prompts.folder, arguments)
+    _serve(args, model.folder, arguments)
 
 
 def _serve(args: Namespace, folder: Path, arguments: list[str]) -> None:
@@ -61,7 +61,7 @@ def _serve(args: Namespace, folder: Path, arguments: list[str]) -> None:
     log, failed = EngineLog(args.verbose), True
     try:
         config = launch.stage_config(args.stage_config, with_preset(args.preset, dict(args.set)))
-        launch.run_host_server(folder, config, arguments)
+        launch.run_server(folder, config, arguments)
         if engine_died.is_set() or "--headless" in arguments:  # which returns only when its stage has ended
             raise RuntimeError("a stage of the engine died")
         failed = False

@@ -1,50 +1,53 @@
-"""Puts Chatterbox on vLLM-Omni's own speech routes: one request, one pass of the talker."""
+"""The TTS adapter. It puts `synthesis` behind vLLM-Omni's own speech routes: single, batch and WebSocket."""
 
 import asyncio
-import logging
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from vllm import SamplingParams
+import torch
 from vllm_omni.entrypoints.openai.protocol.audio import OpenAICreateSpeechRequest
 from vllm_omni.entrypoints.openai.tts_adapters import ARTTSAdapter, PreparedRequest, SpeechServingContext
 from vllm_omni.entrypoints.openai.tts_adapters.base import TTSCapabilities
 
-from vllm_omni_chatterbox.audio.decode import Clip
-from vllm_omni_chatterbox.errors import InvalidRequest, blame
-from vllm_omni_chatterbox.host.admission import NEUTRAL
-from vllm_omni_chatterbox.host.client import Engine
+from vllm_omni_chatterbox.audio.decode import Clip, Samples
+from vllm_omni_chatterbox.audio.formats import SampleRate
+from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.host import patches
+from vllm_omni_chatterbox.host.client import OmniEngine
 from vllm_omni_chatterbox.host.pipeline import TALKER_STAGE
 from vllm_omni_chatterbox.host.references import fetch_reference
-from vllm_omni_chatterbox.model.constants import SILENCE_TOKEN, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.plugin import NAME
-from vllm_omni_chatterbox.request.model import LoadedModel, Prompt, with_budget
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.host.registration import NAME
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, SAMPLES_PER_TOKEN, TOKENS_PER_SECOND
+from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
+from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.text.languages import LANGUAGES
-from vllm_omni_chatterbox.text.script import Segment, write_script
 from vllm_omni_chatterbox.voices.library import Speaker
 from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME
-
-logger = logging.getLogger(__name__)
-
-LONGEST_INPUT = 4096
-SILENCE_TOKENS = 5
 
 
 class ChatterboxAdapter(ARTTSAdapter):
     name = NAME
     stage_keys = frozenset({TALKER_STAGE})
-    supported_output_sample_rates = frozenset({8000, 16000, 22050, 24000, 44100, 48000})
+    supported_output_sample_rates = frozenset(get_args(SampleRate))
+    native_speed_control = True
 
     def __init__(self, ctx: SpeechServingContext) -> None:
         super().__init__(ctx)
-        self.model_config = ctx.engine_client.model_config
-        self.prompts = LoadedModel(Path(self.model_config.model))
-        self.engine = Engine(ctx.engine_client, self.prompts.ending)
+        self._model_config = ctx.engine_client.model_config
+        model = LoadedModel(Path(self._model_config.model))
+        engine = OmniEngine(ctx.engine_client, model.ending)
+        # Half of the talker's slots, so that one long text leaves room for others.
+        self.synthesizer = Synthesizer(model, engine, ahead=max(2, engine.slots // 2))
+        self.uploads_go_to_our_store = False  # our own server takes over the route for uploads
+        patches.generate_with(ctx.server, _outputs)
 
     def load_capabilities(self) -> TTSCapabilities:
-        languages = LANGUAGES.values() if self.prompts.is_multilingual else ["English"]
+        languages = LANGUAGES.values() if self.synthesizer.model.is_multilingual else ["English"]
         self.capabilities = TTSCapabilities(
             supported_speakers=frozenset({BUILT_IN_NAME}),
             supported_languages=frozenset({"Auto", *languages}),
@@ -55,14 +58,12 @@ class ChatterboxAdapter(ARTTSAdapter):
 
     async def warmup(self) -> None:
         """The server answers only after this, so a green `/health` means that synthesis has worked."""
-        # Without one, vLLM-Omni tries to load a Hugging Face tokenizer for every request's usage.
-        self.ctx.server._tts_tokenizer = lambda text, **_: {"input_ids": self.prompts.tokenizer.encode(text)}
-        async for _ in self.engine.run(await asyncio.to_thread(self.prompts.warm_up)):
-            pass
+        patches.count_usage_with(self.ctx.server, self.synthesizer.model.tokenizer.encode)
+        await self.synthesizer.try_out()
 
     def validate(self, request: OpenAICreateSpeechRequest) -> str | None:
         try:
-            _check(request)
+            _options(request)
         except InvalidRequest as error:
             return str(error)
         return None
@@ -73,63 +74,62 @@ class ChatterboxAdapter(ARTTSAdapter):
     async def build(
         self, request: OpenAICreateSpeechRequest, sampling_params_list: list[Any], has_inline_ref_audio: bool
     ) -> PreparedRequest:
-        options, speaker = _check(request), await self._speaker(request)
-        for warning in self.prompts.warnings(request.input, speaker, options):
-            logger.warning("%s", warning)
-        prompt = await asyncio.to_thread(self._prompt, request, speaker, options)
-        return PreparedRequest(prompt=prompt, model_type=self.name)
+        speaker, stream = await self.find_speaker(request.voice, request.ref_audio), request.is_streaming()
+        speech = await self.synthesizer.speak(request.input, speaker, _options(request), stream=stream)
+        return PreparedRequest(prompt=_Accepted(speech, stream), model_type=self.name)
 
-    def apply_sampling_overrides(
-        self,
-        sampling_params_list: list[SamplingParams],
-        request: OpenAICreateSpeechRequest,
-        prompt: Prompt | None = None,
-        request_id: str | None = None,
-    ) -> list[SamplingParams]:
-        assert prompt is not None
-        talker = sampling_params_list[0].clone()
-        for name, value in NEUTRAL.items():  # vLLM-Omni has copied some `extra_params` here, unchecked
-            setattr(talker, name, value)
-        talker.max_tokens = self.engine.token_limit(prompt)
-        return [talker, *sampling_params_list[1:]]
-
-    async def _speaker(self, request: OpenAICreateSpeechRequest) -> Speaker:
-        voices, server = self.prompts.voices, self.ctx.server
-        if request.ref_audio is not None:
-            return await voices.find_async(await fetch_reference(request.ref_audio, self.model_config), "ref_audio")
-        if request.voice and request.voice.lower() in server.uploaded_speakers:
-            if (upload := await asyncio.to_thread(server._load_uploaded_audio, request.voice)) is None:
-                raise InvalidRequest("voice", f"the upload {request.voice!r} holds no audio; upload it again")
-            return await voices.find_async(Clip(*upload))
-        return await voices.find_async(request.voice)
-
-    def _prompt(self, request: OpenAICreateSpeechRequest, speaker: Speaker, options: Options) -> Prompt:
-        with blame("input"):
-            language = self.prompts.language(speaker, options)
-            script = write_script(request.input, language, normalize=options.normalize, splitting="none")
-        if not (text := " ".join(line.spoken for line in script if isinstance(line, Segment))):
-            return self.prompts.supplied([SILENCE_TOKEN] * SILENCE_TOKENS, speaker.voice, options.seed)
-        return self.prompts.speech(text, speaker, with_budget(options, text), stream=request.is_streaming())
+    async def find_speaker(self, voice: str | None, ref_audio: str | None) -> Speaker:
+        """For every route of a server. Where both stores have a name, the one that takes its uploads wins."""
+        voices, handler = self.synthesizer.model.voices, self.ctx.server
+        if ref_audio:
+            return await voices.find_async(await fetch_reference(ref_audio, self._model_config), "ref_audio")
+        is_upload = voice and voice.lower() in handler.uploaded_speakers
+        if not voice or not is_upload or (self.uploads_go_to_our_store and voices.store.get(voice)):
+            return await voices.find_async(voice)
+        if (upload := await asyncio.to_thread(patches.uploaded_clip, handler, voice)) is None:
+            raise InvalidRequest("voice", f"the upload {voice!r} holds no audio; upload it again")
+        return await voices.find_async(Clip(*upload))
 
 
-def _check(request: OpenAICreateSpeechRequest) -> Options:
-    if not request.input.strip():
-        raise InvalidRequest("input", "there is no text to speak")
-    if len(request.input) > LONGEST_INPUT:
-        raise InvalidRequest(
-            "input", f"this route takes {LONGEST_INPUT} characters; `chatterbox-omni serve` splits more"
-        )
+@dataclass(frozen=True)
+class _Accepted:
+    speech: Speech
+    stream: bool
+
+
+@dataclass
+class _Output:
+    """What the speech handler reads of an engine's output."""
+
+    multimodal_output: dict[str, Any]
+    metrics: dict[str, Any] = field(default_factory=dict)
+    # Labels for its metrics. A request's segments may come from any replica.
+    stage_id: int = 1
+    replica_id: int = 0
+
+
+async def _outputs(accepted: _Accepted) -> AsyncGenerator[_Output, None]:
+    def output(samples: Samples, so_far: int) -> _Output:
+        metrics = {"stage_metrics": {"0": {"num_tokens_out": so_far // SAMPLES_PER_TOKEN}}}
+        return _Output({"audio": torch.from_numpy(samples), "sr": SAMPLE_RATE}, metrics)
+
+    if not accepted.stream:
+        samples = (await accepted.speech.whole()).samples
+        yield output(samples, len(samples))
+        return
+    count = 0
+    async with aclosing(accepted.speech.chunks) as chunks:
+        async for samples in chunks:
+            yield output(samples, count := count + len(samples))
+
+
+def _options(request: OpenAICreateSpeechRequest) -> Options:
+    if len(request.input) > MAX_CHARACTERS:
+        raise InvalidRequest("input", f"it may have at most {MAX_CHARACTERS} characters")
     if request.speaker_embedding is not None:
         raise InvalidRequest("speaker_embedding", "Chatterbox needs a clip of the voice; give ref_audio")
     if not isinstance(request.ref_audio, str | None):
         raise InvalidRequest("ref_audio", "give one clip")
-    own: Mapping[str, Any] = request.model_dump(include={"seed", "language", "max_new_tokens"}, exclude_none=True)
-    options = Options.parse({**(request.extra_params or {}), **own})
-    if misplaced := options.model_fields_set & {"speed", "split", "verify"}:
-        raise InvalidRequest(min(misplaced), "this route does not take it in extra_params")
-    return options
-
-
-def adapter_of(app_state: Any) -> ChatterboxAdapter:
-    """For routes of our own, which share the adapter's tokenizer, voice cache and engine."""
-    return app_state.openai_serving_speech._adapter
+    own = request.model_dump(include={"seed", "language", "max_new_tokens"}, exclude_none=True)
+    speed = {} if request.speed in (None, 1) else {"speed": request.speed}
+    return Options.parse({**(request.extra_params or {}), **own, **speed})

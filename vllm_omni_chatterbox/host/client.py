@@ -10,20 +10,21 @@ import torch
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending
-from vllm_omni_chatterbox.request.model import Prompt
+from vllm_omni_chatterbox.request.prompt import Prompt
 
 
-class Engine:
+class OmniEngine:
     def __init__(self, omni: Any, ending: Ending) -> None:
         self._omni, self._ending = omni, ending
         self.slots: int = omni.vllm_config.scheduler_config.max_num_seqs
+        self.default_seed: int | None = omni.default_sampling_params_list[0].seed
         self.last_request_failed = False
 
     def token_limit(self, prompt: Prompt) -> int:
-        room = self._omni.model_config.max_model_len - len(prompt["prompt_token_ids"])
+        room = self._omni.model_config.max_model_len - len(prompt.token_ids)
         if room < 1:
             raise InvalidRequest("input", "the text is too long for one pass; split it")
-        return min(room, prompt["additional_information"]["token_limit"])
+        return min(room, prompt.token_limit)
 
     def reached_limit(self, prompt: Prompt, samples: int) -> bool:
         return samples >= self._ending.count_samples(self.token_limit(prompt))
@@ -35,15 +36,16 @@ class Engine:
             raise SynthesisError(f"a stage of the engine has stopped ({error})") from error
 
     async def run(self, prompt: Prompt) -> AsyncGenerator[Samples, None]:
-        """Closing this generator frees the request in both stages."""
         from vllm.sampling_params import RequestOutputKind  # late: vLLM reads its environment on import
 
         params = [stage.clone() for stage in self._omni.default_sampling_params_list]
         params[0].max_tokens = self.token_limit(prompt)
         params[1].output_kind = RequestOutputKind.DELTA
-        prompt = prompt | {"additional_information": prompt["additional_information"] | {"caller_warns": True}}
         outputs = self._omni.generate(
-            prompt, request_id=f"speech-{uuid.uuid4().hex}", sampling_params_list=params, output_modalities=["audio"]
+            prompt.for_engine(caller_warns=True),
+            request_id=f"speech-{uuid.uuid4().hex}",
+            sampling_params_list=params,
+            output_modalities=["audio"],
         )
         received, talker = 0, None
         try:
@@ -63,8 +65,8 @@ class Engine:
         self.last_request_failed = False
 
     def _expected_samples(self, prompt: Prompt, talker: dict[str, Any] | None) -> int:
-        if (supplied := prompt["additional_information"].get("supplied_tokens")) is not None:
-            return Ending().count_samples(len(supplied))
+        if prompt.supplied_tokens is not None:
+            return Ending().count_samples(len(prompt.supplied_tokens))
         if talker is None:
             raise SynthesisError("the talker did not report how many tokens it made")
         return self._ending.count_samples(talker["num_tokens_out"] - (talker["finish_reason"] == "stop"))

@@ -2,19 +2,15 @@
 
 import hashlib
 import json
-import multiprocessing
 import os
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from importlib.util import find_spec
+from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.checkpoint.files import cache_folder
-from vllm_omni_chatterbox.plugin import claim_folder
+from vllm_omni_chatterbox.host import patches
+from vllm_omni_chatterbox.host.registration import claim_folder
 from vllm_omni_chatterbox.settings import SECTION, Settings
 
 
@@ -25,7 +21,7 @@ def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
         "DO_NOT_TRACK": "1",
         "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",  # otherwise an idle server polls every millisecond
         "TOKENIZERS_PARALLELISM": "false",
-        "SAGEMAKER_CONTAINER_LOG_LEVEL": "WARNING",  # a host import sets every root handler to it, or to ERROR
+        "SAGEMAKER_CONTAINER_LOG_LEVEL": "WARNING",  # one of vLLM's imports sets every root handler to it, or to ERROR
     }
     if not verbose:
         defaults["VLLM_LOGGING_LEVEL"] = "ERROR"
@@ -60,39 +56,11 @@ def start_engine(folder: Path, config: Path) -> Any:
     from vllm_omni import AsyncOmni
 
     claim_folder(str(folder))
-    with _without_main_module(), _ending_stages_on_failure():
+    with patches.without_main_module(), patches.ending_stages_on_failure():
         return AsyncOmni(model=str(folder), deploy_config=str(config))
 
 
-def run_host_server(folder: Path, config: Path, arguments: list[str]) -> None:
-    from vllm_omni.entrypoints.cli.main import main
-
-    sys.argv = ["vllm", "serve", str(folder), "--omni", "--deploy-config", str(config), *arguments]
+def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
     claim_folder(str(folder))
-    with _without_main_module(), _ending_stages_on_failure():
-        main()
-
-
-@contextmanager
-def _ending_stages_on_failure() -> Iterator[None]:
-    """vLLM-Omni looks after its stages only once they have all started."""
-    before = set(multiprocessing.active_children())
-    try:
-        yield
-    except BaseException:
-        for process in set(multiprocessing.active_children()) - before:
-            if process.name.startswith("StageEngineCoreProc"):
-                process.kill()
-        raise
-
-
-@contextmanager
-def _without_main_module() -> Iterator[None]:
-    """A spawned stage would import the user's script again, and one with no `__main__` guard would loop."""
-    main = sys.modules["__main__"]
-    sys.modules["__main__"] = stand_in = ModuleType("__main__")
-    stand_in.__spec__ = find_spec(f"{__package__}.stage_main")
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
+    with patches.without_main_module(), patches.ending_stages_on_failure():
+        patches.run_vllm_command(["serve", str(folder), "--omni", "--deploy-config", str(config), *arguments])

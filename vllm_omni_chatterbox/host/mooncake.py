@@ -5,14 +5,16 @@ from typing import Any
 
 from vllm_omni.distributed.omni_connectors.connectors.mooncake_store_connector import MooncakeStoreConnector
 
+from vllm_omni_chatterbox.host.patches import MooncakeHooks
 
-class MooncakeChunkConnector(MooncakeStoreConnector):
+
+class MooncakeChunkConnector(MooncakeHooks, MooncakeStoreConnector):
     def __init__(self, config: dict[str, Any]) -> None:
         self.stage_id = config.get("stage_id", -1)  # vLLM-Omni's chunk transfer reads it, and its connector lacks it
         super().__init__(config)
 
-    def _init_store(self) -> None:
-        """vLLM-Omni's also asks for a soft pin, which Mooncake 0.3.13 no longer takes in that form."""
+    def join_store(self) -> None:
+        """Without the soft pin that the base class asks for."""
         from mooncake.store import MooncakeDistributedStore, ReplicateConfig
 
         os.environ.setdefault("MC_TCP_BIND_ADDRESS", self.host)  # or it names the first network card to its peers
@@ -21,8 +23,8 @@ class MooncakeChunkConnector(MooncakeStoreConnector):
             raise ConnectionError(f"cannot join the Mooncake store at {self.master}; is mooncake_master running?")
 
     def get(self, from_stage: str, to_stage: str, get_key: str, metadata: Any = None) -> Any:
-        """vLLM-Omni's waits a second for a chunk that is not there yet, on the one thread that all streams share."""
-        key = self._make_key(get_key, from_stage, to_stage)
+        """The base class waits a second for a chunk that is not there yet, on the one thread that all streams share."""
+        key = self.store_key(get_key, from_stage, to_stage)
         if self.store is None or self.store.is_exist(key) != 1:
             return None
         if (result := super().get(from_stage, to_stage, get_key, metadata)) is not None:

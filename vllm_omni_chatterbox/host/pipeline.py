@@ -6,7 +6,6 @@ from vllm.platforms import current_platform
 from vllm_omni.config.stage_config import PipelineConfig, StageExecutionType, StagePipelineConfig
 
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
-from vllm_omni_chatterbox.plugin import NAME
 
 STAGE_CONFIGS = Path(__file__).parent.with_name("stage_configs")
 TALKER_STAGE = "chatterbox_talker"
@@ -16,9 +15,9 @@ def default_stage_config() -> Path:
     return STAGE_CONFIGS / ("cpu.yaml" if current_platform.is_cpu() else "one_gpu.yaml")
 
 
-def pipeline() -> PipelineConfig:
+def pipeline(name: str) -> PipelineConfig:
     return PipelineConfig(
-        model_type=NAME,
+        model_type=name,
         model_arch="ChatterboxTalker",
         default_deploy_config_name=str(default_stage_config()),
         stages=(

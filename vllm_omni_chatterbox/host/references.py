@@ -1,68 +1,81 @@
-"""Fetches a `ref_audio`. Anything but inline data needs the operator's leave, by vLLM-Omni's own flags."""
+"""Fetches a `ref_audio`. Anything but inline data needs the operator's leave, by vLLM's own flags."""
 
 import asyncio
 import base64
 import binascii
-from collections.abc import Sequence
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
-import httpx
+import aiohttp
+from urllib3.util import parse_url
+from vllm.connections import HTTPConnection
+from vllm.exceptions import VLLMClientError
+from vllm.multimodal.media import MediaConnector, MediaIO
 
-from vllm_omni_chatterbox.audio.decode import check_clip_size
+from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES, check_clip_size
 from vllm_omni_chatterbox.errors import blame
 from vllm_omni_chatterbox.voices.store import read_clip
 
 FETCH_SECONDS = 10
+DATA_URL = "data:audio/wav;base64,..."
 
 
 async def fetch_reference(url: str, model_config: Any) -> bytes:
+    hosts, folder = model_config.allowed_media_domains, model_config.allowed_local_media_path
+    scheme = url[:6].lower()
+    is_remote, is_inline = scheme.startswith(("http:", "https:")), scheme.startswith("data:")
     with blame("ref_audio"):
-        scheme = url[:6].lower()
-        if scheme.startswith(("http:", "https:")):
-            return await _download(url, model_config.allowed_media_domains or [])
-        if scheme.startswith("data:"):
-            return await asyncio.to_thread(_inline, url)
-        path = unquote(url[len("file://") :]) if scheme.startswith("file:") else url
-        return await asyncio.to_thread(_local, path, model_config.allowed_local_media_path)
+        if is_remote:
+            if parse_url(url).host not in (hosts or []):  # to vLLM, no list means any host
+                raise ValueError(f"send a data URL ({DATA_URL}); a host must be in --allowed-media-domains")
+        elif not is_inline:
+            if not folder:
+                raise ValueError(f"send a data URL ({DATA_URL}); local files need --allowed-local-media-path")
+            url = url if scheme.startswith("file:") else Path(url).absolute().as_uri()
+        connector = MediaConnector(None, _CONNECTION, allowed_local_media_path=folder, allowed_media_domains=hosts)
+        try:
+            async with asyncio.timeout(FETCH_SECONDS if is_remote else None):
+                return await connector.load_from_url_async(url, _ClipBytes())
+        except NotImplementedError as error:
+            raise ValueError(f"a data URL must look like {DATA_URL}") from error
+        except VLLMClientError as error:  # its full message names vLLM's field for images
+            raise ValueError(f"it could not be fetched ({error.args[0]})") from error
+        except (aiohttp.ClientError, OSError) as error:
+            raise ValueError(f"it could not be fetched ({type(error).__name__})") from error
 
 
-def _inline(url: str) -> bytes:
-    header, _, encoded = url.partition(",")
-    if not header.endswith(";base64"):
-        raise ValueError("a data URL must look like data:audio/wav;base64,...")
-    try:
-        return base64.b64decode("".join(encoded.split()), validate=True)
-    except binascii.Error as error:
-        raise ValueError(f"the data URL is not valid base64 ({error})") from error
+class _NoRedirects(HTTPConnection):
+    """A redirect could lead past the list of hosts."""
+
+    async def get_async_response(self, url: str, **options: Any) -> Any:
+        response = await (await super().get_async_response(url, **options | {"allow_redirects": False}))
+        if response.status != HTTPStatus.OK:
+            response.close()
+            raise ValueError(f"its server answered HTTP {response.status}")
+        return response
 
 
-def _local(path: str, allowed: str | None) -> bytes:
-    if not allowed:
-        raise ValueError("send a data URL (data:audio/wav;base64,...); local files need --allowed-local-media-path")
-    try:
-        file = Path(path).resolve()
-        if not file.is_relative_to(Path(allowed).resolve()) or not file.is_file():
+class _ClipBytes(MediaIO):
+    """Leaves decoding to us, since vLLM's decoder takes other formats and has other limits."""
+
+    def get_max_bytes(self) -> int:
+        return MAX_CLIP_BYTES
+
+    def load_bytes(self, data: bytes) -> bytes:
+        return data
+
+    def load_base64(self, media_type: str, data: str) -> bytes:
+        try:
+            return base64.b64decode("".join(data.split()), validate=True)
+        except binascii.Error as error:
+            raise ValueError(f"the data URL is not valid base64 ({error})") from error
+
+    def load_file(self, filepath: Path) -> bytes:
+        if not filepath.is_file():
             raise ValueError("there is no such file under --allowed-local-media-path")
-        check_clip_size(file.stat().st_size)
-    except OSError as error:
-        raise ValueError(f"the path cannot be read: {error.strerror}") from error
-    return read_clip(file)
+        check_clip_size(filepath.stat().st_size)
+        return read_clip(filepath)
 
 
-async def _download(url: str, allowed_hosts: Sequence[str]) -> bytes:
-    data = bytearray()
-    try:
-        if httpx.URL(url).host not in allowed_hosts:
-            raise ValueError("send a data URL (data:audio/wav;base64,...); a host must be in --allowed-media-domains")
-        # No redirects, which could lead past the list.
-        async with asyncio.timeout(FETCH_SECONDS), httpx.AsyncClient() as client, client.stream("GET", url) as response:
-            if response.status_code != httpx.codes.OK:
-                raise ValueError(f"its server answered HTTP {response.status_code}")
-            async for part in response.aiter_bytes():
-                data += part
-                check_clip_size(len(data))
-    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
-        raise ValueError(f"it could not be fetched ({type(error).__name__})") from error
-    return bytes(data)
+_CONNECTION = _NoRedirects()

@@ -39,6 +39,7 @@ def _units(text: str, language: str) -> list[str]:
 
 @cache
 def _normaliser(english: bool) -> Callable[[str], str]:
-    from whisper.normalizers import BasicTextNormalizer, EnglishTextNormalizer
+    from whisper_normalizer.basic import BasicTextNormalizer
+    from whisper_normalizer.english import EnglishTextNormalizer
 
     return EnglishTextNormalizer() if english else BasicTextNormalizer()

@@ -25,3 +25,7 @@ class SpeechVerifier:
             return score(text, self._recognizer.transcribe(Clip(samples, rate), language), language).rate
 
         return await asyncio.wrap_future(self._workers.submit(listen))
+
+
+def load_verifier(recognizer: str | None, tries: int) -> SpeechVerifier | None:
+    return None if recognizer is None else SpeechVerifier(recognizer, tries)

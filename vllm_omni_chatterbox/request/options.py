@@ -10,6 +10,7 @@ from vllm_omni_chatterbox.text.languages import language_code
 
 DEFAULT_TOKEN_LIMIT = 1000  # 40 s, as in Resemble's package
 MAX_TOKEN_LIMIT = 4096
+MAX_CHARACTERS = 100_000  # of one request to a server
 MODEL_CONTROLS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "cfg_weight", "exaggeration")
 # Kokoro's clients send one letter.
 _LANGUAGE_LETTERS = {"a": "en", "b": "en", "e": "es", "f": "fr", "h": "hi", "i": "it", "j": "ja", "p": "pt", "z": "zh"}

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 VARIABLE = "CHATTERBOX_SERVER_CONFIG"
-MAX_CHARACTERS = 100_000
 MAX_BODY_BYTES = 36 * 2**20  # the largest clip as base64, and the longest text
 OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15")
 

@@ -33,7 +33,7 @@ async def create_conversion(
     with blame("source"):
         check_clip_size(len(recording))
     synthesizer = service_of(request).synthesizer
-    voices = synthesizer.prompts.voices
+    voices = synthesizer.model.voices
     speaker = await (voices.find_async(await ref_audio.read(), "ref_audio") if ref_audio else voices.find_async(voice))
     speech = await convert(synthesizer, recording, speaker, seed, MAX_CLIP_SECONDS)
     return SpeechResponse(speech, Delivery(response_format, whole=not stream))

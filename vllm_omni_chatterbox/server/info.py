@@ -18,14 +18,14 @@ router = APIRouter(route_class=OpenAIRoute)
 async def list_models(request: Request) -> dict[str, list[dict[str, Any]]]:
     """The first entry describes the loaded model. The others are OpenAI's names for it."""
     synthesizer = service_of(request).synthesizer
-    prompts = synthesizer.prompts
-    name = "demo" if prompts.checkpoint.is_demo else prompts.variant.name
+    model = synthesizer.model
+    name = model.name
     loaded = {
         "id": name,
         "name": name,
-        "controls": prompts.variant.controls,
-        "languages": LANGUAGES if prompts.is_multilingual else {"en": LANGUAGES["en"]},
-        "tags": prompts.tokenizer.tags,
+        "controls": model.variant.controls,
+        "languages": LANGUAGES if model.is_multilingual else {"en": LANGUAGES["en"]},
+        "tags": model.tokenizer.tags,
         "can_verify": synthesizer.verifier is not None,
     }
     return {"models": [loaded, *({"id": alias, "name": alias} for alias in OPENAI_MODELS)]}

@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI
 from fastapi.middleware import Middleware
 from fastapi.openapi.utils import get_openapi
 
-from vllm_omni_chatterbox.plugin import NAME
+from vllm_omni_chatterbox.host.registration import NAME
 from vllm_omni_chatterbox.server import conversions, devnen, info, page, realtime, speech, voices
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate

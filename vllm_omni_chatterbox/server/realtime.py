@@ -61,7 +61,7 @@ class Session:
             case "session.update":
                 output = self._output_of(_object(event, "session"))
                 request, _ = parse_speech_request({"input": "", "voice": output["voice"], "speed": output["speed"]})
-                await self._service.synthesizer.prompts.voices.find_async(request.voice)
+                await self._service.find_speaker(request.voice, None)
                 self._output = output
                 await self._send_session("session.updated")
             case "response.create":

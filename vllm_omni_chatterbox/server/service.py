@@ -4,18 +4,20 @@ import asyncio
 import logging
 import signal
 import threading
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 
-from vllm_omni_chatterbox.api.startup import load_verifier
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.host.patches import adapter_of
+from vllm_omni_chatterbox.quality.verifier import load_verifier
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.queue import Queue
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+from vllm_omni_chatterbox.voices.library import Speaker
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ engine_died = threading.Event()
 
 class Service:
     synthesizer: Synthesizer
-    model_config: Any
+    find_speaker: Callable[[str | None, str | None], Awaitable[Speaker]]  # from `voice` and `ref_audio`
 
     def __init__(self, config: ServerConfig) -> None:
         self.config = config
@@ -38,13 +40,10 @@ class Service:
 
     @asynccontextmanager
     async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        from vllm_omni_chatterbox.host.adapter import adapter_of
-
         adapter = adapter_of(app.state)
-        verifier = load_verifier(self.config.recognizer, self.config.verify_tries)
-        # Half of the talker's slots, so that one long text leaves room for others.
-        self.synthesizer = Synthesizer(adapter.prompts, adapter.engine, max(2, adapter.engine.slots // 2), verifier)
-        self.model_config = adapter.model_config
+        adapter.uploads_go_to_our_store = True
+        self.synthesizer, self.find_speaker = adapter.synthesizer, adapter.find_speaker
+        self.synthesizer.verifier = load_verifier(self.config.recognizer, self.config.verify_tries)
         for number in (signal.SIGTERM, signal.SIGINT):  # in place of vLLM-Omni's, which stop the engine first
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
         tasks = [asyncio.create_task(work(app.state.server)) for work in (self._watch_engine, self._drain)]
@@ -64,9 +63,7 @@ class Service:
         await engine.check_health()
         async with self._probing:
             if engine.last_request_failed:  # that request's fault, or everyone's?
-                async with aclosing(engine.run(self.synthesizer.prompts.warm_up())) as chunks:
-                    async for _ in chunks:
-                        pass
+                await self.synthesizer.try_out()
 
     def _on_signal(self) -> None:
         (self._stop_now if self._stop_requested.is_set() else self._stop_requested).set()

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Request, Response
 
 from vllm_omni_chatterbox.audio.formats import FORMATS
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.host.references import fetch_reference
 from vllm_omni_chatterbox.server.delivery import Delivery, SpeechResponse
 from vllm_omni_chatterbox.server.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.service import Service, service_of
@@ -35,14 +34,10 @@ async def create_speech(request: Request) -> Response:
 
 async def accept_speech(service: Service, fields: Mapping[str, Any]) -> tuple[Speech, Delivery]:
     request, warnings = parse_speech_request(fields)
-    delivery, prompts = request.delivery(), service.synthesizer.prompts
-    if request.ref_audio:
-        clip = await fetch_reference(request.ref_audio, service.model_config)
-        speaker = await prompts.voices.find_async(clip, "ref_audio")
-    else:
-        speaker = await prompts.voices.find_async(request.voice)
-    if request.model in VARIANTS and request.model != prompts.variant.name:
-        warnings.append(f"model had no effect: this server has loaded {prompts.variant.name}")
+    delivery, loaded = request.delivery(), service.synthesizer.model.name
+    speaker = await service.find_speaker(request.voice, request.ref_audio)
+    if request.model in VARIANTS and request.model != loaded:
+        warnings.append(f"model had no effect: this server has loaded {loaded}")
     speech = await service.synthesizer.speak(request.input, speaker, request, stream=request.streams)
     speech.warnings += warnings  # for the caller alone: some clients would fill the log with them
     return speech, delivery

@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, Field, field_validator
 
-from vllm_omni_chatterbox.audio.formats import FormatName
+from vllm_omni_chatterbox.audio.formats import FormatName, SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request.options import Options
-from vllm_omni_chatterbox.server.config import MAX_CHARACTERS
+from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
 from vllm_omni_chatterbox.server.delivery import Delivery
 
 SPLIT_SWITCHES = ("split_text", "sentence_chunking")
@@ -33,7 +32,7 @@ class SpeechRequest(Options):
     response_format: FormatName = Field("mp3", validation_alias=AliasChoices("response_format", "output_format"))
     stream_format: Literal["audio", "sse"] | None = None
     stream: bool | None = Field(None, description="false asks for the exact whole-file pass, which wav gets by default")
-    sample_rate: Literal[8000, 16000, 22050, 24000, 44100, 48000] = 24000
+    sample_rate: SampleRate = 24000
 
     @field_validator("voice", mode="before")
     @classmethod

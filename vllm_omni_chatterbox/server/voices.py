@@ -21,7 +21,7 @@ Text = Annotated[str | None, Form()]
 
 @router.get("")
 def list_voices(request: Request) -> dict[str, list[dict[str, Any]]]:
-    voices = service_of(request).synthesizer.prompts.voices
+    voices = service_of(request).synthesizer.model.voices
     built_in = {"id": BUILT_IN_NAME, "object": "audio.voice", "name": BUILT_IN_NAME, "type": "built_in"}
     return {"voices": [built_in] * voices.has_built_in + [_describe(voice) for voice in voices.store.list()]}
 
@@ -41,7 +41,7 @@ def add_voice(
         raise InvalidRequest("name", "give the voice a name, as a multipart field")
     if (clip := audio_sample or voice_file) is None:
         raise InvalidRequest("audio_sample", "give a clip of the voice, as a multipart file")
-    voices, data = service_of(request).synthesizer.prompts.voices, clip.file.read()
+    voices, data = service_of(request).synthesizer.model.voices, clip.file.read()
     voices.find(data, "audio_sample")  # the loaded model may ask more of a clip than the store does
     return _describe(voices.store.add(name, data, language=language, consent=consent))
 
@@ -57,14 +57,14 @@ def hear_voice(request: Request, name: str) -> Response:
 @router.delete("/{name}")
 def delete_voice(request: Request, name: str) -> dict[str, Any]:
     try:
-        service_of(request).synthesizer.prompts.voices.store.delete(name)
+        service_of(request).synthesizer.model.voices.store.delete(name)
     except InvalidRequest as error:
         raise Refusal(404, "voice_not_found", str(error), "voice") from error
     return {"id": name, "object": "audio.voice.deleted", "deleted": True}
 
 
 def _saved(request: Request, name: str) -> SavedVoice:
-    if (voice := service_of(request).synthesizer.prompts.voices.store.get(name)) is None:
+    if (voice := service_of(request).synthesizer.model.voices.store.get(name)) is None:
         raise Refusal(404, "voice_not_found", f"there is no saved voice named {name!r}", "voice")
     return voice
 

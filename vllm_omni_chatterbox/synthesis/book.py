@@ -3,15 +3,12 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 
-import numpy as np
-
-from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.draft import Draft
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
-from vllm_omni_chatterbox.synthesis.result import Audio
-from vllm_omni_chatterbox.synthesis.timeline import silence
-from vllm_omni_chatterbox.text.script import pause_after
+from vllm_omni_chatterbox.synthesis.result import Audio, Cue
+from vllm_omni_chatterbox.synthesis.timeline import Event, Timeline, Timings
+from vllm_omni_chatterbox.text.script import Pause, pause_after
 
 Narrator = Callable[[str, int], Awaitable[Audio]]  # a passage and its seed in
 
@@ -28,7 +25,9 @@ async def narrate(
     async with aclosing(in_order(jobs, ahead)) as finished:
         async for audio in finished:
             passage, is_last = passages[draft.passages], draft.passages == len(passages) - 1
-            gap = 0 if is_last or not len(audio.samples) else round(pause_after(passage) * SAMPLE_RATE)
-            pause = silence(gap, audio.samples[-1]) if gap else []
-            draft.append(np.concatenate([audio.samples, *pause]), audio.segments)
+            pause = Pause(0 if is_last or not len(audio.samples) else pause_after(passage))
+            cues: list[Cue] = []
+            timeline = Timeline(cues, start=draft.samples)
+            events: list[Event] = [audio.samples, Timings(audio.segments, len(audio.samples)), pause]
+            draft.append([block for event in events for block in timeline.add(event)], cues)
             on_passage(passage, audio)

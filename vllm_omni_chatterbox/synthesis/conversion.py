@@ -13,7 +13,7 @@ from vllm_omni_chatterbox.audio.windows import Window, windows
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, SAMPLE_RATE, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.request.options import Options
-from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
+from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.ordered import in_order
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
@@ -29,14 +29,14 @@ CROSSFADE_SAMPLES = 480
 async def convert(
     synthesizer: Synthesizer, source: bytes | Path, speaker: Speaker, seed: int | None, max_seconds: float | None = None
 ) -> Speech:
-    speech = Speech(random_seed() if (seed := Options.parse({"seed": seed}).seed) is None else seed)
+    speech = Speech(synthesizer.seed_for(Options.parse({"seed": seed})))
     await asyncio.to_thread(check_source, source, max_seconds)
-    if synthesizer.prompts.checkpoint.is_demo:
+    if synthesizer.model.checkpoint.is_demo:
         speech.warn("the demo model cannot convert voices: its speech tokenizer is random, so the result is noise")
 
     async def say(window: Window, index: int) -> AsyncGenerator[tuple[Samples, Samples], None]:
-        tokens = await synthesizer.prompts.voices.tokenize(window.samples)
-        prompt = synthesizer.prompts.supplied(tokens, speaker.voice, derive_seed(speech.seed, index))
+        tokens = await synthesizer.model.voices.tokenize(window.samples)
+        prompt = synthesizer.model.conversion_prompt(tokens, speaker.voice, derive_seed(speech.seed, index))
         async with aclosing(synthesizer.engine.run(prompt)) as chunks:
             samples = np.concatenate([chunk async for chunk in chunks])
         start, end = (offset * SAMPLE_RATE // ANALYSIS_SAMPLE_RATE for offset in (window.start, window.end))

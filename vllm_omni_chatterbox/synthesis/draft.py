@@ -37,13 +37,10 @@ class Draft:
         self.seed, self.passages, self._bytes = seed, 0, 0
         self._resume(fingerprint)
 
-    def append(self, samples: Samples, cues: Sequence[Cue]) -> None:
-        """`cues` count from the start of `samples`."""
-        offset = self._bytes / BYTES_PER_SECOND
-        _append(self._audio, to_pcm(samples))
-        self._bytes += 2 * len(samples)
-        placed = [asdict(cue) | {"start": cue.start + offset, "end": cue.end + offset} for cue in cues]
-        self._record({"bytes": self._bytes, "cues": placed})
+    def append(self, blocks: Sequence[Samples], cues: Sequence[Cue]) -> None:
+        _append(self._audio, pcm := b"".join(map(to_pcm, blocks)))
+        self._bytes += len(pcm)
+        self._record({"bytes": self._bytes, "cues": [asdict(cue) for cue in cues]})
         self.passages += 1
 
     def blocks(self) -> Iterator[Samples]:
@@ -53,6 +50,10 @@ class Draft:
 
     def cues(self) -> Iterator[Cue]:
         return (Cue(**cue) for entry, _ in self._entries() for cue in entry.get("cues", []))
+
+    @property
+    def samples(self) -> int:
+        return self._bytes // 2
 
     @property
     def seconds(self) -> float:

@@ -9,7 +9,6 @@ from typing import Any
 
 import httpx
 
-from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.request.options import Options
@@ -17,6 +16,8 @@ from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.synthesis.live import passages
 from vllm_omni_chatterbox.synthesis.ordered import in_order
 from vllm_omni_chatterbox.synthesis.result import Cue, Speech
+from vllm_omni_chatterbox.synthesis.timeline import Event, Timeline, Timings, lay_out
+from vllm_omni_chatterbox.text.script import SENTENCE_PAUSE, Pause
 
 CONNECT_SECONDS = 10
 TRIES_WHEN_BUSY = 30
@@ -38,26 +39,35 @@ class Remote:
         else:
             fields["voice"] = voice
 
-        async def live(pieces: AsyncIterable[str]) -> AsyncGenerator[AsyncGenerator[Samples, None], None]:
+        async def live(pieces: AsyncIterable[str]) -> AsyncGenerator[AsyncGenerator[Event, None], None]:
             index = 0
             async for passage in passages(pieces, options.language or "en"):
-                yield self._request(fields | {"input": passage, "seed": derive_seed(speech.seed, index)}, speech)
+                passage_fields = fields | {"input": passage, "seed": derive_seed(speech.seed, index)}
+                yield self._request(passage_fields, speech, pause_before=SENTENCE_PAUSE if index else 0)
                 index += 1
 
         if isinstance(text, str):
-            speech.chunks = self._request(fields | {"input": text}, speech)
+            events = self._request(fields | {"input": text}, speech)
         else:
-            speech.chunks = in_order(live(text), LIVE_PASSAGES_AHEAD, first_alone=True)
+            events = in_order(live(text), LIVE_PASSAGES_AHEAD, first_alone=True)
+        speech.chunks = lay_out(events, Timeline(speech.cues))
         return speech
 
-    async def _request(self, fields: Mapping[str, Any], speech: Speech) -> AsyncGenerator[Samples, None]:
+    async def _request(
+        self, fields: Mapping[str, Any], speech: Speech, pause_before: float = 0
+    ) -> AsyncGenerator[Event, None]:
+        received = 0
         try:
             async with aclosing(self._events({**fields, "response_format": "pcm", "stream_format": "sse"})) as events:
                 async for event in events:
                     if event["type"] == "speech.audio.delta":
-                        yield from_pcm(base64.b64decode(event["audio"]))
+                        if pause_before and not received:
+                            yield Pause(pause_before)
+                        samples = from_pcm(base64.b64decode(event["audio"]))
+                        received += len(samples)
+                        yield samples
                     elif event["type"] == "speech.audio.done":
-                        speech.cues += [Cue(**cue) for cue in event.get("segments", [])]
+                        yield Timings([Cue(**cue) for cue in event.get("segments", [])], received)
                         for warning in event.get("warnings", []):
                             speech.warn(warning)
                         return

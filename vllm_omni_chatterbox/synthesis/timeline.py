@@ -1,8 +1,8 @@
-"""Lays segments and pauses end to end, at the speed asked for."""
+"""Lays speech and pauses end to end, at the speed asked for. All audio is joined here, and all timings placed."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,39 +24,69 @@ class Opening:
     verified: bool | None = None
 
 
-Event = Opening | Pause | Samples
+@dataclass(frozen=True)
+class Timings:
+    """The last `samples` were a request of their own, and its cues count from their start."""
+
+    cues: Sequence[Cue]
+    samples: int
 
 
-async def lay_out(events: AsyncGenerator[Event, None], cues: list[Cue], speed: float) -> AsyncGenerator[Samples, None]:
-    """Keeps `cues` up to date with the chunks that it has yielded."""
-    stretcher = None if speed == 1 else Stretcher(speed, SAMPLE_RATE)
-    position, last_sample = 0, 0.0
+Event = Opening | Timings | Pause | Samples
+
+
+class Timeline:
+    def __init__(self, cues: list[Cue], speed: float = 1, start: int = 0) -> None:
+        """It keeps `cues` up to date. `start` is the number of samples that went before it."""
+        self._cues, self._speed, self._position = cues, speed, start
+        self._stretcher = None if speed == 1 else Stretcher(speed, SAMPLE_RATE)
+        self._last_sample = 0.0
+        self._open: Cue | None = None
+
+    def add(self, event: Event) -> Iterator[Samples]:
+        match event:
+            case Pause():
+                yield from self._pause(event.seconds)
+            case Opening():
+                yield from self._pause(event.pause_before)
+                self._open = Cue(event.text, self._seconds(), self._seconds(), event.verified)
+                self._cues.append(self._open)
+            case Timings():
+                offset = self._seconds(-event.samples)
+                self._cues += [replace(cue, start=cue.start + offset, end=cue.end + offset) for cue in event.cues]
+            case _:
+                if self._open:
+                    self._open.end = self._seconds(len(event))
+                yield from self._append(event)
+
+    def finish(self) -> Iterator[Samples]:
+        if self._stretcher and len(rest := self._stretcher.finish()):
+            yield rest
+
+    def _seconds(self, samples_from_here: int = 0) -> float:
+        return (self._position + samples_from_here) / SAMPLE_RATE / self._speed
+
+    def _pause(self, seconds: float) -> Iterator[Samples]:
+        """In blocks of a second. It lasts as long as it says at any speed."""
+        length = round(seconds * self._speed * SAMPLE_RATE)
+        for start in range(0, length, SAMPLE_RATE):
+            block = np.zeros(min(SAMPLE_RATE, length - start), np.float32)
+            if start == 0:  # a sudden drop from the last sample would click
+                release = min(RELEASE_SAMPLES, len(block))
+                block[:release] = np.linspace(self._last_sample, 0, release)
+            yield from self._append(block)
+
+    def _append(self, block: Samples) -> Iterator[Samples]:
+        if len(block):
+            self._position, self._last_sample = self._position + len(block), float(block[-1])
+            if len(block := self._stretcher.feed(block) if self._stretcher else block):
+                yield block
+
+
+async def lay_out(events: AsyncGenerator[Event, None], timeline: Timeline) -> AsyncGenerator[Samples, None]:
     async with aclosing(events):
         async for event in events:
-            blocks: Iterator[Samples]
-            if isinstance(event, np.ndarray):
-                blocks = iter([event])
-                cues[-1].end = (position + len(event)) / SAMPLE_RATE / speed
-            else:
-                # A pause lasts as long as it says at any speed.
-                seconds = event.seconds if isinstance(event, Pause) else event.pause_before
-                blocks = silence(round(seconds * speed * SAMPLE_RATE), last_sample)
-            for block in blocks:
-                position, last_sample = position + len(block), float(block[-1])
-                if len(block := stretcher.feed(block) if stretcher else block):
-                    yield block
-            if isinstance(event, Opening):
-                start = position / SAMPLE_RATE / speed
-                cues.append(Cue(event.text, start, start, event.verified))
-    if stretcher and len(rest := stretcher.finish()):
-        yield rest
-
-
-def silence(length: int, last_sample: float) -> Iterator[Samples]:
-    """In blocks of a second. It begins by letting the last sample down, which would otherwise click."""
-    for start in range(0, length, SAMPLE_RATE):
-        block = np.zeros(min(SAMPLE_RATE, length - start), np.float32)
-        if start == 0:
-            release = min(RELEASE_SAMPLES, len(block))
-            block[:release] = np.linspace(last_sample, 0, release)
+            for block in timeline.add(event):
+                yield block
+    for block in timeline.finish():
         yield block

@@ -35,8 +35,8 @@ def relative_error(ours: torch.Tensor, theirs: torch.Tensor) -> float:
 
 
 @torch.inference_mode()
-def compare_voice(prompts: LoadedModel, oracle: Oracle, clip: Path | None) -> dict[str, float]:
-    ours, theirs = prompts.voices.find(clip).voice, oracle.use_voice(clip)
+def compare_voice(model: LoadedModel, oracle: Oracle, clip: Path | None) -> dict[str, float]:
+    ours, theirs = model.voices.find(clip).voice, oracle.use_voice(clip)
     pairs = {
         "speaker vector": (ours.speaker, theirs.t3.speaker_emb[0]),
         "talker's voice tokens": (ours.talker_tokens, theirs.t3.cond_prompt_speech_tokens[0]),
@@ -48,15 +48,15 @@ def compare_voice(prompts: LoadedModel, oracle: Oracle, clip: Path | None) -> di
 
 
 @torch.inference_mode()
-def compare_synthesis(prompts: LoadedModel, oracle: Oracle, clip: Path | None) -> dict[str, float]:
+def compare_synthesis(model: LoadedModel, oracle: Oracle, clip: Path | None) -> dict[str, float]:
     """Each part is given Resemble's input, since phase errors would otherwise pile up along the way.
 
     The talker's transformer is vLLM's and runs only in the engine, so its logits are not here.
     """
-    weights, speaker = Weights(prompts.checkpoint), prompts.voices.find(clip)
+    weights, speaker = Weights(model.checkpoint), model.voices.find(clip)
     oracle.use_voice(clip)
     talk = oracle.talk(TEXT, SEED, TOKENS, OPTIONS)
-    ids = prompts.speech(TEXT, speaker, Options.parse(OPTIONS), stream=False)["prompt_token_ids"]
+    ids = model.prompt(TEXT, speaker, Options.parse(OPTIONS)).token_ids
     voice = speaker.voice
     rows = weights.embeddings_and_head().span_rows(
         torch.tensor(ids + talk.tokens[:-1]), 0, len(ids), voice.speaker, voice.talker_tokens, OPTIONS["exaggeration"]

@@ -6,7 +6,7 @@ from vllm.platforms import current_platform
 
 from vllm_omni_chatterbox.host.cpu.few_rows import FewRowsMethod, start_threads
 from vllm_omni_chatterbox.host.cpu.int7 import Int7Method
-from vllm_omni_chatterbox.host.cpu.linear import int8_method
+from vllm_omni_chatterbox.host.cpu.linear import _exact_method, int8_method
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +29,21 @@ def test_few_rows_give_what_torch_gives(rows, bias):
     exact = layer(x)
     torch.testing.assert_close(through(FewRowsMethod(), layer)(x), exact)
     assert torch.get_num_threads() == threads
+
+
+@pytest.mark.parametrize(
+    ("capability", "rows", "dtype", "chosen"),
+    [
+        ("AVX2", 8192, torch.float32, FewRowsMethod),
+        ("AVX512", 8192, torch.float32, None),
+        ("AVX2", 64, torch.float32, None),
+        ("AVX2", 8191, torch.float32, None),
+        ("AVX2", 8192, torch.bfloat16, None),
+    ],
+)
+def test_few_rows_is_chosen_only_where_it_works_and_gains(monkeypatch, capability, rows, dtype, chosen):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    assert _exact_method([torch.empty(rows, 8192, dtype=dtype, device="meta")]) is chosen
 
 
 def test_int8_layers_are_close_and_rows_independent():

@@ -5,8 +5,11 @@ There is a scale for each output channel and each token, so a request does not d
 
 import torch
 from torch import nn
-from vllm import _custom_ops as ops
 from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMethod
+
+from vllm_omni_chatterbox.host.patches import cpu_kernels
+
+ops = cpu_kernels()
 
 PRIMITIVE_CACHE_SIZE = 32
 LEAST_SCALE = 1e-12

@@ -3,15 +3,17 @@
 import psutil
 import torch
 from vllm.platforms.cpu import CpuPlatform
-from vllm_omni.platforms.interface import OmniPlatform, OmniPlatformEnum
+from vllm_omni.platforms.interface import OmniPlatform
+
+from vllm_omni_chatterbox.host.patches import mark_out_of_tree
 
 STAGE_SLOTS = 8
 
 
+@mark_out_of_tree
 class CpuOmniPlatform(OmniPlatform, CpuPlatform):
     """A "device" is only a slot: stages in different ones start in parallel."""
 
-    _omni_enum = OmniPlatformEnum.OOT
     device_control_env_var = "VISIBLE_CPU_STAGE_SLOTS"  # vLLM would read its own variable as NUMA nodes
 
     @classmethod

@@ -3,7 +3,6 @@
 # This import swaps torch's CUDA streams and events for stubs, so it comes first.
 from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
 
-import threading
 from contextlib import nullcontext
 from typing import Any
 
@@ -13,9 +12,9 @@ from vllm_omni.worker.gpu_generation_model_runner import GPUGenerationModelRunne
 from vllm_omni.worker.mixins import OmniWorkerMixin
 
 from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
+from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.cpu.timers import coarse_timers
 from vllm_omni_chatterbox.host.cpu.turns import Turns
-from vllm_omni_chatterbox.host.garbage import collect_no_more
 from vllm_omni_chatterbox.settings import Settings
 
 COMMON_REQUEST_TOKENS = 512
@@ -27,11 +26,6 @@ class AutoregressiveRunner(GPUARModelRunner, CPUModelRunner):
 
 class GenerationRunner(GPUGenerationModelRunner, CPUModelRunner):
     """As `AutoregressiveRunner`."""
-
-
-class _PatientEvent(threading.Event):
-    def wait(self, timeout: float | None = None) -> bool:
-        return super().wait(timeout and max(timeout, 1.0))
 
 
 class Worker(OmniWorkerMixin, CPUWorker):
@@ -50,15 +44,14 @@ class Worker(OmniWorkerMixin, CPUWorker):
         if self.model_config.enforce_eager:
             for layer in self.vllm_config.compilation_config.static_forward_context.values():
                 layer.use_direct_call = True  # attention is wrapped as an operator only for torch.compile's sake
-        # Two threads of the runner look for work 100 times a second. Chunks do not pass through them.
-        self.model_runner._work_available = _PatientEvent()
+        patches.slow_down_idle_threads(self.model_runner)
 
     def execute_model(self, scheduler_output: Any) -> Any:
         with self._turns.take() if self._turns and scheduler_output.total_num_scheduled_tokens else nullcontext():
             return super().execute_model(scheduler_output)
 
     def shutdown(self) -> None:
-        collect_no_more()
+        patches.collect_no_more()
         super().shutdown()
 
     def determine_available_memory(self) -> int:

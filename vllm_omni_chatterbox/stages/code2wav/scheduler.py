@@ -1,25 +1,24 @@
 """vLLM-Omni's generation scheduler, taught deadlines, to fail a single request, and to leave nothing behind."""
 
-import threading
 import time
-from pathlib import Path
 from typing import Any
 
 from vllm.v1.request import Request, RequestStatus
 from vllm_omni.core.sched.omni_generation_scheduler import OmniGenerationScheduler
 from vllm_omni.distributed.omni_connectors.connectors.shm_connector import SharedMemoryConnector
 
+from vllm_omni_chatterbox.host.patches import GenerationSchedulerHooks
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.deadlines import Chunk, Deadlines
 from vllm_omni_chatterbox.stages.code2wav.model import FAULT
+from vllm_omni_chatterbox.stages.code2wav.sweeper import Sweeper
 
-SWEEP_DELAY_SECONDS = 2.0  # for a chunk that the talker was about to send
 FETCH_SECONDS = 0.002
 IDLE_SECONDS = {"cpu": 0.02}  # vLLM-Omni looks for chunks every millisecond, on cores that the talker needs
 
 
-class Code2WavScheduler(OmniGenerationScheduler):
+class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._settings = Settings.of_stage(self.vllm_config.model_config)
@@ -28,6 +27,8 @@ class Code2WavScheduler(OmniGenerationScheduler):
         self._faults: dict[str, str] = {}
         self._just_ran = False
         self._idle_seconds = IDLE_SECONDS.get(self.vllm_config.device_config.device_type, 0)
+        connector = self.chunk_transfer_adapter.connector
+        self._sweeper = Sweeper(connector.cleanup) if isinstance(connector, SharedMemoryConnector) else None
 
     def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
         self._just_ran = bool(scheduler_output.num_scheduled_tokens)
@@ -38,16 +39,16 @@ class Code2WavScheduler(OmniGenerationScheduler):
                 self._faults[request_id] = bytes(outputs[FAULT].tolist()).decode()
         return super().update_from_output(scheduler_output, model_runner_output)
 
-    def _process_pending_omni_inputs(self, model_mode: str) -> None:
+    def collect_chunks(self) -> None:
         """vLLM-Omni leaves in its queues the requests that have a chunk. We leave only the most urgent."""
-        super()._process_pending_omni_inputs(model_mode)
+        super().collect_chunks()
         if not self.running and not self.waiting:
             time.sleep(self._idle_seconds)
         elif self._settings.deadline_order:
             if self._just_ran:  # vLLM-Omni has only now asked for those streams' next chunks
                 time.sleep(FETCH_SECONDS + self._idle_seconds)
-                super()._restore_omni_wait_queues()
-                super()._process_pending_omni_inputs(model_mode)
+                super().restore_queues()
+                super().collect_chunks()
             self._defer_all_but_urgent()
 
     def _defer_all_but_urgent(self) -> None:
@@ -59,11 +60,11 @@ class Code2WavScheduler(OmniGenerationScheduler):
         self.waiting.remove_requests(self._deferred)
         self.running[:] = [request for request in self.running if request not in self._deferred]
 
-    def _restore_omni_wait_queues(self) -> None:
+    def restore_queues(self) -> None:
         for request in self._deferred:
             (self.running.append if request.status == RequestStatus.RUNNING else self.waiting.add_request)(request)
         self._deferred = []
-        super()._restore_omni_wait_queues()
+        super().restore_queues()
 
     def _chunk(self, payload: dict[str, Any]) -> Chunk:
         ids, meta = payload.get("ids", {}), payload.get("meta", {})
@@ -72,25 +73,12 @@ class Code2WavScheduler(OmniGenerationScheduler):
         frames = FRAMES_PER_TOKEN * (prompt + min(before, self._settings.context_tokens) + tokens)
         return Chunk(tokens, before, meta.get("last_chunk", True), frames)
 
-    def _maybe_decode_pooling_output(self, request: Request, pooler_output: Any) -> Any:
-        # The one call between vLLM-Omni's check that a request is live and its check for an error.
+    def check_output(self, request: Request) -> None:
         if fault := self._faults.pop(request.request_id, None):
             request.status, request.stop_reason, request.resumable = RequestStatus.FINISHED_ERROR, fault, False
-        return super()._maybe_decode_pooling_output(request, pooler_output)
 
-    def _free_request(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+    def release(self, request: Request) -> None:
         self._faults.pop(request.request_id, None)
         self._deadlines.forget(request.request_id)
-        connector = self.chunk_transfer_adapter.connector
-        if request.status != RequestStatus.FINISHED_STOPPED and isinstance(connector, SharedMemoryConnector):
-            # The talker removes unread chunks only if it had not finished itself.
-            sweep = threading.Timer(SWEEP_DELAY_SECONDS, _sweep, (connector, request.external_req_id))
-            sweep.daemon = True
-            sweep.start()
-        return super()._free_request(request, *args, **kwargs)
-
-
-def _sweep(connector: SharedMemoryConnector, request_id: str) -> None:
-    for path in Path("/dev/shm").iterdir():
-        if path.name.startswith(f"{request_id}_0_"):
-            connector.cleanup(path.name)
+        if self._sweeper and request.status != RequestStatus.FINISHED_STOPPED:
+            self._sweeper.add(request.external_req_id)

@@ -14,6 +14,7 @@ from vllm_omni.data_entry_keys import CodesStruct, EmbeddingsStruct, IdsStruct, 
 from vllm_omni.engine.serialization import deserialize_additional_information
 
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, END_OF_SPEECH
+from vllm_omni_chatterbox.request.prompt import Information
 from vllm_omni_chatterbox.settings import SECTION, Settings
 
 logger = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Progress:
     settings: Settings
-    information: dict[str, Any]
+    information: Information
     chunks: int = 0
     read_tokens: int = 0
     sent_tokens: int = 0
@@ -71,7 +72,7 @@ def next_chunk(
     return chunk
 
 
-def _ended_at_limit_unreported(generated: Sequence[int], information: dict[str, Any]) -> bool:
+def _ended_at_limit_unreported(generated: Sequence[int], information: Information) -> bool:
     """vLLM-Omni's own ways in have only the log to say so."""
     cut_short = len(generated) > information["token_limit"] or END_OF_SPEECH not in generated[-1:]
     return cut_short and "caller_warns" not in information

@@ -14,15 +14,15 @@ from vllm.v1.sample.metadata import SamplingMetadata
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.cpu.linear import speed_up_linear_layers
 from vllm_omni_chatterbox.model.onednn import use_onednn
 from vllm_omni_chatterbox.model.t3.embeddings import EmbeddingsAndHead
+from vllm_omni_chatterbox.request.prompt import Information
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.talker.backbones import BACKBONES
 from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler
 from vllm_omni_chatterbox.stages.talker.transfer import to_device
-
-Information = Mapping[str, Any]
 
 
 class ChatterboxTalker(nn.Module):
@@ -71,8 +71,7 @@ class ChatterboxTalker(nn.Module):
         """Embeds one request's span: its prompt, part of it, or after a preemption its speech as well."""
         rows = self.embeddings.span_rows(
             input_ids,
-            request["_omni_num_computed_tokens"],
-            request["_omni_prompt_len"],
+            *patches.span_of(request),
             request["speaker_vector"],
             request["talker_tokens"],
             request["exaggeration"],
@@ -83,7 +82,7 @@ class ChatterboxTalker(nn.Module):
         self, input_ids: torch.Tensor, req_infos: Sequence[Information]
     ) -> tuple[torch.Tensor, torch.Tensor, list[dict[str, Any]]]:
         """Embeds the newest token of many requests at once."""
-        positions = [request["_omni_num_computed_tokens"] - request["_omni_prompt_len"] + 1 for request in req_infos]
+        positions = [start - prompt_length + 1 for start, prompt_length in map(patches.span_of, req_infos)]
         rows = self.embeddings.speech_rows(input_ids, to_device(positions, torch.long, input_ids.device))
         packed = self.backbone.pack(rows, [request["cfg_weight"] for request in req_infos])
         return input_ids, packed, [{} for _ in req_infos]

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from transformers import GPT2Config, LlamaConfig, PreTrainedConfig
-from vllm.transformers_utils.config_parser_base import ConfigParserBase
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
@@ -12,20 +11,17 @@ from vllm_omni_chatterbox.model.constants import GPT2_POSITIONS, HEAD_SIZE
 from vllm_omni_chatterbox.model.dimensions import TalkerDimensions
 
 
-class ChatterboxConfigParser(ConfigParserBase):
-    """Chosen by `config_format` in the stage configs."""
-
-    def parse(self, model: str | Path, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], PreTrainedConfig]:
-        size = Weights(locate(Path(model))).talker_size
-        config_class, fields = {"llama": (LlamaConfig, _llama), "gpt2": (GPT2Config, _gpt2)}[size.backbone]
-        config = config_class(
-            architectures=["ChatterboxTalker"],
-            vocab_size=max(size.text_vocabulary, size.speech_vocabulary),  # a prompt holds ids of both kinds
-            bos_token_id=None,
-            eos_token_id=None,
-            **fields(size),
-        )
-        return config.to_dict(), config
+def read_config(model: str | Path) -> tuple[dict[str, Any], PreTrainedConfig]:
+    size = Weights(locate(Path(model))).talker_size
+    config_class, fields = {"llama": (LlamaConfig, _llama), "gpt2": (GPT2Config, _gpt2)}[size.backbone]
+    config = config_class(
+        architectures=["ChatterboxTalker"],
+        vocab_size=max(size.text_vocabulary, size.speech_vocabulary),  # a prompt holds ids of both kinds
+        bos_token_id=None,
+        eos_token_id=None,
+        **fields(size),
+    )
+    return config.to_dict(), config
 
 
 def _llama(size: TalkerDimensions) -> dict[str, Any]:

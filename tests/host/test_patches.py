@@ -1,0 +1,75 @@
+"""Each of these fails when an upgrade of vLLM or vLLM-Omni moves something that `patches` relies on."""
+
+import ast
+import inspect
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+
+import vllm_omni_chatterbox
+from vllm_omni_chatterbox.host import patches
+
+HANDLER = "vllm_omni.entrypoints.openai.serving_speech:OmniOpenAIServingSpeech"
+SCHEDULER = "vllm_omni.core.sched.omni_generation_scheduler:OmniGenerationScheduler"
+MOONCAKE = "vllm_omni.distributed.omni_connectors.connectors.mooncake_store_connector:MooncakeStoreConnector"
+RUNNER = "vllm_omni.worker.gpu_ar_model_runner:GPUARModelRunner"
+ENGINE = "vllm_omni.engine.async_omni_engine:AsyncOmniEngine"
+# What we use, where, and the code there that makes it work.
+RELIED_ON = [
+    ("_adapter", HANDLER, "self._adapter = adapter_cls(ctx)"),
+    ("_load_uploaded_audio", HANDLER, "def _load_uploaded_audio(self, voice_name: str) -> tuple[np.ndarray, int]"),
+    ("_tts_tokenizer", HANDLER, "return self._tts_tokenizer"),
+    ("generate_with", HANDLER, "generator = self.engine_client.generate(\n            prompt=prompt,"),
+    ("serves_http", HANDLER.partition(":")[0], f"from {patches.ADAPTER_REGISTRY_MODULE} import"),
+    ("_process_pending_omni_inputs", SCHEDULER, 'self._process_pending_omni_inputs(model_mode="generation")'),
+    ("_restore_omni_wait_queues", SCHEDULER, "self._restore_omni_wait_queues()"),
+    ("_maybe_decode_pooling_output", SCHEDULER, "self._maybe_decode_pooling_output(request, pooler_output)"),
+    ("_free_request", SCHEDULER, "self._free_request(request"),
+    ("_init_store", MOONCAKE, "self._init_store()"),
+    ("_make_key", MOONCAKE, "self._make_key(get_key, from_stage, to_stage)"),
+    ("_omni_num_computed_tokens", RUNNER, '"_omni_num_computed_tokens"'),
+    ("_omni_prompt_len", RUNNER, '"_omni_prompt_len"'),
+    ("_work_available", RUNNER, "self._work_available.wait("),
+    ("_omni_enum", "vllm_omni.platforms.interface:OmniPlatform", "self._omni_enum == OmniPlatformEnum."),
+    ("_custom_ops", "vllm._custom_ops", "def create_onednn_scaled_mm("),
+    ("_getframe", f"{ENGINE}._build_add_request_message", "prompt = prompt_transform_func("),
+    ("collect_no_more", "vllm.v1.engine.core", "gc.unfreeze()"),
+    ("without_main_module", "vllm_omni.engine.stage_init_utils", '["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"'),
+    ("ending_stages_on_failure", "vllm_omni.engine.stage_engine_core_proc_manager", f'"{patches.STAGE_PROCESS_NAME}'),
+    ("folders_being_served", "vllm_omni.config.config_factory", "_name_match_candidate(model).lower()"),
+    ("run_vllm_command", "vllm_omni.entrypoints.cli.main", "def main():"),
+    ("keep_workers_in_their_stages", "vllm.platforms.cpu", 'os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING"'),
+]
+PACKAGE = Path(vllm_omni_chatterbox.__file__).parent
+
+
+@pytest.mark.parametrize(("name", "place", "code"), RELIED_ON, ids=[name for name, _, _ in RELIED_ON])
+def test_it_is_still_there(name, place, code):
+    owner = resolve_name(place)
+    parts = [inspect.getmodule(base) for base in owner.__mro__] if inspect.isclass(owner) else [owner]
+    assert name in inspect.getsource(patches)
+    assert any(code in inspect.getsource(part) for part in parts if inspect.getmodule(part).__name__.startswith("vllm"))
+
+
+def private_names(path):
+    """Those that a file reads from another object, looks up as a key or imports, and does not define itself."""
+    nodes = list(ast.walk(ast.parse(path.read_text())))
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute) and not is_ours_or_torchs(node.value)}
+    used |= {node.name for node in nodes if isinstance(node, ast.alias)}
+    used |= {str(node.slice.value) for node in nodes if isinstance(getattr(node, "slice", None), ast.Constant)}
+    return {name for name in used if name.startswith("_") and not name.startswith("__")}
+
+
+def is_ours_or_torchs(owner):
+    return ast.unparse(owner) == "self" or ast.unparse(owner).startswith("torch")
+
+
+def test_every_private_name_in_patches_has_such_a_test():
+    assert private_names(Path(patches.__file__)) <= {name for name, _, _ in RELIED_ON}
+
+
+def test_no_other_file_uses_one():
+    files = [path for folder in ("host", "stages", "server") for path in (PACKAGE / folder).rglob("*.py")]
+    found = {path.name: private_names(path) for path in files if path.name != "patches.py"}
+    assert {name: used for name, used in found.items() if used} == {}

@@ -1,0 +1,202 @@
+"""Every private name of vLLM and vLLM-Omni that we rely on, and every trick that touches the whole process.
+
+Read this file first on an upgrade; tests/host/test_patches.py fails for whatever has moved. Importing it
+loads nothing of vLLM and changes nothing.
+"""
+
+import atexit
+import gc
+import multiprocessing
+import os
+import sys
+import threading
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+# The process
+
+STAGE_PROCESS_NAME = "StageEngineCoreProc"
+ADAPTER_REGISTRY_MODULE = "vllm_omni.entrypoints.openai.tts_adapters"
+
+
+def collect_rarely() -> None:
+    """For processes that are ours alone. vLLM's imports make millions of objects that live as long as they do."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
+def collect_no_more() -> None:
+    """For a stage about to end. vLLM's shutdown would thaw every object and walk them all, twice."""
+    gc.freeze()
+    gc.unfreeze = lambda: None
+
+
+@contextmanager
+def without_main_module() -> Iterator[None]:
+    """A spawned stage would import the user's script again, and one with no `__main__` guard would loop."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = stand_in = ModuleType("__main__")
+    stand_in.__spec__ = find_spec(f"{__package__}.stage_main")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+@contextmanager
+def ending_stages_on_failure() -> Iterator[None]:
+    """vLLM-Omni looks after its stages only once they have all started."""
+    before = set(multiprocessing.active_children())
+    try:
+        yield
+    except BaseException:
+        for process in set(multiprocessing.active_children()) - before:
+            if process.name.startswith(STAGE_PROCESS_NAME):
+                process.kill()
+        raise
+
+
+def folders_being_served() -> list[str]:
+    """`vllm serve FOLDER` picks a pipeline before any plugin is told of the model."""
+    words = sys.argv if "serve" in sys.argv else []
+    return [path for word in words if os.path.isdir(path := word.removeprefix("--model="))]
+
+
+def run_vllm_command(arguments: list[str]) -> None:
+    """Its `main` takes no arguments, and reads `sys.argv` in several places."""
+    from vllm_omni.entrypoints.cli.main import main
+
+    sys.argv = ["vllm", *arguments]
+    main()
+
+
+def serves_http() -> bool:
+    """A server has imported the adapters' registry by now. Elsewhere that import would cost seconds for nothing."""
+    return ADAPTER_REGISTRY_MODULE in sys.modules
+
+
+def keep_workers_in_their_stages() -> None:
+    """On a CPU each stage would otherwise spawn a further process for its worker, pinned to the first core."""
+    os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
+
+
+# The API process
+
+
+def configured_sampling_params() -> Any:
+    """For a `prompt_transform_func` to call. It is given a request's parameters, but not the stage config's."""
+    engine = sys._getframe(2).f_locals["self"]
+    return engine.default_sampling_params_list[0]
+
+
+def adapter_of(app_state: Any) -> Any:
+    """The speech handler has no public way to its adapter."""
+    return app_state.openai_serving_speech._adapter
+
+
+def uploaded_clip(handler: Any, name: str) -> tuple[Any, int] | None:
+    """The samples and rate of a voice in vLLM-Omni's own store."""
+    return handler._load_uploaded_audio(name)
+
+
+def count_usage_with(handler: Any, encode: Callable[[str], list[int]]) -> None:
+    """Without a tokenizer, the handler tries to load one from the hub for every request."""
+    handler._tts_tokenizer = lambda text, **_: {"input_ids": encode(text)}
+
+
+def generate_with(handler: Any, generate: Callable[[Any], AsyncGenerator[Any, None]]) -> None:
+    """An adapter may build only one prompt, and has no hook on audio. This hands what it built to `generate`."""
+    engine = handler.engine_client
+
+    class Relay:
+        def __getattr__(self, name: str) -> Any:
+            return getattr(engine, name)
+
+        def generate(self, prompt: Any, **_: Any) -> AsyncGenerator[Any, None]:
+            return generate(prompt)
+
+    handler.engine_client = Relay()
+
+
+# The stages
+
+
+def span_of(request: Mapping[str, Any]) -> tuple[int, int]:
+    """Where the tokens being embedded begin in their sequence, and the prompt's length."""
+    return request["_omni_num_computed_tokens"], request["_omni_prompt_len"]
+
+
+class GenerationSchedulerHooks:
+    """Comes before `OmniGenerationScheduler`, whose steps are all private, and gives them names to override."""
+
+    def collect_chunks(self) -> None:
+        """Leaves in the queues only the requests that have a chunk."""
+        super()._process_pending_omni_inputs("generation")  # type: ignore[misc]
+
+    def restore_queues(self) -> None:
+        """Puts the others back, once a step is scheduled."""
+        super()._restore_omni_wait_queues()  # type: ignore[misc]
+
+    def check_output(self, request: Any) -> None:
+        """The one moment between the check that a request is live and the check for its error."""
+
+    def release(self, request: Any) -> None:
+        """The request has ended, in whatever way."""
+
+    def _process_pending_omni_inputs(self, model_mode: str) -> None:
+        self.collect_chunks()
+
+    def _restore_omni_wait_queues(self) -> None:
+        self.restore_queues()
+
+    def _maybe_decode_pooling_output(self, request: Any, pooler_output: Any) -> Any:
+        self.check_output(request)
+        return super()._maybe_decode_pooling_output(request, pooler_output)  # type: ignore[misc]
+
+    def _free_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        self.release(request)
+        return super()._free_request(request, *args, **kwargs)  # type: ignore[misc]
+
+
+class MooncakeHooks:
+    """Comes before `MooncakeStoreConnector`, whose way of joining a store Mooncake 0.3.13 no longer takes."""
+
+    def join_store(self) -> None:
+        raise NotImplementedError
+
+    def store_key(self, key: str, from_stage: str, to_stage: str) -> str:
+        return self._make_key(key, from_stage, to_stage)  # type: ignore[attr-defined]
+
+    def _init_store(self) -> None:
+        self.join_store()
+
+
+# The CPU platform
+
+
+def mark_out_of_tree(platform: Any) -> Any:
+    """A class decorator. vLLM-Omni reads a platform's kind from a private attribute."""
+    from vllm_omni.platforms.interface import OmniPlatformEnum
+
+    platform._omni_enum = OmniPlatformEnum.OOT
+    return platform
+
+
+def slow_down_idle_threads(runner: Any) -> None:
+    """Two threads of a model runner look for work 100 times a second. Chunks do not pass through them."""
+
+    class SlowEvent(threading.Event):
+        def wait(self, timeout: float | None = None) -> bool:
+            return super().wait(timeout and max(timeout, 1.0))
+
+    runner._work_available = SlowEvent()
+
+
+def cpu_kernels() -> ModuleType:
+    """oneDNN's int8 products have no public wrapper that takes weights quantized at load time."""
+    from vllm import _custom_ops
+
+    return _custom_ops
