@@ -13,7 +13,7 @@ from vllm_omni_chatterbox.voices.store import StrPath
 
 logger = logging.getLogger(__name__)
 
-SYNTHESIS_OPTIONS = ("speed", "normalize", "split", "verify")
+SYNTHESIS_OPTIONS = ("speed", "normalize", "split", "verify", "word_timestamps", "pronunciations")
 
 
 class PromptBuilder:

@@ -18,8 +18,8 @@ import torch
 from vllm_omni_chatterbox.audio.decode import Clip
 from vllm_omni_chatterbox.checkpoint.integrity import check_values, compare_with_published
 from vllm_omni_chatterbox.checkpoint.watermark import load_detector
+from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.local import open_model, running
-from vllm_omni_chatterbox.cli.parser import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.terminal import show
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.quality.items import read_items

@@ -12,9 +12,9 @@ from vllm_omni_chatterbox.audio.decode import Clip
 from vllm_omni_chatterbox.audio.encode import encode
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.cli import terminal
+from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.local import open_model
 from vllm_omni_chatterbox.cli.output import check_writable
-from vllm_omni_chatterbox.cli.parser import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.readers import Speak, reader_for
 from vllm_omni_chatterbox.quality.evaluation import Take, similarity, summarise
 from vllm_omni_chatterbox.quality.items import DEFAULT_SENTENCES, Item, read_items
@@ -33,7 +33,7 @@ Judge = Callable[[Item, int, Audio], Take]
 
 def run(args: Namespace) -> None:
     items = read_items(args.sentences or DEFAULT_SENTENCES)[: args.limit]
-    options = Options.parse({name: getattr(args, name) for name in Options.model_fields})
+    options = Options.parse({name: getattr(args, name) for name in Options.flags()})
     for path in (args.json, args.html):
         check_writable(path)
     if args.server and args.presets:

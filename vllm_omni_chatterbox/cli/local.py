@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from vllm_omni_chatterbox.api.startup import Setup
 from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL, locate
-from vllm_omni_chatterbox.cli.parser import DEFAULT_RECOGNIZER
+from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.terminal import EngineLog
 from vllm_omni_chatterbox.errors import HubUnavailableError, SynthesisError
 from vllm_omni_chatterbox.request.model import LoadedModel

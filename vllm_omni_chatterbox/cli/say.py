@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 def run(args: Namespace) -> None:
     output = Output.check(args.output, args.format)
-    chosen = {name: getattr(args, name) for name in Options.model_fields}
+    chosen = {name: getattr(args, name) for name in Options.flags()}
     if args.subtitles:
         if args.subtitles.suffix.lower() not in SUFFIXES:
             raise ValueError(f"--subtitles takes a file that ends in {' or '.join(SUFFIXES)}")
@@ -79,7 +79,9 @@ def _record(text: str, reader: Reader, options: Options, output: Output, subtitl
     with blame("input"):
         for part in parts:  # a bad pause tag on the last page should stop the run before it starts
             write_script(part, reader.language, normalize=False, splitting="none")
-    fingerprint = hashlib.sha256(repr((parts, reader.identity, options.model_dump())).encode()).hexdigest()
+    fingerprint = hashlib.sha256(
+        repr((parts, reader.identity, options.model_dump(include=set(Options.flags())))).encode()
+    ).hexdigest()
     folder = output.path.with_name(output.path.name + ".partial")
     draft, done = Draft(folder, fingerprint, random_seed() if options.seed is None else options.seed), False
     try:

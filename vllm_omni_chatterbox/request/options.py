@@ -12,6 +12,7 @@ DEFAULT_TOKEN_LIMIT = 1000  # 40 s, as in Resemble's package
 MAX_TOKEN_LIMIT = 4096
 MAX_CHARACTERS = 100_000  # of one request to a server
 MODEL_CONTROLS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "cfg_weight", "exaggeration")
+NOT_FLAGS = ("word_timestamps", "pronunciations")  # the command has other ways to these
 # Kokoro's clients send one letter.
 _LANGUAGE_LETTERS = {"a": "en", "b": "en", "e": "es", "f": "fr", "h": "hi", "i": "it", "j": "ja", "p": "pt", "z": "zh"}
 
@@ -45,6 +46,8 @@ class Options(BaseModel):
         "auto", description="auto packs sentences into segments; sentences gives each its own"
     )
     verify: bool = Field(False, description="transcribe each segment, and make it again if the words are wrong")
+    word_timestamps: bool = Field(False, description="also give the time of each word")
+    pronunciations: dict[str, str] | None = Field(None, description="words or phrases, and what to say in their place")
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -56,6 +59,10 @@ class Options(BaseModel):
             if first["type"] == "extra_forbidden":
                 problem = f"unknown option, or one that is given twice; the options are {', '.join(cls.model_fields)}"
             raise InvalidRequest(str(first["loc"][0]), problem[:1].lower() + problem[1:]) from None
+
+    @classmethod
+    def flags(cls) -> list[str]:
+        return [name for name in cls.model_fields if name not in NOT_FLAGS]
 
     @classmethod
     def names(cls) -> dict[str, str]:

@@ -1,0 +1,30 @@
+"""The arguments of `serve`."""
+
+from argparse import ArgumentParser
+
+from vllm_omni_chatterbox.cli.arguments import add_model, add_recognizer, positive
+from vllm_omni_chatterbox.server.config import ServerConfig
+
+
+def add_serve_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Any other argument goes to `vllm serve --omni`."
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=8000, help="(default: %(default)s)")
+    parser.add_argument("--api-key", nargs="+", action="extend", help="require one (default: $CHATTERBOX_API_KEY)")
+    parser.add_argument("--open-listings", action="store_true", help="list voices and models without the key")
+    parser.add_argument("--cors-origin", action="append", metavar="ORIGIN", help="let pages from there call the server")
+    parser.add_argument(
+        "--max-requests",
+        type=positive,
+        default=ServerConfig.max_requests,
+        help="more at once get a 429 (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--drain-seconds",
+        type=float,
+        default=ServerConfig.drain_seconds,
+        help="patience on SIGTERM (default: %(default)s)",
+    )
+    parser.add_argument("--verify", action="store_true", help="load a recogniser, so that requests can ask to verify")
+    add_model(parser)
+    add_recognizer(parser)
