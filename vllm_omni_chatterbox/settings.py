@@ -21,6 +21,8 @@ class Settings(BaseModel):
     first_chunk_tokens: int = Field(20, gt=LOOKAHEAD_TOKENS)
     chunk_growth: float = Field(2.5, ge=1)
     largest_chunk_tokens: int = Field(200, gt=LOOKAHEAD_TOKENS)
+    adaptive_chunks: bool = True
+    tokens_per_step: int = Field(8, ge=1, le=32)
     context_tokens: int = Field(25, ge=0)
     crossfade_frames: int = Field(8, ge=0)
     max_batch_frames: int = Field(8192, ge=1)
@@ -30,6 +32,7 @@ class Settings(BaseModel):
     # On a GPU only.
     fp16_estimator: bool = True
     cuda_graphs: bool = True
+    gpu_memory_gb: float | None = Field(None, gt=0)
     # Approximations, which the defaults leave off.
     flow_steps: int = Field(10, ge=1, le=50)
     meanflow_steps: int = Field(2, ge=1, le=50)
