@@ -10,8 +10,11 @@ COMMIT = "a" * 40
 
 
 @contextmanager
-def hub(repositories, cache):
-    """Serves folders by repository name, and refuses all else. Yields a client's variables and the paths asked."""
+def hub(repositories, cache, *, gated=(), send=lambda name, start, body: body):
+    """Serves folders by repository name, and refuses all else. Yields a client's variables and the paths asked.
+
+    `send` sees each download, and may cut it short, or return None for a server's error.
+    """
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -24,15 +27,22 @@ def hub(repositories, cache):
             if not name:
                 files = [{"rfilename": path.name} for path in repositories[repository].iterdir()]
                 return self.answer(200, json.dumps({"id": repository, "sha": COMMIT, "siblings": files}).encode())
-            return self.answer(200, (repositories[repository] / name).read_bytes(), revision)
+            if repository in gated:
+                return self.answer(401, b"", **{"X-Error-Code": "GatedRepo"})
+            whole = (repositories[repository] / name).read_bytes()
+            start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
+            sent = send(name, start, whole[start:]) if self.command == "GET" else b""
+            if sent is None:
+                return self.answer(503, b"")
+            headers = {"ETag": f'"{hashlib.sha256(whole).hexdigest()}"', "Content-Length": len(whole) - start}
+            return self.answer(206 if start else 200, sent, **headers, **{"X-Repo-Commit": revision})
 
         do_HEAD = do_GET
 
-        def answer(self, status, body, revision=COMMIT):
+        def answer(self, status, body, **headers):
             self.send_response(status)
-            self.send_header("Content-Length", str(len(body)))
-            self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
-            self.send_header("X-Repo-Commit", revision)
+            for name, value in ({"Content-Length": len(body)} | headers).items():
+                self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body * (self.command == "GET"))
 
@@ -40,7 +50,7 @@ def hub(repositories, cache):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             endpoint = f"http://127.0.0.1:{server.server_port}"
             yield {"HF_ENDPOINT": endpoint, "HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0"}, asked

@@ -2,6 +2,7 @@ import pytest
 import soxr
 import torch
 
+from tests.checkpoint.layouts import save_pack, save_talker
 from tests.support import RATE, shared
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.checkpoint.watermark import load_detector, load_watermark
@@ -33,6 +34,14 @@ def test_a_voice_from_a_hummed_clip(pair, clips):
 @pytest.mark.parametrize("cloned", [False, True])
 def test_embeddings_mel_pitch_source_and_waveform(pair, clips, cloned):
     assert_within_tolerance(parity.compare_synthesis(*pair, clips[0] if cloned else None))
+
+
+def test_a_pack_with_a_pickled_talker_of_another_vocabulary(seeded, tmp_path):
+    """Resemble's package loads neither as it stands, and `doctor` compares whatever model it is given."""
+    (save_pack(seeded, tmp_path, "t3_hi.safetensors") / "t3_hi.safetensors").unlink()
+    save_talker(seeded, "multilingual", tmp_path / "tune.pt", 2500)
+    model = LoadedModel(tmp_path, base=seeded("original"))
+    assert_within_tolerance(parity.compare_synthesis(model, Oracle(model.checkpoint), None))
 
 
 def test_the_watermark_is_perths(clips):

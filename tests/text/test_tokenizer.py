@@ -5,11 +5,13 @@ from unittest.mock import patch
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer
 
 from tests.support import shared
 from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.checkpoint.vocabulary import load_tokenizer
 from vllm_omni_chatterbox.text import readings
-from vllm_omni_chatterbox.text.languages import LANGUAGES, language_code, script_warning
+from vllm_omni_chatterbox.text.languages import LANGUAGES, find_language, language_code, script_warning
 from vllm_omni_chatterbox.text.tokenizer import TOKENIZERS
 
 IN_EACH_LANGUAGE = {
@@ -56,18 +58,24 @@ def test_punctuation_is_resembles(seeded, scheme, module):
     check()
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
-def test_multilingual_ids_are_resembles(seeded, language):
+@pytest.fixture(scope="module")
+def multilingual_pair(seeded):
     from chatterbox.models.tokenizers import tokenizer as resemble
-    from chatterbox.mtl_tts import punc_norm
 
-    table, text = seeded("multilingual") / "Cangjie5_TC.json", IN_EACH_LANGUAGE[language]
-    ours = published("multilingual", "multilingual", **{table.name: table})
+    table = seeded("multilingual") / "Cangjie5_TC.json"
     file = shared("checkpoints/tokenizers/multilingual/grapheme_mtl_merged_expanded_v1.json")
     with patch.object(resemble, "hf_hub_download", lambda **_: table):
         theirs = resemble.MTLTokenizer(str(file))
     # Their word cutter cannot be had offline, so both sides cut with ours.
     theirs.cangjie_converter.segmenter = type("Cutter", (), {"cut": staticmethod(readings._word_cutter())})
+    return published("multilingual", "multilingual", **{table.name: table}), theirs
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_multilingual_ids_are_resembles(multilingual_pair, language):
+    from chatterbox.mtl_tts import punc_norm
+
+    (ours, theirs), text = multilingual_pair, IN_EACH_LANGUAGE[language]
     assert ours.encode(text, language) == [255, *theirs.encode(punc_norm(text), language), 0]
     assert script_warning(text, language) is None
 
@@ -94,15 +102,68 @@ def test_a_language_by_any_name(name):
     assert language_code(name) == "de"
 
 
-def test_an_unknown_language_lists_the_known_ones():
-    with pytest.raises(ValueError, match=r"Klingon.*ar \(Arabic\).*zh \(Chinese\)"):
-        language_code("Klingon")
+@pytest.mark.parametrize(
+    ("names", "code"),
+    [
+        ("fa, fas, fa-IR, Persian, farsi", "fa"),
+        ("sr, sr_Latn_RS, SERBIAN", "sr"),
+        ("yue, Cantonese", "yue"),
+        ("tl, Tagalog, Filipino", "fil"),
+        ("nb, nob, Norwegian  Bokmål", "no"),
+        ("por, Brazilian Portuguese, pt-br", "pt"),
+        ("cmn, zh-cmn, Mandarin", "zh"),
+        ("ga, Irish", "ga"),
+    ],
+)
+def test_a_language_outside_the_23_or_by_a_rarer_name(names, code):
+    assert {language_code(name) for name in names.split(", ")} == {code}
+
+
+@pytest.mark.parametrize("name", ["Klingon", "tlh", "xx", "und", "", "not-a-language", "fa]", "Unknown language"])
+def test_an_unknown_language_lists_the_known_ones(name):
+    with pytest.raises(ValueError, match=r"not a known language.*ar \(Arabic\).*zh \(Chinese\)"):
+        language_code(name)
+
+
+@given(st.text("abdefnrsuz-_ ", max_size=6))
+def test_a_code_that_was_stored_reads_back_as_itself(name):
+    if code := find_language(name):
+        assert language_code(code) == code
+        assert script_warning("1, 2", code) is None
+
+
+def test_a_fine_tune_has_the_languages_of_its_tokenizer(seeded, tmp_path):
+    tuned = Tokenizer.from_file(str(seeded("multilingual") / "grapheme_mtl_merged_expanded_v1.json"))
+    tuned.add_special_tokens(["[fa]", "[tl]", "[cry]", "[ea]"])
+    tuned.save(str(tmp_path / "tokenizer.json"))
+    ours = TOKENIZERS["multilingual"]({"tokenizer.json": tmp_path / "tokenizer.json"})
+    assert ours.languages == LANGUAGES | {"fa": "Persian", "fil": "Filipino"}
+    assert [ours.encode("a", code)[1] for code in ("fa", "fil")] == [2454, 2455]
+    with pytest.raises(readings.MissingSupport, match="no token for Thai; its languages are ar, da.* fa, "):
+        ours.encode("a", "th")
+
+
+def test_the_first_multilingual_model_keeps_capitals_and_accents(seeded):
+    from chatterbox.models.tokenizers import tokenizer as resemble
+
+    checkpoint = locate(seeded("multilingual-v1"))
+    ours = load_tokenizer(checkpoint.variant, checkpoint.others)
+    with patch.object(resemble, "ChineseCangjieConverter"):
+        theirs = resemble.MTLTokenizer(str(checkpoint.others["mtl_tokenizer.json"]))
+    for language in ("de", "tr", "ko", "ja"):
+        text = IN_EACH_LANGUAGE[language]
+        assert ours.encode(text, language)[1:-1] == theirs.encode(text, language, lowercase=False, nfkd_normalize=False)
 
 
 def test_text_that_would_be_garbled_is_reported():
     assert "Cyrillic" in script_warning(IN_EACH_LANGUAGE["ru"], "de")
     assert "Latin" in script_warning("Good morning", "zh")
     assert "dicta-onnx" in script_warning("הרכבת יוצאת בבוקר", "he")
+    assert "Latin script but is read as Persian" in script_warning("Good morning", "fa")
+    assert "Thai script" in script_warning("สวัสดีตอนเช้า", "en")
+    assert "Han script" in script_warning("明月几时有", "en")
+    for language, text in (("th", "สวัสดีตอนเช้า"), ("sr", "Добро јутро"), ("sr", "Dobro jutro"), ("yue", "早晨")):
+        assert script_warning(text, language) is None
     assert script_warning("我用 Python 写程序。[laugh]", "zh") is None
 
 

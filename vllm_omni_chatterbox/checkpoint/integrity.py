@@ -1,6 +1,7 @@
 """Checks on a checkpoint that are too slow, or too strict, for every start."""
 
 from vllm_omni_chatterbox.checkpoint import layout
+from vllm_omni_chatterbox.checkpoint.adapter import talker_tensors
 from vllm_omni_chatterbox.checkpoint.files import Checkpoint
 from vllm_omni_chatterbox.checkpoint.weight_file import WeightFile
 from vllm_omni_chatterbox.errors import CheckpointError
@@ -29,8 +30,9 @@ def compare_with_published(checkpoint: Checkpoint) -> str:
 
 def check_values(checkpoint: Checkpoint) -> None:
     """An interrupted or damaged copy can have the right length, and zeros or rubbish inside."""
-    for path in (checkpoint.talker, checkpoint.s3gen, checkpoint.voice_encoder):
-        file = WeightFile(path)
+    talker = talker_tensors(checkpoint.talker, checkpoint.adapter)
+    for file in (talker, WeightFile(checkpoint.s3gen), WeightFile(checkpoint.voice_encoder)):
+        path = f"{file.path} with {checkpoint.adapter}" if file is talker and checkpoint.adapter else file.path
         for name, tensor in file.read(layout.used(file.shapes)):
             if not tensor.isfinite().all():
                 raise CheckpointError(f"{path}: {name} holds values that are not finite; download it again")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
+from vllm_omni_chatterbox.checkpoint.naming import flash_refusal
 from vllm_omni_chatterbox.checkpoint.weight_file import Shapes, WeightFile
 from vllm_omni_chatterbox.model.constants import GPT2_POSITIONS, HEAD_SIZE
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions, TalkerDimensions
@@ -16,6 +17,7 @@ from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
 from vllm_omni_chatterbox.model.t3.embeddings import EMBEDDINGS_AND_HEAD
 
 BACKBONE_PREFIX = "tfmr."
+TALKER_LANDMARK = "speech_emb.weight"
 GAIN, DIRECTION = "parametrizations.weight.original0", "parametrizations.weight.original1"
 TINY_ESTIMATOR_HEAD_SIZE = 16
 
@@ -68,6 +70,12 @@ def talker_layout(size: TalkerDimensions) -> Shapes:
         | {BACKBONE_PREFIX + name: shape for name, shape in backbone.items()}
         | {"text_head.weight": (size.text_vocabulary, size.width)}
     )
+
+
+def refuse_flash(talker: WeightFile) -> None:
+    """Flash has Original's tensors, and one more row for its mask token."""
+    if talker.size("speech_emb.weight", 0) == talker.size("speech_head.weight", 0) + 1:
+        raise flash_refusal(talker.path)
 
 
 def talker_dimensions(file: WeightFile) -> TalkerDimensions:

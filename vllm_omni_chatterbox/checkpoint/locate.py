@@ -1,114 +1,101 @@
 """From what a user calls a model to its files. Only the files that it needs are downloaded."""
 
 import os
-import re
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from vllm_omni_chatterbox.checkpoint.files import DEMO_FOLDER, Checkpoint
-from vllm_omni_chatterbox.checkpoint.sources import Source, folder_source, hub_source, published_source
-from vllm_omni_chatterbox.checkpoint.variants import VARIANTS, Variant, variant_of
+from vllm_omni_chatterbox.checkpoint import naming
+from vllm_omni_chatterbox.checkpoint.files import ADAPTER_CONFIG_FILE, DECISIONS_FILE, Checkpoint, read_decisions
+from vllm_omni_chatterbox.checkpoint.naming import MODEL_NAMES, ModelName
+from vllm_omni_chatterbox.checkpoint.parts import Parts
+from vllm_omni_chatterbox.checkpoint.recognise import recognise
+from vllm_omni_chatterbox.checkpoint.sources import Source, folder_source, published_source
+from vllm_omni_chatterbox.checkpoint.summary import summarise
+from vllm_omni_chatterbox.checkpoint.variants import MULTILINGUAL, ORIGINAL, PACKS, V3_S3GEN_FILES, VARIANTS, Variant
 from vllm_omni_chatterbox.errors import CheckpointError
+from vllm_omni_chatterbox.model.dimensions import TalkerDimensions
+
+__all__ = ["DEFAULT_MODEL", "MODEL_NAMES", "ModelName", "engine_folder", "locate", "looks_like_checkpoint"]
 
 DEFAULT_MODEL = "original"
-MODEL_NAMES = (*VARIANTS, "demo")
-HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
-
-ModelName = str | os.PathLike[str]
 
 
 def locate(model: ModelName, variant: str | None = None, base: ModelName | None = None) -> Checkpoint:
-    """`model` is a name, a hub id, a folder or a talker's file.
+    """`model` is a name, a hub id, a folder, or the file of a talker or of a LoRA adapter.
 
     `variant` picks one of several talkers, or says what a fine-tune was made from. `base` holds the
-    files that a talker on its own lacks; by default they come from the hub.
+    files that the model lacks, which for an adapter include the talker; by default they come from the hub.
     """
-    if variant is not None and variant not in VARIANTS:
-        raise CheckpointError(f"unknown variant {variant!r}; the variants are {', '.join(VARIANTS)}")
-    wanted = VARIANTS.get(variant or "")
-    if (file := Path(model).expanduser()).is_file():
-        source, talker = folder_source(file.parent), file
-    else:
-        source = _open(model, wanted)
-        talker = source.fetch(_talker_name(source, wanted))
-    found = wanted or _recognise(talker)
-    sources = [source]
-    if not _first_held(source, found.s3gen_files + found.voice_encoder_files):
-        sources.append(published_source(found) if base is None else _open(base, found))
+    wanted = naming.variant_named(variant)
+    source, name = naming.open_weights(model, wanted)
+    sources, adapter = [source], None
+    if name in naming.ADAPTER_FILES:
+        source, talker_name = _open_talker(naming.adapters_base(model, base or variant), wanted)
+        sources[0].fetch(ADAPTER_CONFIG_FILE)
+        sources, adapter, name, base = [*sources, source], sources[0].fetch(name), talker_name, None
+    talker, pack = source.fetch(name), naming.pack_of_file(name)
 
-    others = _fetch_first(sources, found.tokenizer_file_sets)
-    others |= {name: held.fetch(name) for name in found.optional_files for held in _holders(sources, name)[:1]}
-    (s3gen,) = _fetch_first(sources, [(name,) for name in found.s3gen_files]).values()
-    (voice_encoder,) = _fetch_first(sources, [(name,) for name in found.voice_encoder_files]).values()
-    return Checkpoint(found, talker, s3gen, voice_encoder, others)
+    found, rival = wanted or (MULTILINGUAL if pack else naming.variant_of_file(name)), None
+    # Reading a talker takes torch, so one that comes with all its files under a published name is left unread.
+    is_complete = found and not adapter and Parts([source], found).has_required
+    size = None if is_complete else _size_of(talker, adapter)
+    # Training scripts name any talker t3_cfg, also one tuned from Multilingual.
+    if size and (not found or (found is ORIGINAL and not wanted and not adapter)):
+        found, rival = recognise(name, size, sources + _telling(base))
+    assert found is not None
+
+    parts = Parts(sources, found)
+    if not parts.has_required or (base is not None and not parts.has_optional):
+        parts = Parts([*sources, published_source(found) if base is None else naming.open_source(base, found)], found)
+    checkpoint = Checkpoint(
+        found,
+        talker,
+        others=parts.tokenizer(size and size.text_vocabulary) | parts.optional(),
+        s3gen=parts.first((*V3_S3GEN_FILES, *found.s3gen_files) if pack else found.s3gen_files),
+        voice_encoder=parts.first(found.voice_encoder_files),
+        adapter=adapter,
+        pack=pack,
+        trained_languages=None if adapter else naming.trained_languages(source, name),
+    )
+    if DECISIONS_FILE in source.names and not adapter:
+        checkpoint = replace(checkpoint, **read_decisions(source.fetch(DECISIONS_FILE)))
+    was_picked = wanted is not None or Path(model).expanduser().is_file()
+    return replace(checkpoint, summary=summarise(checkpoint, source, parts, size, rival, was_picked))
 
 
 def engine_folder(checkpoint: Checkpoint) -> Path:
     """A folder in which `locate` finds this checkpoint with no hint: its own, if that will do."""
     folder, variant = checkpoint.talker.parent, checkpoint.variant
-    own = checkpoint.talker.name == variant.talker_file and checkpoint.s3gen.parent == folder
-    if own and _talker_name(folder_source(folder), None) == variant.talker_file and locate(folder) == checkpoint:
-        return folder.absolute()
-    return checkpoint.link_folder()
+    paths = (checkpoint.s3gen, checkpoint.voice_encoder, *checkpoint.others.values())
+    source = folder_source(folder)
+    own = checkpoint.talker.name == variant.talker_file and all(path.parent == folder for path in paths)
+    own = own and naming.weights_name(source, None) == variant.talker_file and Parts([source], variant).has_required
+    return folder.absolute() if own and locate(folder) == checkpoint else checkpoint.link_folder()
 
 
 def looks_like_checkpoint(path: str) -> bool:
     """A quick guess from file names alone."""
-    weight_files = {name for variant in VARIANTS.values() for name in (variant.talker_file, *variant.s3gen_files)}
-    return any(os.path.isfile(os.path.join(path, name)) for name in weight_files)
+    talkers = [model.talker_file for model in (*VARIANTS.values(), *PACKS.values())]
+    names = {*talkers, *map(naming.pickled, talkers)}.union(*(variant.s3gen_files for variant in VARIANTS.values()))
+    return any(os.path.isfile(os.path.join(path, name)) for name in names)
 
 
-def _open(model: ModelName, wanted: Variant | None) -> Source:
-    if model == "demo":
-        return folder_source(DEMO_FOLDER)
-    if isinstance(model, str) and model in VARIANTS:
-        return published_source(wanted or VARIANTS[model])
-    if (folder := Path(model).expanduser()).is_dir():
-        return folder_source(folder)
-    if isinstance(model, str) and HUB_ID.fullmatch(model):
-        published = [variant for variant in VARIANTS.values() if variant.repository.lower() == model.lower()]
-        return published_source(wanted if wanted in published else published[0]) if published else hub_source(model)
-    raise CheckpointError(f"{model} is not a folder, a file, a hub id or one of {', '.join(MODEL_NAMES)}")
+def _open_talker(base: ModelName, wanted: Variant | None) -> tuple[Source, str]:
+    source, name = naming.open_weights(base, wanted)
+    if name in naming.ADAPTER_FILES:
+        raise CheckpointError(f"{base} is a LoRA adapter too; --base must hold a talker")
+    return source, name
 
 
-def _talker_name(source: Source, wanted: Variant | None) -> str:
-    published = [variant.talker_file for variant in VARIANTS.values()]
-    if name := _first_held(source, [wanted.talker_file] if wanted else published):
-        return name
-    candidates = sorted(name for name in source.names if re.fullmatch(r"(?!s3gen|ve\.)[^/]*\.safetensors", name))
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates:
-        raise CheckpointError(
-            f"{source.label} holds several talkers ({', '.join(candidates)}); give the file of one as the model"
-        )
-    raise CheckpointError(f"{source.label} holds no talker: {' or '.join(published)} is missing")
+def _telling(base: ModelName | None) -> list[Source]:
+    """The base, unless it is the repository that Original and Multilingual share."""
+    if base is None or str(base).lower() == MULTILINGUAL.repository.lower():
+        return []
+    return [naming.open_source(base, None)]
 
 
-def _recognise(talker: Path) -> Variant:
-    from vllm_omni_chatterbox.checkpoint.layout import talker_dimensions  # loads torch, which names do not need
-    from vllm_omni_chatterbox.checkpoint.weight_file import WeightFile
+def _size_of(talker: Path, adapter: Path | None) -> TalkerDimensions:
+    from vllm_omni_chatterbox.checkpoint.adapter import talker_tensors
+    from vllm_omni_chatterbox.checkpoint.layout import talker_dimensions
 
-    for variant in VARIANTS.values():
-        if talker.name == variant.talker_file:
-            return variant
-    return variant_of(talker_dimensions(WeightFile(talker)))
-
-
-def _first_held(source: Source, names: Iterable[str]) -> str | None:
-    return next((name for name in names if name in source.names), None)
-
-
-def _holders(sources: list[Source], name: str) -> list[Source]:
-    return [source for source in sources if name in source.names]
-
-
-def _fetch_first(sources: list[Source], choices: Iterable[tuple[str, ...]]) -> dict[str, Path]:
-    """Fetch the first set of files that a source holds in full."""
-    choices = list(choices)
-    for source in sources:
-        for names in choices:
-            if all(name in source.names for name in names):
-                return {name: source.fetch(name) for name in names}
-    missing = [name for name in choices[0] if name not in sources[-1].names]
-    raise CheckpointError(f"{sources[-1].label} lacks {', '.join(missing)}")
+    return talker_dimensions(talker_tensors(talker, adapter))

@@ -24,7 +24,8 @@ def read_pickled_tensors(path: Path) -> Any:
 
 
 class WeightFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, landmark: str | None = None) -> None:
+        """A trainer saves the model as a part of its own. `landmark`, a tensor's name, shows under which prefix."""
         self.path = path
         # An old pickle cannot be mapped, so each opening would read all of it again.
         self._is_mapped = path.suffix == ".safetensors" or zipfile.is_zipfile(path)
@@ -38,11 +39,13 @@ class WeightFile:
             self.shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
             self._open = lambda: safe_open(path, framework="pt").get_tensor
         else:
-            tensors = read_pickled_tensors(path)
-            if not isinstance(tensors, Mapping) or not all(map(torch.is_tensor, tensors.values())):
-                raise CheckpointError(f"{path} is not a table of tensors")
-            self.shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
-            self._open = lambda: read_pickled_tensors(path).__getitem__
+            self.shapes = {name: tuple(tensor.shape) for name, tensor in _pickled_table(path).items()}
+            self._open = lambda: _pickled_table(path).__getitem__
+        prefixes = [name.removesuffix(landmark) for name in self.shapes if landmark and name.endswith(landmark)]
+        prefix = self._prefix = min(prefixes, key=len, default="")
+        self.shapes = {
+            name.removeprefix(prefix): shape for name, shape in self.shapes.items() if name.startswith(prefix)
+        }
 
     def read(self, names: Iterable[str]) -> Iterator[tuple[str, torch.Tensor]]:
         """A file holds each page that was read in this process's memory until it is closed, so it is closed often."""
@@ -50,7 +53,7 @@ class WeightFile:
         for name in names:
             if self._is_mapped and read_bytes > REOPEN_AFTER_BYTES:
                 get_tensor, read_bytes = self._open(), 0
-            tensor = get_tensor(name).to(torch.float32, copy=True)
+            tensor = get_tensor(self._prefix + name).to(torch.float32, copy=True)
             read_bytes += tensor.nbytes
             yield name, tensor
 
@@ -78,6 +81,21 @@ class WeightFile:
                 )
 
 
+def _pickled_table(path: Path) -> Mapping[str, torch.Tensor]:
+    table = read_pickled_tensors(path)
+    if isinstance(table, Mapping):  # a trainer puts it beside the optimiser's state, and Resemble's in a list
+        table = next((table[key] for key in ("model", "state_dict", "model_state_dict") if key in table), table)
+        table = table[0] if isinstance(table, list) and table else table
+    if not isinstance(table, Mapping) or not all(isinstance(k, str) and torch.is_tensor(v) for k, v in table.items()):
+        raise CheckpointError(f"{path} is not a table of tensors")
+    return table
+
+
 def _unreadable(path: Path, error: Exception) -> CheckpointError:
+    if refused := re.search(r"GLOBAL (\S+)", str(error)):
+        return CheckpointError(
+            f"{path} holds a Python object ({refused[1]}), and loading that could run code; "
+            "save the tensors alone, with torch.save(model.state_dict(), FILE) or as safetensors"
+        )
     reason = str(error).partition("\n")[0] or type(error).__name__
     return CheckpointError(f"{path} cannot be read ({reason}). It may be truncated: download it again.")

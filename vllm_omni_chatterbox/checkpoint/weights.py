@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from vllm_omni_chatterbox.checkpoint import layout
+from vllm_omni_chatterbox.checkpoint.adapter import talker_tensors
 from vllm_omni_chatterbox.checkpoint.files import Checkpoint
 from vllm_omni_chatterbox.checkpoint.weight_file import WeightFile
 from vllm_omni_chatterbox.errors import CheckpointError
@@ -87,7 +88,7 @@ class Weights:
 
     @cached_property
     def _talker(self) -> WeightFile:
-        return WeightFile(self._checkpoint.talker)
+        return talker_tensors(self._checkpoint.talker, self._checkpoint.adapter)
 
     @cached_property
     def _s3gen(self) -> WeightFile:

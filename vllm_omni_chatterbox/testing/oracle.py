@@ -35,7 +35,7 @@ class _Enough(Exception):
 
 class Oracle:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._variant = checkpoint.variant
+        self._variant, self._language = checkpoint.variant, checkpoint.default_language or "en"
         with quiet():
             self.model = load_resemble_model(checkpoint)
         self._voices: dict[Path | None, Any] = {None: self.model.conds}
@@ -59,7 +59,7 @@ class Oracle:
             controls["cfg_weight"] = weight or 1e-30  # their Original raises on 0
             del controls["top_k"]
         if self._variant.text_scheme == "multilingual":
-            controls["language_id"] = (options or {}).get("language", "en")
+            controls["language_id"] = (options or {}).get("language", self._language)
         greedy = controls["temperature"] == 0
         controls["temperature"] = controls["temperature"] or 1.0  # and all of them mishandle this 0
 

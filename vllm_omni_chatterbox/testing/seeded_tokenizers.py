@@ -15,10 +15,6 @@ PRINTABLE = string.ascii_letters + string.digits + string.punctuation
 # Combining accents, Greek and Cyrillic, Hebrew and Arabic, Devanagari, jamo, kana.
 SCRIPT_RANGES = ((0xA1, 0x180), (0x300, 0x460), (0x5B0, 0x700), (0x900, 0x980), (0x1100, 0x1200), (0x3001, 0x3100))
 GPT2_END_OF_TEXT = "<|endoftext|>"
-GPT2_TAGS = (
-    "angry,fear,surprised,whispering,advertisement,dramatic,narration,crying,happy,sarcastic,"
-    "clear throat,sigh,shush,cough,groan,sniff,gasp,chuckle,laugh"
-)
 
 
 def _write_english(folder: Path, variant: Variant) -> None:
@@ -43,7 +39,7 @@ def _write_characters(folder: Path, variant: Variant, characters: Iterable[str],
 
 
 def _write_gpt2(folder: Path, variant: Variant) -> None:
-    tags = [f"[{tag}]" for tag in GPT2_TAGS.split(",")]
+    tags = variant.tags
     first_tag = variant.talker_size.text_vocabulary - len(tags)
     pieces = sorted(pre_tokenizers.ByteLevel.alphabet())
     pieces += [f"unused{number}" for number in range(len(pieces), first_tag - 1)] + [GPT2_END_OF_TEXT]

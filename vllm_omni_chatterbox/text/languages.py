@@ -1,9 +1,14 @@
-"""The languages of the Multilingual models, and the scripts that they are written in."""
+"""Languages by code and by name, and the scripts that they are written in. The facts are CLDR's, through Babel."""
 
+import unicodedata
 from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
 
 import regex
 
+# Those that the published Multilingual models were trained on.
 LANGUAGES = {
     "ar": "Arabic",
     "da": "Danish",
@@ -34,40 +39,60 @@ _CODES = (
     | {name.lower(): code for code, name in LANGUAGES.items()}
     | {"nb": "no", "nn": "no", "iw": "he", "mandarin": "zh"}
 )
-_SCRIPTS = {
-    "ar": {"Arabic"},
-    "el": {"Greek"},
-    "he": {"Hebrew"},
-    "hi": {"Devanagari"},
-    "ja": {"Han", "Hiragana", "Katakana"},
-    "ko": {"Hangul"},
-    "ru": {"Cyrillic"},
-    "zh": {"Han"},
+# CLDR's codes for a mix or a style of scripts, in Unicode's terms.
+_UNICODE_SCRIPTS = {
+    "Jpan": ("Hani", "Hira", "Kana"),
+    "Kore": ("Hang",),
+    "Hans": ("Hani",),
+    "Hant": ("Hani",),
+    "Hanb": ("Hani", "Bopo"),
+    "Latf": ("Latn",),
+    "Latg": ("Latn",),
 }
-_LETTER = regex.compile(
-    "|".join(rf"(?P<{script}>\p{{{script}}})" for script in sorted({"Latin"}.union(*_SCRIPTS.values()))) + r"|\p{L}"
-)
+_CODE = regex.compile(r"(?P<language>[a-z]{2,3})(?:-[a-z]{4})?(?:-(?:[a-z]{2}|[0-9]{3}))?")
+_LETTER = regex.compile(r"[\p{L}\p{Mc}[\p{Mn}--\p{Inherited}]]", regex.VERSION1)
 _TAG = regex.compile(r"\[[^\[\]]*\]")
 _HEBREW_POINT = regex.compile("[\u05b0-\u05bc]")
 
 
 def language_code(name: str) -> str:
-    """`de`, `de-DE` and `German` are one language, in any letter case."""
-    key = name.strip().lower().replace("_", "-").partition("-")[0]
-    if key not in _CODES:
-        known = ", ".join(f"{code} ({english})" for code, english in LANGUAGES.items())
-        raise ValueError(f"{name!r} is not a known language; the languages are {known}")
-    return _CODES[key]
+    """`de`, `deu`, `de-DE` and `German` are one language, in any letter case. So are `fa` and `Persian`."""
+    if code := find_language(name):
+        return code
+    known = ", ".join(f"{code} ({english})" for code, english in LANGUAGES.items())
+    raise ValueError(
+        f"{name!r} is not a known language; give a code or an English name. The Multilingual models have {known}"
+    )
+
+
+def find_language(name: str) -> str | None:
+    key = " ".join(name.lower().replace("_", "-").split())
+    if code := _CODES.get(key.partition("-")[0]):
+        return code
+    match = _CODE.fullmatch(key)
+    for candidate in (match and match["language"], _codes_by_name().get(key)):
+        code = _cldr("language_aliases").get(candidate, candidate or "").partition("_")[0]
+        # CLDR also names what no text is written in, such as Klingon, and gives those no script.
+        if code != "und" and code in _cldr("likely_subtags"):
+            return _CODES.get(code, code)
+    return None
+
+
+def language_name(code: str) -> str:
+    """In English, or else the code itself."""
+    return LANGUAGES.get(code) or _english_names().get(code, code)
 
 
 def script_warning(text: str, language: str) -> str | None:
     """Why `text` would come out garbled in `language`, if that is plain from its letters."""
-    scripts = Counter(match.lastgroup or "another" for match in _LETTER.finditer(_TAG.sub("", text)))
-    native = sum(scripts[script] for script in _SCRIPTS.get(language, {"Latin"}))
-    if native < scripts.total() / 4:
+    letters, script = Counter(_LETTER.findall(_TAG.sub("", text))), _script_pattern(language)
+    foreign = Counter({letter: count for letter, count in letters.items() if script and not script.match(letter)})
+    native = letters.total() - foreign.total()
+    if native < letters.total() / 4:
+        found = unicodedata.name(foreign.most_common(1)[0][0], "").partition(" ")[0].title()
         return (
-            f"the text is in {scripts.most_common(1)[0][0]} script but is read as {LANGUAGES[language]}, "
-            "so it will be garbled; set language, with a Multilingual model"
+            f"the text is in {found.replace('Cjk', 'Han') or 'another'} script but is read as "
+            f"{language_name(language)}, so it will be garbled; set language, with a model that speaks it"
         )
     if language == "he" and native and not _HEBREW_POINT.search(text):
         return (
@@ -75,3 +100,35 @@ def script_warning(text: str, language: str) -> str | None:
             "add the points first, for example with dicta-onnx (pip install dicta-onnx)"
         )
     return None
+
+
+@cache
+def _script_pattern(language: str) -> regex.Pattern[str] | None:
+    """Serbian, Kazakh and others change their script from one country to the next, and any of them will do."""
+    likely = _cldr("likely_subtags")
+    regional = [] if language in LANGUAGES else [key for key in likely if key[:-2] == f"{language}_"]
+    codes = {likely[key].split("_")[1] for key in (language, *regional) if key in likely}
+    scripts = [script for code in codes for script in _UNICODE_SCRIPTS.get(code, (code,))]
+    try:
+        return regex.compile("|".join(rf"\p{{Script_Extensions={script}}}" for script in scripts)) if codes else None
+    except regex.error:  # a script that is newer in CLDR than in the regex package
+        return None
+
+
+@cache
+def _codes_by_name() -> dict[str, str]:
+    everyday = {"farsi": "fa", "bengali": "bn", "tagalog": "fil"}  # CLDR calls these otherwise
+    return {name.lower(): code for code, name in _english_names().items()} | everyday
+
+
+@cache
+def _english_names() -> Mapping[str, str]:
+    from babel import Locale
+
+    return Locale("en").languages
+
+
+def _cldr(table: Any) -> Mapping[Any, str]:
+    from babel.core import get_global
+
+    return get_global(table)

@@ -1,0 +1,100 @@
+import pytest
+from huggingface_hub import constants, file_download
+
+from tests.checkpoint.layouts import as_the_stages_see, copy_of, save_pack
+from vllm_omni_chatterbox.checkpoint.locate import engine_folder, locate
+from vllm_omni_chatterbox.checkpoint.preview import preview
+from vllm_omni_chatterbox.checkpoint.variants import ORIGINAL
+from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.errors import HubUnavailableError
+
+
+def test_only_the_needed_files_are_fetched_at_the_pinned_revision_and_once(resemble_repository, serve):
+    asked = serve({ORIGINAL.repository: resemble_repository})
+    folder = engine_folder(locate("original"))
+    wanted = {f"/{ORIGINAL.repository}/resolve/{ORIGINAL.revision}/{name}" for name in ORIGINAL.published_files}
+    assert {path for path in asked if "/resolve/" in path} == wanted
+    asked.clear()
+    assert engine_folder(locate(ORIGINAL.repository)) == folder
+    assert folder.name == ORIGINAL.revision
+    locate(resemble_repository)
+    assert [path for path in asked if "chatterbox" in path] == []
+    Weights(locate(folder)).check()
+    assert locate(folder).is_english_only
+    assert len(as_the_stages_see(locate("multilingual")).trained_languages) == 23
+
+
+def test_any_hub_id_is_recognised_by_its_contents(seeded, serve):
+    asked = serve({"someone/tuned": seeded("turbo")})
+    assert len(preview("someone/tuned").tags) == 19
+    assert not [path for path in asked if path.endswith((".safetensors", ".pt"))]
+    seen = as_the_stages_see(locate("someone/tuned"))
+    assert (seen.name, seen.is_english_only) == ("turbo", False)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "talker", "language"),
+    [
+        ("zh-cmn", "zh-cmn", "t3_zh_cmn", "zh"),
+        ("ResembleAI/Chatterbox-Multilingual-es-mx-latam", "es-mx-latam", "t3_es_mx_latam", "es"),
+        ("multilingual-es-es", "es-es", "t3_es_es", "es"),
+        ("pt-BR", "pt-br", "t3_pt_br", "pt"),
+        ("pt-pt", "pt-pt", "t3_pt_pt", "pt"),
+        ("hi", "hi", "t3_hi", "hi"),
+    ],
+)
+def test_a_pack_takes_what_it_lacks_from_the_base(seeded, serve, tmp_path, model, name, talker, language):
+    pack = save_pack(seeded, tmp_path, f"{talker}.safetensors")
+    serve({f"ResembleAI/Chatterbox-Multilingual-{name}": pack, ORIGINAL.repository: seeded("multilingual")})
+    checkpoint = locate(model)
+    assert checkpoint.summary.startswith(f"Recognised the Single Language Pack {name} (")
+    assert checkpoint.summary.endswith("; conds.pt, Cangjie5_TC.json, ve.pt from ResembleAI/chatterbox")
+    seen = as_the_stages_see(checkpoint)
+    assert (seen.name, seen.default_language, seen.s3gen.name) == (name, language, "s3gen_v3.pt")
+    assert {preview(given).default_language for given in (model, pack, engine_folder(checkpoint))} == {language}
+
+
+def test_a_packs_folder_needs_no_hub_with_a_base(seeded, tmp_path):
+    checkpoint = locate(save_pack(seeded, tmp_path, "t3_hi.safetensors"), base=seeded("multilingual"))
+    Weights(checkpoint).check()
+    copy_of(seeded("multilingual"), tmp_path)
+    assert locate(tmp_path / "t3_hi.safetensors").s3gen.name == "s3gen_v3.pt"
+
+
+def test_a_refusal_gives_the_remedy(serve):
+    serve({})
+    with pytest.raises(HubUnavailableError, match=r"HTTP 403.*hf auth login.*give a folder"):
+        locate("turbo")
+
+
+def test_a_gated_repository_says_how_to_get_in(seeded, serve):
+    serve({"someone/tuned": seeded("original")}, gated=["someone/tuned"])
+    with pytest.raises(HubUnavailableError, match=r"accept its terms at \S+/someone/tuned.*hf auth login.*HF_TOKEN"):
+        locate("someone/tuned")
+
+
+def test_a_download_goes_on_from_where_an_earlier_run_broke_off(seeded, serve, monkeypatch):
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1000)
+    monkeypatch.setattr(file_download.time, "sleep", lambda _: None)
+    starts = []
+
+    def send(name, start, body):
+        if name != ORIGINAL.talker_file:
+            return body
+        starts.append(start)
+        return {1: body[:50_000], 2: None}.get(len(starts), body)
+
+    serve({ORIGINAL.repository: seeded("original")}, send=send)
+    with pytest.raises(HubUnavailableError, match="run this again"):
+        locate("original")
+    assert locate("original").talker.read_bytes() == (seeded("original") / ORIGINAL.talker_file).read_bytes()
+    assert starts == [0, 50_000, 50_000]
+
+
+def test_a_download_that_arrives_damaged_is_not_kept(seeded, serve):
+    damage = [True]
+    serve({ORIGINAL.repository: seeded("original")}, send=lambda _, __, body: body[::-1] if damage else body)
+    with pytest.raises(HubUnavailableError, match="checksum"):
+        locate("original")
+    damage.clear()
+    Weights(locate("original")).check()

@@ -1,0 +1,58 @@
+"""Takes each file that a talker needs from the first source that has it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vllm_omni_chatterbox.checkpoint.sources import Source
+from vllm_omni_chatterbox.checkpoint.variants import Variant
+from vllm_omni_chatterbox.checkpoint.vocabulary import tokenizer_files
+from vllm_omni_chatterbox.errors import CheckpointError
+
+
+class Parts:
+    def __init__(self, sources: Sequence[Source], variant: Variant) -> None:
+        self._sources, self._variant = sources, variant
+        self.origins: dict[Path, Source] = {}  # of what has been fetched
+        self.tokenizer_files: dict[str, Path] = {}
+
+    @property
+    def has_required(self) -> bool:
+        variant = self._variant
+        sets = variant.tokenizer_file_sets
+        has_tokenizer = any(set(names) <= set(source.names) for source in self._sources for names in sets)
+        return has_tokenizer and self._holds(variant.s3gen_files) and self._holds(variant.voice_encoder_files)
+
+    @property
+    def has_optional(self) -> bool:
+        return all(self._holds([name]) for name in self._variant.optional_files)
+
+    def first(self, names: Sequence[str]) -> Path:
+        for source in self._sources:
+            if name := source.first_of(names):
+                path = source.fetch(name)
+                self.origins[path] = source
+                return path
+        raise CheckpointError(f"{self._sources[-1].label} lacks {names[0]}")
+
+    def optional(self) -> dict[str, Path]:
+        return {name: self.first([name]) for name in self._variant.optional_files if self._holds([name])}
+
+    def tokenizer(self, rows: int | None) -> dict[str, Path]:
+        for source in self._sources:
+            if files := tokenizer_files(source, self._variant, rows):
+                self.origins |= dict.fromkeys(files.values(), source)
+                self.tokenizer_files = files
+                return files
+        missing = [name for name in self._variant.tokenizer_file_sets[0] if name not in self._sources[-1].names]
+        raise CheckpointError(f"{self._sources[-1].label} lacks {', '.join(missing)}")
+
+    def borrowed(self) -> dict[str, list[str]]:
+        """The names of the files that are not the model's own, by where they came from."""
+        names: dict[str, list[str]] = {}
+        for path, source in self.origins.items():
+            if source is not self._sources[0]:
+                names.setdefault(source.label, []).append(path.name)
+        return names
+
+    def _holds(self, names: Sequence[str]) -> bool:
+        return any(source.first_of(names) for source in self._sources)
