@@ -131,7 +131,7 @@ def _any_layout(checkpoint: Checkpoint, module: str) -> Iterator[None]:
 
     def load_with_unused(network: nn.Module, state: dict[str, Any], **options: Any) -> Any:
         unused = {name: tensor for name, tensor in network.state_dict().items() if name.endswith(UNUSED)}
-        return load_state(network, state | unused, **options)
+        return load_state(network, unused | state, **options)
 
     front_end = import_module(module)
     name = "load_file" if hasattr(front_end, "load_file") else "load_safetensors"
