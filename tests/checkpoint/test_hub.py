@@ -1,7 +1,7 @@
 import pytest
 from huggingface_hub import constants, file_download
 
-from tests.checkpoint.layouts import as_the_stages_see, copy_of, save_pack
+from tests.checkpoint.layouts import as_the_stages_see, copy_of, save_pack, save_talker
 from vllm_omni_chatterbox.checkpoint.locate import engine_folder, locate
 from vllm_omni_chatterbox.checkpoint.preview import preview
 from vllm_omni_chatterbox.checkpoint.variants import ORIGINAL
@@ -59,6 +59,13 @@ def test_a_packs_folder_needs_no_hub_with_a_base(seeded, tmp_path):
     Weights(checkpoint).check()
     copy_of(seeded("multilingual"), tmp_path)
     assert locate(tmp_path / "t3_hi.safetensors").s3gen.name == "s3gen_v3.pt"
+
+
+def test_a_fine_tune_of_a_pack_draws_on_the_pack_and_then_on_the_hub(seeded, serve, tmp_path):
+    serve({ORIGINAL.repository: seeded("multilingual")})
+    pack = save_pack(seeded, tmp_path / "pack", "t3_hi.safetensors")
+    summary = locate(save_talker(seeded, "multilingual", tmp_path / "tune.pt"), base=pack).summary
+    assert summary.endswith(f"s3gen_v3.pt from {pack}; conds.pt, Cangjie5_TC.json, ve.pt from ResembleAI/chatterbox")
 
 
 def test_a_refusal_gives_the_remedy(serve):

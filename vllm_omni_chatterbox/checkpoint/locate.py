@@ -30,27 +30,26 @@ def locate(model: ModelName, variant: str | None = None, base: ModelName | None 
     source, name = naming.open_weights(model, wanted)
     sources, adapter = [source], None
     if name in naming.ADAPTER_FILES:
-        source, talker_name = _open_talker(naming.adapters_base(model, base or variant), wanted)
-        sources[0].fetch(ADAPTER_CONFIG_FILE)
-        sources, adapter, name, base = [*sources, source], sources[0].fetch(name), talker_name, None
+        base = naming.adapters_base(model, base or variant)
+        source.fetch(ADAPTER_CONFIG_FILE)
+        adapter = source.fetch(name)
+        source, name = _open_talker(base, wanted)
+        sources.append(source)
     talker, pack = source.fetch(name), naming.pack_of_file(name)
 
-    found, rival = wanted or (MULTILINGUAL if pack else naming.variant_of_file(name)), None
-    # Reading a talker takes torch, so one that comes with all its files under a published name is left unread.
-    is_complete = found and not adapter and Parts([source], found).has_required
-    size = None if is_complete else _size_of(talker, adapter)
-    # Training scripts name any talker t3_cfg, also one tuned from Multilingual.
-    if size and (not found or (found is ORIGINAL and not wanted and not adapter)):
-        found, rival = recognise(name, size, sources + _telling(base))
-    assert found is not None
+    found, size, rival = wanted or (MULTILINGUAL if pack else naming.variant_of_file(name)), None, None
+    # Reading a talker takes torch, so one that has a published name and all its files is left unread.
+    if found is None or adapter or not Parts(sources, found).has_required:
+        size = _size_of(talker, adapter)
+        # Training scripts name any talker t3_cfg, also one tuned from Multilingual.
+        if found is None or (found is ORIGINAL and not wanted and not adapter):
+            found, rival = recognise(name, size, sources + _telling(base))
 
-    parts = Parts(sources, found)
-    if not parts.has_required or (base is not None and not parts.has_optional):
-        parts = Parts([*sources, published_source(found) if base is None else naming.open_source(base, found)], found)
+    parts = _gather(sources, found, None if adapter else base)
     checkpoint = Checkpoint(
         found,
         talker,
-        others=parts.tokenizer(size and size.text_vocabulary) | parts.optional(),
+        others=parts.tokenizer(size.text_vocabulary if size else None) | parts.optional(),
         s3gen=parts.first((*V3_S3GEN_FILES, *found.s3gen_files) if pack else found.s3gen_files),
         voice_encoder=parts.first(found.voice_encoder_files),
         adapter=adapter,
@@ -75,7 +74,7 @@ def engine_folder(checkpoint: Checkpoint) -> Path:
 
 def looks_like_checkpoint(path: str) -> bool:
     """A quick guess from file names alone."""
-    talkers = [model.talker_file for model in (*VARIANTS.values(), *PACKS.values())]
+    talkers = [variant.talker_file for variant in VARIANTS.values()] + [pack.talker_file for pack in PACKS.values()]
     names = {*talkers, *map(naming.pickled, talkers)}.union(*(variant.s3gen_files for variant in VARIANTS.values()))
     return any(os.path.isfile(os.path.join(path, name)) for name in names)
 
@@ -85,6 +84,15 @@ def _open_talker(base: ModelName, wanted: Variant | None) -> tuple[Source, str]:
     if name in naming.ADAPTER_FILES:
         raise CheckpointError(f"{base} is a LoRA adapter too; --base must hold a talker")
     return source, name
+
+
+def _gather(sources: list[Source], variant: Variant, base: ModelName | None) -> Parts:
+    """The hub is the last resort, and is not asked only for a file that the model can do without."""
+    parts = Parts(sources, variant)
+    if base is not None and not (parts.has_required and parts.has_optional):
+        sources = [*sources, naming.open_source(base, variant)]
+        parts = Parts(sources, variant)
+    return parts if parts.has_required else Parts([*sources, published_source(variant)], variant)
 
 
 def _telling(base: ModelName | None) -> list[Source]:

@@ -6,13 +6,14 @@ from pathlib import Path
 from vllm_omni_chatterbox.checkpoint.sources import Source
 from vllm_omni_chatterbox.checkpoint.variants import Variant
 from vllm_omni_chatterbox.checkpoint.vocabulary import tokenizer_files
-from vllm_omni_chatterbox.errors import CheckpointError
 
 
 class Parts:
+    """Fetch only once `has_required` holds."""
+
     def __init__(self, sources: Sequence[Source], variant: Variant) -> None:
         self._sources, self._variant = sources, variant
-        self.origins: dict[Path, Source] = {}  # of what has been fetched
+        self._origins: dict[Path, Source] = {}  # of what has been fetched
         self.tokenizer_files: dict[str, Path] = {}
 
     @property
@@ -27,29 +28,24 @@ class Parts:
         return all(self._holds([name]) for name in self._variant.optional_files)
 
     def first(self, names: Sequence[str]) -> Path:
-        for source in self._sources:
-            if name := source.first_of(names):
-                path = source.fetch(name)
-                self.origins[path] = source
-                return path
-        raise CheckpointError(f"{self._sources[-1].label} lacks {names[0]}")
+        source, name = next((source, name) for source in self._sources if (name := source.first_of(names)))
+        path = source.fetch(name)
+        self._origins[path] = source
+        return path
 
     def optional(self) -> dict[str, Path]:
         return {name: self.first([name]) for name in self._variant.optional_files if self._holds([name])}
 
     def tokenizer(self, rows: int | None) -> dict[str, Path]:
-        for source in self._sources:
-            if files := tokenizer_files(source, self._variant, rows):
-                self.origins |= dict.fromkeys(files.values(), source)
-                self.tokenizer_files = files
-                return files
-        missing = [name for name in self._variant.tokenizer_file_sets[0] if name not in self._sources[-1].names]
-        raise CheckpointError(f"{self._sources[-1].label} lacks {', '.join(missing)}")
+        choices = ((source, tokenizer_files(source, self._variant, rows)) for source in self._sources)
+        source, self.tokenizer_files = next((source, files) for source, files in choices if files)
+        self._origins |= dict.fromkeys(self.tokenizer_files.values(), source)
+        return self.tokenizer_files
 
     def borrowed(self) -> dict[str, list[str]]:
         """The names of the files that are not the model's own, by where they came from."""
         names: dict[str, list[str]] = {}
-        for path, source in self.origins.items():
+        for path, source in self._origins.items():
             if source is not self._sources[0]:
                 names.setdefault(source.label, []).append(path.name)
         return names

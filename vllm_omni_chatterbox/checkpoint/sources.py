@@ -71,6 +71,6 @@ def _unavailable(what: str, repository: str, error: BaseException) -> HubUnavail
     else:
         remedy = "Check the name and the connection, and run this again: a download goes on from where it broke off"
     return HubUnavailableError(
-        f"{what} ({reason}). {remedy}. Or give a folder that holds the files as the model, "
+        f"{what} ({reason}). {remedy}. Or give a folder that holds the files as --model or --base, "
         "or try the small model named demo."
     )

@@ -31,9 +31,11 @@ def summarise(
             f"the tokenizer has {ids} ids and the talker {size.text_vocabulary}, "
             "so put the tokenizer that it was trained with beside it, or give that one's folder as --base"
         )
-    if not was_picked and not checkpoint.adapter:
+    if not was_picked:
         others = [name for name in naming.talker_names(source) if name.startswith("t3") and name != talker]
-        if others := others + [name for name in naming.ADAPTER_FILES if name in source.names]:
+        if others := others + [
+            name for name in naming.ADAPTER_FILES if name in source.names and not checkpoint.adapter
+        ]:
             clauses.append(f"not used: {', '.join(others)} (pick one with --variant, or give its file as --model)")
     return "; ".join(clauses)
 

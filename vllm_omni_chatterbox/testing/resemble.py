@@ -137,7 +137,8 @@ def _any_layout(checkpoint: Checkpoint, module: str) -> Iterator[None]:
     name = "load_file" if hasattr(front_end, "load_file") else "load_safetensors"
     their_torch = SimpleNamespace(**vars(torch) | {"load": reading(torch.load, ".pt")})
     with (
-        patch.multiple(front_end, torch=their_torch, **{name: reading(load_file, ".safetensors")}),
+        patch.object(front_end, "torch", their_torch),
+        patch.object(front_end, name, reading(load_file, ".safetensors")),
         patch.object(nn.Module, "load_state_dict", load_with_unused),
     ):
         yield
