@@ -1,10 +1,20 @@
+import asyncio
+import errno
 import json
+import os
+import tempfile
+import threading
+from types import SimpleNamespace
 
+import httpx
 import openai
 import pytest
+from fastapi import FastAPI, Request
 
 from tests.support import KEY, RATE, SPEECH, data_url, synthetic_clip
 from vllm_omni_chatterbox.audio.decode import decode
+from vllm_omni_chatterbox.server.voices import router
+from vllm_omni_chatterbox.voices.store import NewVoice, VoiceStore
 
 VOICES = "/v1/audio/voices"
 CLIP = synthetic_clip(2)
@@ -12,6 +22,25 @@ CLIP = synthetic_clip(2)
 
 def names(http):
     return [voice["name"] for voice in http.get(VOICES).json()["voices"]]
+
+
+@pytest.fixture
+def app(tmp_path):
+    """The routes in this process, where a test can break the disk, over a model that takes any clip."""
+    app = FastAPI()
+    app.include_router(router)
+    voices = SimpleNamespace(store=VoiceStore(tmp_path), find_async=lambda *_: asyncio.sleep(0))
+    app.state.chatterbox = SimpleNamespace(synthesizer=SimpleNamespace(model=SimpleNamespace(voices=voices)))
+    return app
+
+
+def upload(app, *clips):
+    async def run():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app") as client:
+            posts = [client.post(VOICES, data={"name": "ada"}, files={"audio_sample": clip}) for clip in clips]
+            return await asyncio.gather(*posts)
+
+    return asyncio.run(run())
 
 
 def test_a_voices_life_through_the_sdk(demo_server, http):
@@ -51,6 +80,55 @@ def test_a_dropped_clip_is_listed_and_speaks_by_its_file_name(demo_server, http)
 def test_a_bad_upload_names_its_field(http, data, files, field):
     response = http.post(VOICES, data=data, files=files)
     assert (response.status_code, response.json()["error"]["param"]) == (400, field)
+
+
+def test_overwrite_false_refuses_a_taken_name(http):
+    def save(name, **fields):
+        return http.post(VOICES, data={"name": name, **fields}, files={"audio_sample": CLIP})
+
+    assert save("Mum’s (calm) #1", overwrite="false").status_code == 200
+    refused = save("mum's (calm) #1.flac", overwrite="false")
+    assert (refused.status_code, refused.json()["error"]["code"]) == (409, "voice_exists")
+    assert save("mum's (calm) #1").json()["name"] == "Mum’s (calm) #1"
+    assert http.delete(f"{VOICES}/Mum’s (calm) %231").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("owner", "call", "number", "status"),
+    [
+        (os, "fsync", errno.ENOSPC, 507),
+        (os, "fsync", errno.EDQUOT, 507),
+        (tempfile.SpooledTemporaryFile, "write", errno.ENOSPC, 507),
+        (os, "fsync", errno.EROFS, 403),
+    ],
+    ids=["full", "over quota", "full while spooling", "read-only"],
+)
+def test_a_fault_of_the_disk_is_named_and_leaves_nothing(app, tmp_path, monkeypatch, owner, call, number, status):
+    def fail(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(owner, call, fail)
+    assert upload(app, CLIP)[0].status_code == status
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_many_uploads_share_two_threads(app, monkeypatch):
+    threads, check = set(), NewVoice.check
+    monkeypatch.setattr(NewVoice, "check", lambda *given: threads.add(threading.current_thread()) or check(*given))
+    assert {response.status_code for response in upload(app, *[CLIP] * 20)} == {200}
+    assert 1 <= len(threads) <= 2
+
+
+def test_an_upload_whose_sender_left_is_not_saved(app, tmp_path):
+    async def leaving(scope, receive, send):
+        body = await Request(scope, receive).body()
+        messages = asyncio.Queue()
+        for message in ({"type": "http.request", "body": body}, {"type": "http.disconnect"}):
+            messages.put_nowait(message)
+        await app(scope, messages.get, send)
+
+    assert upload(leaving, CLIP)[0].status_code == 499
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_ref_audio_is_inline_unless_the_operator_allows_more(demo_server, http, clips):

@@ -1,8 +1,14 @@
 """`/v1/audio/voices`, in the shapes of OpenAI's SDK and Open WebUI."""
 
+import asyncio
+import errno
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
 
 from vllm_omni_chatterbox.audio.encode import encode
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
@@ -10,13 +16,40 @@ from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.server.errors import OpenAIRoute, Refusal
 from vllm_omni_chatterbox.server.service import service_of
 from vllm_omni_chatterbox.voices.reference import decode_reference
-from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, SavedVoice
-
-router = APIRouter(route_class=OpenAIRoute, prefix="/v1/audio/voices")
+from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, NameTaken, NewVoice, SavedVoice
 
 PREVIEW_SECONDS = 30
+UPLOAD_THREADS = 2
 
 Text = Annotated[str | None, Form()]
+
+
+class _DiskRoute(APIRoute):
+    """Names a fault of the disk. A large upload meets it early, while FastAPI spools the body to a file."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Exception as error:
+                number = getattr(error, "errno", None) or getattr(error.__cause__, "errno", None)
+                if number in (errno.ENOSPC, errno.EDQUOT):
+                    raise Refusal(507, "disk_full", "the server's disk is full; the voice was not saved") from error
+                if isinstance(error, OSError) and number in (errno.EROFS, errno.EACCES, errno.EPERM):
+                    raise Refusal(403, "voices_locked", f"the folder of voices refuses: {error.strerror}") from error
+                raise
+
+        return guarded
+
+
+class _VoiceRoute(OpenAIRoute, _DiskRoute):
+    pass
+
+
+router = APIRouter(route_class=_VoiceRoute, prefix="/v1/audio/voices")
+_uploads = ThreadPoolExecutor(UPLOAD_THREADS, thread_name_prefix="uploads")
 
 
 @router.get("")
@@ -27,12 +60,13 @@ def list_voices(request: Request) -> dict[str, list[dict[str, Any]]]:
 
 
 @router.post("")
-def add_voice(
+async def add_voice(
     request: Request,
     name: Text = None,
     audio_sample: UploadFile | None = None,
     consent: Text = None,
     language: Text = None,
+    overwrite: Annotated[bool, Form(description="false refuses a name that is taken, with a 409")] = True,
     voice_name: Annotated[str | None, Form(deprecated=True)] = None,
     voice_file: UploadFile | None = None,
 ) -> dict[str, Any]:
@@ -41,9 +75,18 @@ def add_voice(
         raise InvalidRequest("name", "give the voice a name, as a multipart field")
     if (clip := audio_sample or voice_file) is None:
         raise InvalidRequest("audio_sample", "give a clip of the voice, as a multipart file")
-    voices, data = service_of(request).synthesizer.model.voices, clip.file.read()
-    voices.find(data, "audio_sample")  # the loaded model may ask more of a clip than the store does
-    return _describe(voices.store.add(name, data, language=language, consent=consent))
+    voices, loop = service_of(request).synthesizer.model.voices, asyncio.get_running_loop()
+    leaving = asyncio.ensure_future(request.receive())  # after the body, the only message is a disconnect
+    try:
+        voice = await loop.run_in_executor(_uploads, lambda: NewVoice.check(name, clip.file.read(), language, consent))
+        await voices.find_async(voice.audio, "audio_sample")  # the loaded model may ask more of a clip
+        if leaving.done():
+            raise ClientDisconnect
+        return _describe(await loop.run_in_executor(_uploads, voices.store.write, voice, overwrite))
+    except NameTaken as error:
+        raise Refusal(409, "voice_exists", error.problem, "name") from error
+    finally:
+        leaving.cancel()
 
 
 @router.get("/{name}/audio", response_class=Response)
