@@ -1,36 +1,55 @@
 // Calls to the server. Paths are relative, so that the page also works under a proxy's prefix.
 
 import { $, showMessage } from "./dom.js";
+import { recall, remember, THIS_TAB } from "./memory.js";
+import { explain } from "./messages.js";
 
-const KEY = "chatterbox-api-key";
+let key = recall(THIS_TAB, "api-key");
 let asking = null;
 
-export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+export const hasKey = () => key !== null;
 
+/** A refusal is thrown with the API's `code`. With `quiet`, for work that nobody asked for, no key is asked for. */
 export async function call(path, options = {}) {
-  const key = sessionStorage.getItem(KEY);
   const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
-  const response = await fetch(path, { ...options, headers }).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("The server cannot be reached.");
-  });
+  const response = await fetch(path, { ...options, headers }).catch(failWith("The server cannot be reached."));
   if (response.ok) return response;
-  const body = await response.json().catch(() => null);
-  const message = body?.error?.message ?? `The server answered HTTP ${response.status}.`;
-  if (response.status === 401 && (await askForKey(key && message))) return call(path, options);
-  throw new Error(message);
+  const error = (await response.json().catch(() => null))?.error;
+  if (response.status === 401 && !options.quiet && (await askForKey(key && "That is not this server’s key."))) {
+    return call(path, options);
+  }
+  throw Object.assign(new Error(explain(response.status, error)), { code: error?.code });
 }
 
-export const getJson = async (path) => (await call(path)).json();
+export const post = (path, body, options) =>
+  call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body), ...options });
+
+export const CONNECTION_BROKE = "The connection to the server broke.";
+
+export const jsonOf = (response) => response.json().catch(failWith(CONNECTION_BROKE));
+
+export const blobOf = (response) => response.blob().catch(failWith(CONNECTION_BROKE));
 
 export async function* serverEvents(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  const read = () => reader.read().catch(failWith(CONNECTION_BROKE));
   let pending = "";
-  for (let part = await reader.read(); !part.done; part = await reader.read()) {
+  for (let part = await read(); !part.done; part = await read()) {
     const events = (pending + part.value).split("\n\n");
     pending = events.pop();
-    for (const event of events) yield JSON.parse(event.slice("data: ".length));
+    for (const event of events) if (event.startsWith("data: ")) yield JSON.parse(event.slice("data: ".length));
   }
 }
+
+export function formOf(fields) {
+  const form = new FormData();
+  for (const field of Object.entries(fields)) form.append(...field);
+  return form;
+}
+
+const failWith = (message) => (error) => {
+  throw error.name === "AbortError" ? error : new Error(message);
+};
 
 function askForKey(complaint) {
   asking ??= new Promise((resolve) => {
@@ -39,7 +58,7 @@ function askForKey(complaint) {
     dialog.returnValue = $("key").value = "";
     dialog.onclose = () => {
       asking = null;
-      if (dialog.returnValue) sessionStorage.setItem(KEY, $("key").value.trim());
+      if (dialog.returnValue) remember(THIS_TAB, "api-key", (key = $("key").value.trim()));
       resolve(Boolean(dialog.returnValue));
     };
     dialog.showModal();

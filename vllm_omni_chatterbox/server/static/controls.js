@@ -1,68 +1,76 @@
-// The controls that the loaded model has, at its makers' defaults.
+// The controls that the loaded model has, at Resemble's defaults.
 
 import { $, fromTemplate } from "./dom.js";
+import { recallDraft, rememberDraft } from "./memory.js";
+import { LABELS } from "./messages.js";
 
-// The label, and the slider's least, most and step: the useful range, which is narrower than the API's.
+// A slider's least, most and step: the useful range, which is narrower than the API's.
 const SLIDERS = {
-  exaggeration: ["Exaggeration", 0, 2, 0.05],
-  cfg_weight: ["Guidance", 0, 1.5, 0.05],
-  temperature: ["Temperature", 0, 2, 0.05],
-  speed: ["Speed", 0.5, 2, 0.05],
-  repetition_penalty: ["Repetition penalty", 1, 2, 0.05],
-  min_p: ["Min-p", 0, 0.5, 0.01],
-  top_p: ["Top-p", 0.05, 1, 0.05],
-  top_k: ["Top-k", 0, 2000, 10],
+  exaggeration: [0, 2, 0.05],
+  cfg_weight: [0, 1.5, 0.05],
+  temperature: [0, 2, 0.05],
+  speed: [0.5, 2, 0.05],
+  repetition_penalty: [1, 2, 0.05],
+  min_p: [0, 0.5, 0.01],
+  top_p: [0.05, 1, 0.05],
+  top_k: [0, 2000, 10],
 };
 
-export function showControls(model) {
-  const defaults = { ...model.controls, speed: 1 };
-  const sliders = Object.keys(SLIDERS).filter((name) => name in defaults);
-  $("controls").replaceChildren(...sliders.map((name) => slider(name, defaults[name])));
-  $("reset").onclick = () => {
-    $("seed").value = "";
-    showControls(model);
-  };
-}
+const sliders = () => [...$("controls").querySelectorAll("input")];
 
-export function showLanguages({ languages }) {
+export function showControls({ controls, languages }) {
+  const defaults = { ...controls, speed: 1 };
+  const names = Object.keys(SLIDERS).filter((name) => name in defaults);
+  $("controls").replaceChildren(...names.map((name) => slider(name, defaults[name])));
   const options = Object.entries(languages).map(([code, name]) => new Option(name, code));
-  $("language").replaceChildren(new Option("The voice's own", ""), ...options);
+  $("language").replaceChildren(new Option("The voice’s own", ""), ...options);
   $("language-field").hidden = options.length < 2;
+  useOptions(recallDraft("options") ?? {});
 }
 
-export function showTags({ tags }) {
-  const buttons = ["[pause]", ...tags].map((tag) => {
-    const button = Object.assign(document.createElement("button"), { textContent: tag });
-    button.onclick = () => {
-      const { selectionStart: start, selectionEnd: end, value } = $("text");
-      $("text").setRangeText(`${/\S/.test(value[start - 1] ?? "") ? " " : ""}${tag} `, start, end, "end");
-      $("text").focus();
-    };
-    return button;
-  });
-  $("tags").replaceChildren(...buttons);
-}
-
-/** The request fields that differ from their defaults. */
+/** The request fields that differ from their defaults, but for the seed. */
 export function chosenOptions() {
-  const changed = [...$("controls").querySelectorAll("input")].filter((input) => input.value !== input.defaultValue);
+  const changed = sliders().filter((input) => input.value !== input.defaultValue);
   const options = Object.fromEntries(changed.map((input) => [input.name, input.valueAsNumber]));
   return { ...options, ...($("language").value && { language: $("language").value }) };
 }
 
 export function chosenSeed() {
   const text = $("seed").value.trim();
-  if (text && !/^\d{1,15}$/.test(text)) throw new Error("The seed must be a whole number of up to 15 digits.");
+  if (!/^\d{0,15}$/.test(text)) {
+    $("controls-panel").open = true;
+    throw new Error("The seed must be a whole number of up to 15 digits.");
+  }
   return text ? { seed: Number(text) } : {};
+}
+
+/** Whatever `options` leaves out returns to its default. False if this model lacks one of them. */
+export function useOptions(options) {
+  for (const input of sliders()) input.value = options[input.name] ?? input.defaultValue;
+  $("language").value = options.language ?? "";
+  $("language").selectedIndex = Math.max(0, $("language").selectedIndex);
+  $("seed").value = options.seed ?? "";
+  $("language").dispatchEvent(new Event("input"));
+  const offered = [...sliders().map(({ name }) => name), "seed", ...($("language").value ? ["language"] : [])];
+  return Object.keys(LABELS).every((name) => !(name in options) || offered.includes(name));
+}
+
+function onChange() {
+  for (const input of sliders()) input.previousElementSibling.value = input.value;
+  const seed = $("seed").value.trim();
+  const count = sliders().filter((input) => input.value !== input.defaultValue).length;
+  $("controls-summary").textContent = [count && `${count} changed`, seed && "fixed seed"].filter(Boolean).join(", ");
+  rememberDraft("options", { ...chosenOptions(), seed });
 }
 
 function slider(name, defaultValue) {
   const field = fromTemplate("control");
-  const [label, output, input] = field.children;
-  const [title, min, max, step] = SLIDERS[name];
-  label.textContent = input.ariaLabel = title;
+  const [label, , input] = field.children;
+  const [min, max, step] = SLIDERS[name];
+  label.textContent = input.ariaLabel = LABELS[name];
   Object.assign(input, { name, min, max, step, defaultValue });
-  input.oninput = () => (output.value = input.value);
-  input.oninput();
   return field;
 }
+
+$("controls-panel").oninput = $("language").oninput = onChange;
+$("reset").onclick = () => useOptions({ language: $("language").value });

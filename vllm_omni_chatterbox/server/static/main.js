@@ -1,89 +1,84 @@
 // Wires the page together.
 
-import { call, getJson } from "./api.js";
-import { chosenOptions, chosenSeed, showControls, showLanguages, showTags } from "./controls.js";
-import { $, reporting } from "./dom.js";
-import { perform, stop } from "./stage.js";
-import { addTake } from "./takes.js";
+import { stopAll, stoppable } from "./activity.js";
+import { blobOf, call, formOf, jsonOf } from "./api.js";
+import { newTakeId } from "./archive.js";
+import { chosenOptions, chosenSeed, showControls } from "./controls.js";
+import { $, bringIntoView, reporting, singleClick } from "./dom.js";
+import { recallDraft, rememberDraft } from "./memory.js";
+import "./new-voice.js";
+import { chosenPronunciations } from "./pronunciations.js";
+import { offerReading } from "./reading.js";
+import { perform } from "./stage.js";
+import { showTags } from "./tags.js";
+import { addTake, showKeptTakes } from "./takes.js";
 import { showVoices } from "./voices.js";
 
-const guarded = (action) => reporting($("error"), action);
+let model = null;
+let actions = 0;
 
 async function load() {
-  const [model] = (await getJson("v1/audio/models")).models;
-  $("model").textContent = model.name;
-  $("demo-note").hidden = model.id !== "demo";
-  showControls(model);
-  showLanguages(model);
-  showTags(model);
+  const [found] = (await jsonOf(await call("v1/audio/models"))).models;
+  $("model").textContent = found.name;
+  $("demo-note").hidden = found.id !== "demo";
+  showControls(found);
+  showTags(found);
   await showVoices();
   $("model").hidden = false;
+  model = found;
+}
+
+function requestNow() {
+  const [input, voice] = [$("text").value, $("voice").value];
+  return { input, voice, split: "sentences", ...chosenOptions(), ...chosenPronunciations() };
+}
+
+/** Shows the take that `making` resolves to, but does not pull the page away from someone who has gone on working. */
+async function present(making) {
+  const before = ++actions;
+  const card = addTake(await making);
+  if (actions === before) bringIntoView(card);
 }
 
 async function speak() {
-  if ($("model").hidden) await load();
-  const [options, voice] = [chosenOptions(), $("voice").value];
-  const request = { input: $("text").value, voice, split: "sentences", ...options, ...chosenSeed() };
-  const take = await perform(request);
-  if (!take) return;
-  const facts = [voice, `${take.seconds.toFixed(1)} s`, ...Object.entries(options).map((pair) => pair.join(" "))];
-  addTake({ ...take, title: request.input, facts: take.stopped ? [...facts, "stopped"] : facts, request });
+  if (!model) await load();
+  if (!$("text").value.trim()) throw new Error("Type some text first.");
+  await present(perform({ ...requestNow(), ...chosenSeed() }, model.word_timestamps));
 }
 
-async function convert() {
-  const [source] = $("source").files;
-  const [voice, label, body] = [$("voice").value, $("convert").textContent, new FormData()];
-  for (const field of Object.entries({ source, voice, response_format: "wav", ...chosenSeed() })) body.append(...field);
-  Object.assign($("convert"), { disabled: true, textContent: "Converting…" });
+async function convert(signal) {
+  const [[source], label] = [$("source").files, $("convert").textContent];
+  $("source").value = "";
+  Object.assign($("convert"), { disabled: true, ariaBusy: true, textContent: "Converting…" });
   try {
-    const response = await call("v1/audio/conversions", { method: "POST", body });
+    const request = { voice: $("voice").value };
+    const body = formOf({ source, ...request, response_format: "wav", ...chosenSeed() });
+    const response = await call("v1/audio/conversions", { method: "POST", body, signal });
     const [seed, warnings] = [response.headers.get("X-Seed"), JSON.parse(response.headers.get("X-Warnings") ?? "[]")];
-    addTake({ title: source.name, facts: [`converted to ${voice}`], wav: await response.blob(), seed, warnings });
+    const wav = await blobOf(response);
+    return { id: newTakeId(), title: source.name, request, wav, seed, warnings, sentences: [], words: [] };
   } finally {
-    Object.assign($("convert"), { disabled: false, textContent: label });
-    $("source").value = "";
+    Object.assign($("convert"), { disabled: false, ariaBusy: false, textContent: label });
   }
 }
 
-async function openText(file) {
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  const marked = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
-  let text;
-  try {
-    text = new TextDecoder(marked ?? "utf-8", { fatal: true }).decode(bytes);
-  } catch {
-    text = new TextDecoder("windows-1252").decode(bytes);
-  }
-  $("text-file").value = "";
-  if (text.includes("\0") || text.startsWith("%PDF-")) throw new Error(`${file.name} is not a text file.`);
-  $("text").value = text;
-}
-
-$("speak").onclick = guarded(speak);
-$("stop").onclick = stop;
+$("speak").onclick = singleClick(reporting(speak));
+$("stop").onclick = stopAll;
 $("convert").onclick = () => $("source").click();
-$("source").onchange = guarded(convert);
-$("open-text").onclick = () => $("text-file").click();
-$("text-file").onchange = guarded(() => openText($("text-file").files[0]));
-
-$("compose").ondragover = (event) => {
-  if (!event.dataTransfer.types.includes("Files")) return;
-  event.preventDefault();
-  $("compose").classList.add("dropping");
-};
-$("compose").ondragleave = () => $("compose").classList.remove("dropping");
-$("compose").ondrop = guarded(async (event) => {
-  const [file] = event.dataTransfer.files;
-  if (!file) return;
-  event.preventDefault();
-  $("compose").classList.remove("dropping");
-  await openText(file);
-});
+$("source").onchange = reporting(() => present(stoppable(convert)));
+document.addEventListener("input", () => actions++);
 
 document.onkeydown = (event) => {
-  if (document.querySelector("dialog[open]")) return;
+  if (document.querySelector("dialog[open]") || event.repeat) return;
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("speak").click();
-  if (event.key === "Escape") stop();
+  if (event.key === "Escape") stopAll();
 };
 
-guarded(load)();
+for (const panel of document.querySelectorAll("details")) {
+  panel.open = recallDraft(panel.id) ?? false;
+  panel.ontoggle = () => rememberDraft(panel.id, panel.open);
+}
+
+offerReading(requestNow);
+showKeptTakes();
+reporting(load)();

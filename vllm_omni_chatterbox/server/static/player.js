@@ -1,6 +1,7 @@
 // Plays 16-bit chunks back to back as they arrive, and keeps them.
 
-export const RATE = 24000;
+import { RATE } from "./wav.js";
+
 const LEAD_SECONDS = 0.06;
 const PEAK_SAMPLES = 240;
 
@@ -8,6 +9,7 @@ export class Player {
   chunks = [];
   peaks = [];
   seconds = 0;
+  isClosed = false;
   #context = new AudioContext({ sampleRate: RATE });
   #scheduled = [];
   #endsAt = 0;
@@ -18,6 +20,11 @@ export class Player {
     for (let start = 0; start < samples.length; start += PEAK_SAMPLES) {
       this.peaks.push(Math.max(...samples.subarray(start, start + PEAK_SAMPLES).map(Math.abs)));
     }
+    if (!this.isClosed) this.#schedule(samples);
+    this.seconds += samples.length / RATE;
+  }
+
+  #schedule(samples) {
     const source = this.#context.createBufferSource();
     source.buffer = this.#context.createBuffer(1, samples.length, RATE);
     source.buffer.copyToChannel(samples, 0);
@@ -28,7 +35,6 @@ export class Player {
     source.start(at);
     this.#scheduled.push({ at, from: this.seconds, to: this.seconds + source.buffer.duration });
     this.#endsAt = at + source.buffer.duration;
-    this.seconds += source.buffer.duration;
   }
 
   get position() {
@@ -38,18 +44,12 @@ export class Player {
   }
 
   get isPlaying() {
-    return this.#context.state !== "closed" && this.#context.currentTime < this.#endsAt;
+    return !this.isClosed && this.#context.currentTime < this.#endsAt;
   }
 
+  /** Silence. Chunks that come later are still kept. */
   close() {
-    if (this.#context.state !== "closed") this.#context.close();
-  }
-
-  toWav() {
-    const bytes = this.chunks.reduce((sum, chunk) => sum + chunk.byteLength, 0);
-    const [mono, sixteenBits] = [0x10001, 0x100002];
-    const numbers = (...values) => new Uint32Array(values);
-    const header = ["RIFF", numbers(36 + bytes), "WAVEfmt ", numbers(16, mono, RATE, 2 * RATE, sixteenBits), "data"];
-    return new Blob([...header, numbers(bytes), ...this.chunks], { type: "audio/wav" });
+    if (!this.isClosed) this.#context.close();
+    this.isClosed = true;
   }
 }

@@ -1,81 +1,92 @@
-// One take as it happens: the request, playback, the waveform, the spoken sentence and the figures.
+// One take as it happens: the request, playback, the waveform, the transcript and the figures.
 
-import { call, serverEvents } from "./api.js";
-import { $ } from "./dom.js";
+import { beginSound, endSound, stoppable } from "./activity.js";
+import { CONNECTION_BROKE, post, serverEvents } from "./api.js";
+import { keepChunk, newTakeId } from "./archive.js";
+import { $, bringIntoView } from "./dom.js";
+import { explain } from "./messages.js";
 import { Player } from "./player.js";
+import { Transcript } from "./transcript.js";
+import { toWav } from "./wav.js";
 import { drawWaveform } from "./waveform.js";
 
 let current = null;
 
-export function stop() {
-  current?.request.abort();
-  current?.player.close();
-}
-
-/** Resolves to the take, also one that was stopped, or to null if no audio came. */
-export async function perform(body) {
-  stop();
-  for (const audio of document.querySelectorAll("audio")) audio.pause();
-  const take = (current = { request: new AbortController(), player: new Player(), sentences: [], arriving: true });
-  $("transcript").replaceChildren();
-  for (const id of ["first-audio", "pace", "length"]) $(id).textContent = "–";
-  animate(take);
-  const result = { warnings: [], stopped: true };
+/** Resolves to the take, also one that was stopped or cut short. If no audio came, it throws the reason. */
+export async function perform(request, withWords) {
+  current?.job.abort();
+  // Until the end is known, the take is kept as what a closed tab would leave of it.
+  const ending = { ending: "cut short", warnings: ["The page was closed before this take was finished."] };
+  const take = { id: newTakeId(), title: request.input, request, sentences: [], words: [], ...ending };
+  const player = new Player();
+  const show = { take, player, job: new AbortController(), transcript: new Transcript($("transcript"), take) };
+  beginSound(player, () => player.close());
+  open((current = show));
   try {
-    await receive(take, body, result);
+    const body = { ...request, ...(withWords && { word_timestamps: true }) };
+    await stoppable((signal) => receive(show, body, signal), show.job);
   } catch (error) {
-    if (error.name !== "AbortError") throw error;
+    const stopped = error.name === "AbortError";
+    Object.assign(take, { ending: stopped ? "stopped" : "cut short", warnings: stopped ? [] : [error.message] });
+    if (!player.seconds && show === current) $("now").hidden = true;
+    if (!player.seconds) throw error;
   } finally {
-    take.arriving = false;
+    show.hasArrived = true;
   }
-  return take.player.seconds ? { ...result, wav: take.player.toWav(), seconds: take.player.seconds } : null;
+  return Object.assign(take, { wav: toWav(player.chunks) });
 }
 
-async function receive(take, body, result) {
+function open(show) {
+  for (const id of ["first-audio", "pace", "length"]) $(id).textContent = "–";
+  $("now").hidden = false;
+  animate(show);
+  bringIntoView($("now"));
+}
+
+async function receive({ take, player }, body, signal) {
   const started = performance.now();
-  const response = await call("v1/audio/speech", {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ ...body, response_format: "pcm", stream_format: "sse" }),
-    signal: take.request.signal,
-  });
-  result.seed = response.headers.get("X-Seed");
+  const response = await post("v1/audio/speech", { ...body, response_format: "pcm", stream_format: "sse" }, { signal });
+  take.seed = response.headers.get("X-Seed");
   for await (const event of serverEvents(response)) {
-    if (event.error) throw new Error(event.error.message);
+    signal.throwIfAborted();
+    if (event.error) throw new Error(explain(500, event.error));
     if (event.type === "speech.audio.done") {
-      Object.assign(result, { warnings: event.warnings, stopped: false });
-    } else if (!take.request.signal.aborted) {
-      const elapsed = (performance.now() - started) / 1000;
-      if (!take.player.seconds) $("first-audio").textContent = `${Math.round(elapsed * 1000)} ms`;
-      take.player.add(new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer));
-      $("pace").textContent = `${(take.player.seconds / elapsed).toFixed(1)}× real time`;
-      $("length").textContent = `${take.player.seconds.toFixed(1)} s`;
-      for (const segment of event.segments ?? []) addSentence(take, segment);
+      return Object.assign(take, { ending: null, warnings: event.warnings, words: event.words ?? take.words });
     }
+    if (event.type === "speech.audio.words") take.words.push(...event.words);
+    if (event.type !== "speech.audio.delta") continue;
+
+    const elapsed = (performance.now() - started) / 1000;
+    const pcm = new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer);
+    const sentences = event.segments ?? [];
+    if (!player.chunks.length) $("first-audio").textContent = `${Math.round(elapsed * 1000)} ms`;
+    keepChunk(take, player.chunks.length, { pcm, sentences });
+    player.add(pcm);
+    take.sentences.push(...sentences);
+    $("pace").textContent = `${(player.seconds / elapsed).toFixed(1)}× real time`;
+    $("length").textContent = `${player.seconds.toFixed(1)} s`;
   }
+  throw new Error(CONNECTION_BROKE);
 }
 
-function addSentence(take, { text, start }) {
-  const element = document.createElement("span");
-  element.textContent = text;
-  $("transcript").append(element, " ");
-  take.sentences.push({ element, start });
-}
-
-function animate(take) {
-  if (take !== current) return;
-  const { player, sentences } = take;
-  const active = take.arriving || player.isPlaying;
-  const spoken = active ? sentences.findLast(({ start }) => start <= player.position)?.element : null;
-  if (spoken && !spoken.ariaCurrent) $("transcript").scrollTop = spoken.offsetTop - 24;
-  for (const { element } of sentences) element.ariaCurrent = element === spoken ? "true" : null;
-  const stopped = take.request.signal.aborted;
-  const status = !active ? (stopped ? "Stopped" : "Ready") : player.isPlaying ? "Playing" : "Waiting for audio…";
+function animate(show) {
+  if (show !== current) return;
+  const { player, transcript } = show;
+  const active = !show.hasArrived || player.isPlaying;
+  transcript.light(active && !player.isClosed ? player.position : null);
+  const status = statusOf(show);
   if ($("status").textContent !== status) $("status").textContent = status;
-  $("stop").disabled = !active;
   redraw();
-  if (active) requestAnimationFrame(() => animate(take));
-  else player.close();
+  if (active) return requestAnimationFrame(() => animate(show));
+  player.close();
+  endSound(player);
+}
+
+function statusOf({ take, player, hasArrived }) {
+  if (player.isPlaying) return "Playing";
+  if (!hasArrived) return player.isClosed ? "Still being made…" : "Waiting for audio…";
+  if (take.ending === "cut short") return "Cut short";
+  return take.ending || player.isClosed ? "Stopped" : "Ready";
 }
 
 function redraw() {

@@ -1,92 +1,76 @@
-// Lists, adds, plays and deletes voices.
+// Lists, plays and deletes voices. The list follows what other tabs and programs do.
 
-import { call, getJson } from "./api.js";
-import { $, reporting, showMessage } from "./dom.js";
+import { stoppable } from "./activity.js";
+import { blobOf, call, jsonOf } from "./api.js";
+import { $, reporting, showMessage, singleClick } from "./dom.js";
+import { recallDraft, rememberDraft } from "./memory.js";
+import { showVoiceTags } from "./tags.js";
 
-const PATH = "v1/audio/voices";
-const preview = new Audio();
-let clip = null;
-let recorder = null;
+export const VOICES = "v1/audio/voices";
+const otherTabs = new BroadcastChannel("chatterbox-voices");
+const sample = $("voice-sample");
+let voices = null;
+let [listingsAsked, newestListing] = [0, 0];
 
-const chosenPath = () => `${PATH}/${encodeURIComponent($("voice").value)}`;
+const chosenPath = () => `${VOICES}/${encodeURIComponent($("voice").value)}`;
 
-export async function showVoices(chosen) {
-  const { voices } = await getJson(PATH);
-  $("voice").replaceChildren(...voices.map(({ id, name }) => new Option(name, id, false, id === chosen)));
-  $("voice").onchange = () => {
-    const isSaved = voices[$("voice").selectedIndex]?.type === "audio_sample";
-    $("hear-voice").disabled = $("delete-voice").disabled = !isSaved;
-    preview.pause();
-  };
-  $("voice").onchange();
+export async function showVoices(options) {
+  const listing = ++listingsAsked;
+  const found = (await jsonOf(await call(VOICES, options))).voices;
+  if (listing < newestListing) return;
+  newestListing = listing;
+  if (JSON.stringify(found) === JSON.stringify(voices)) return; // rebuilding it would close an open list
+  const wanted = voices ? $("voice").value : recallDraft("voice");
+  voices = found;
+  $("voice").replaceChildren(...voices.map(({ id, name }) => new Option(name, id)));
+  showVoiceTags(voices.map(({ id }) => id));
+  if (chooseVoice(wanted)) return;
+  chooseVoice($("voice").value);
+  showMessage($("voice-note"), wanted && `“${wanted}” has been deleted.`);
 }
 
-function useClip(blob) {
-  clip = blob;
-  URL.revokeObjectURL($("voice-preview").src);
-  $("voice-preview").pause();
-  $("voice-preview").hidden = !blob;
-  if (blob) $("voice-preview").src = URL.createObjectURL(blob);
+/** False if there is no such voice. */
+export function chooseVoice(id) {
+  if (!voices?.some((voice) => voice.id === id)) return false;
+  $("voice").value = id;
+  $("voice").dispatchEvent(new Event("input"));
+  return true;
 }
 
-async function record() {
-  if (recorder) return recorder.stop();
-  if (!navigator.mediaDevices) throw new Error("Browsers allow the microphone only over HTTPS or on localhost.");
-  const microphone = await navigator.mediaDevices.getUserMedia({ audio: true });
-  recorder = new MediaRecorder(microphone);
-  recorder.ondataavailable = ({ data }) => useClip(data);
-  recorder.onstop = () => {
-    for (const track of microphone.getTracks()) track.stop();
-    recorder = null;
-    $("record").textContent = "Record again";
-    $("save-voice").disabled = false;
-  };
-  recorder.start();
-  $("record").textContent = "Stop recording";
-  $("save-voice").disabled = true;
-}
-
-async function save(event) {
-  event.preventDefault();
-  if (!clip) throw new Error("Choose a clip, or record one.");
-  const name = $("voice-name").value.trim();
-  const taken = [...$("voice").options].some(({ value }) => value.toLowerCase() === name.toLowerCase());
-  if (taken && !confirm(`Replace the voice “${name}”?`)) return;
-  const body = new FormData();
-  body.append("name", name);
-  body.append("audio_sample", clip);
-  if ($("language").value) body.append("language", $("language").value);
-  const voice = await (await call(PATH, { method: "POST", body })).json();
-  $("voice-dialog").close();
-  await showVoices(voice.id);
-}
-
-$("add-voice").onclick = () => {
-  $("voice-form").reset();
-  $("record").textContent = "Record instead";
-  useClip(null);
-  showMessage($("voice-error"), null);
-  $("voice-dialog").showModal();
-};
-$("voice-file").onchange = () => useClip($("voice-file").files[0]);
-$("record").onclick = reporting($("voice-error"), record);
-$("voice-form").onsubmit = reporting($("voice-error"), save);
-$("cancel-voice").onclick = () => $("voice-dialog").close();
-$("voice-dialog").onclose = () => {
-  recorder?.stop();
-  $("voice-preview").pause();
-};
-
-preview.onplay = preview.onpause = () => ($("hear-voice").textContent = preview.paused ? "Hear" : "Pause");
-$("hear-voice").onclick = reporting($("error"), async () => {
-  if (!preview.paused) return preview.pause();
-  URL.revokeObjectURL(preview.src);
-  preview.src = URL.createObjectURL(await (await call(`${chosenPath()}/audio`)).blob());
-  await preview.play();
-});
-
-$("delete-voice").onclick = reporting($("error"), async () => {
-  if (!confirm(`Delete the voice “${$("voice").value}”?`)) return;
-  await call(chosenPath(), { method: "DELETE" });
+export async function announceChange() {
+  otherTabs.postMessage(null);
   await showVoices();
-});
+}
+
+export function refreshQuietly() {
+  if (voices && !document.hidden) showVoices({ quiet: true }).catch(() => {}); // the next action reports a fault
+}
+
+async function hear() {
+  if (!sample.paused) return sample.pause();
+  const path = chosenPath();
+  const clip = await stoppable(async (signal) => blobOf(await call(`${path}/audio`, { signal })));
+  if (path !== chosenPath()) return;
+  URL.revokeObjectURL(sample.src);
+  sample.src = URL.createObjectURL(clip);
+  await sample.play();
+}
+
+async function remove() {
+  if (!confirm(`Delete the voice “${$("voice").value}”?`)) return;
+  await call(chosenPath(), { method: "DELETE" }).finally(announceChange);
+}
+
+$("voice").oninput = () => {
+  $("hear-voice").hidden = $("delete-voice").hidden = voices[$("voice").selectedIndex].type !== "audio_sample";
+  showMessage($("voice-note"), null);
+  rememberDraft("voice", $("voice").value);
+  sample.pause();
+};
+sample.onplay = sample.onpause = () => ($("hear-voice").textContent = sample.paused ? "Hear" : "Pause");
+$("hear-voice").onclick = singleClick(reporting(hear));
+$("delete-voice").onclick = reporting(remove);
+
+otherTabs.onmessage = $("voice").onfocus = refreshQuietly;
+addEventListener("focus", refreshQuietly);
+document.addEventListener("visibilitychange", refreshQuietly);
