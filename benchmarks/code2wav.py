@@ -1,6 +1,7 @@
 """Times code2wav eager against tuned, and checks that they agree. It needs torch, torchaudio and safetensors alone.
 
-On a GPU, tuned means CUDA graphs and an fp16 estimator. On a CPU the same buckets run without graphs.
+On a GPU, tuned is what a server runs: CUDA graphs, a 16-bit flow, the fused Snake and, if vLLM is installed,
+FlashAttention. A warning names any of them that falls back. On a CPU the same padded shapes run without graphs.
 """
 
 import argparse
@@ -19,31 +20,34 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs from a bar
 from vllm_omni_chatterbox.checkpoint.layout import published_shapes
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.checkpoint.weights import assign
-from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, MEL_BANDS, SAMPLE_RATE, XVECTOR_SIZE
+from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, FRAMES_PER_TOKEN, MEL_BANDS, SAMPLE_RATE, XVECTOR_SIZE
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
 from vllm_omni_chatterbox.model.noise import Noise
-from vllm_omni_chatterbox.model.s3gen.batching import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
+from vllm_omni_chatterbox.model.s3gen.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.hift import HiFT
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
+from vllm_omni_chatterbox.model.s3gen.shapes import flow_shapes, smallest_fit, vocoder_shapes
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt, Joins, Utterance
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth
 from vllm_omni_chatterbox.model.speaker.features import log_mel
+from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention, load_snake
 from vllm_omni_chatterbox.testing.seeded_tensors import TINY_S3GEN, seeded_tensor
 
 PROMPT_TOKENS = 250
 TRAFFIC_BATCHES = 16
+SPEEDUPS = {"fp16_estimator": True, "fp16_encoder": True, "attention": load_attention, "snake": load_snake}
 WORST_MEL_ERROR = 0.15  # what peers report for an fp16 estimator on the real weights
 WORST_AUDIO_DISTANCE = 0.3  # mean log-mel; a small pitch error moves every harmonic's phase
 
 
-def seeded_decoder(size: S3GenDimensions, device: torch.device, *, fp16: bool) -> Renderer:
+def seeded_decoder(size: S3GenDimensions, device: torch.device, **options: Any) -> Renderer:
     flow, hift = Flow(size), HiFT(size)
     for network, prefix in ((flow, "flow."), (hift, "mel2wav.")):
         shapes = published_shapes(network, prefix)
         assign(network, {name.removeprefix(prefix): seeded_tensor(name, shape, 0) for name, shape in shapes.items()})
     torch.manual_seed(0)
-    return Renderer(flow, hift, Perth().requires_grad_(False), device, fp16_estimator=fp16)
+    return Renderer(flow, hift, Perth().requires_grad_(False), device, **options)
 
 
 def batch(rows: int, tokens: int) -> list[Utterance]:
@@ -53,7 +57,7 @@ def batch(rows: int, tokens: int) -> list[Utterance]:
         ids, mel = torch.randint(AUDIO_TOKENS, (PROMPT_TOKENS + tokens,)), torch.randn(2 * PROMPT_TOKENS, MEL_BANDS)
         prompt = FlowPrompt(ids[:PROMPT_TOKENS], mel - 5, torch.randn(XVECTOR_SIZE))
         utterances.append(Utterance(prompt, Noise(row), Joins(), Ending()))
-        utterances[-1].extend(ids[PROMPT_TOKENS + row :].tolist(), last=True)  # of unlike lengths
+        utterances[-1].extend(ids[PROMPT_TOKENS + row % 8 :].tolist(), last=True)  # of unlike lengths
     return utterances
 
 
@@ -101,33 +105,55 @@ def traffic(renderer: Renderer, most_rows: int) -> float:
     return round(samples / SAMPLE_RATE / (time.perf_counter() - started), 1)
 
 
+def capture(renderer: Renderer) -> dict[str, Any]:
+    """The memory is of tensors alone, so `stages/code2wav/memory.py` should give about 1.2 GB more than the peak."""
+    started = time.perf_counter()
+    buckets = renderer.use_graphs(cuda_capture())
+    torch.cuda.empty_cache()
+    return {
+        "buckets": buckets,
+        "capture_s": round(time.perf_counter() - started),
+        "reserved_gb": round(torch.cuda.memory_reserved() / 2**30, 1),
+        "peak_reserved_gb": round(torch.cuda.max_memory_reserved() / 2**30, 1),
+    }
+
+
+def pad(renderer: Renderer, rows: int, tokens: int) -> dict[str, Any]:
+    """Only the shapes that the first measurement takes, as each costs a CPU several whole runs."""
+    flow = smallest_fit(flow_shapes(sys.maxsize), rows, FRAMES_PER_TOKEN * (PROMPT_TOKENS + tokens))
+    vocoder = smallest_fit(vocoder_shapes(), rows, FRAMES_PER_TOKEN * tokens)
+    return {"buckets": renderer.use_graphs(lambda step: step, [flow], [vocoder]) if flow and vocoder else 0}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variant", choices=VARIANTS, default="turbo")
     parser.add_argument("--size", choices=["tiny", "full"], default="full")
-    parser.add_argument("--rows", type=int, nargs="+", help="by default 1, 4 and 8 on a GPU, and 1 on a CPU")
+    parser.add_argument("--rows", type=int, nargs="+", help="by default 1, 8 and 32 on a GPU, and 1 on a CPU")
     parser.add_argument("--tokens", type=int, nargs="+", default=[20, 100])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--max-batch-frames", type=int, default=32 * 576)
+    parser.add_argument("--without", choices=SPEEDUPS, nargs="+", default=[], help="to see what each gains")
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
 
     on_gpu, size = torch.cuda.is_available(), VARIANTS[args.variant].s3gen_size
-    device, rows = torch.device("cuda" if on_gpu else "cpu"), args.rows or ([1, 4, 8] if on_gpu else [1])
+    device, rows = torch.device("cuda" if on_gpu else "cpu"), args.rows or ([1, 8, 32] if on_gpu else [1])
     if args.size == "tiny":
         size = replace(TINY_S3GEN, meanflow=size.meanflow)
-    eager, tuned = seeded_decoder(size, device, fp16=False), seeded_decoder(size, device, fp16=on_gpu)
-    started = time.perf_counter()
-    buckets = tuned.use_graphs(cuda_capture()) if on_gpu else tuned.use_graphs(lambda step: step, rows[:1])
+    speedups = {name: value for name, value in SPEEDUPS.items() if on_gpu and name not in args.without}
+    tuned = seeded_decoder(size, device, max_batch_frames=args.max_batch_frames, **speedups)
     name = torch.cuda.get_device_name() if on_gpu else "the CPU"
-    print(f"{buckets} buckets on {name}, made and checked in {time.perf_counter() - started:.0f} s")
+    report: dict[str, Any] = {"device": name} | (capture(tuned) if on_gpu else pad(tuned, rows[0], args.tokens[0]))
+    print(json.dumps(report), flush=True)
+    eager = seeded_decoder(size, device)
     results = []
     for count, tokens in ((count, tokens) for count in rows for tokens in args.tokens):
         results.append(compare(eager, tuned, count, tokens, args.repeats))
         print(json.dumps(results[-1]), flush=True)
-    report: dict[str, Any] = {"device": name, "buckets": buckets, "results": results}
+    report["results"] = results
     if on_gpu:  # tuned goes first, so that it is eager that finds some plans made
         report["traffic"] = {"tuned": traffic(tuned, max(rows))}
-        report["peak_reserved_gb"] = round(torch.cuda.max_memory_reserved() / 1e9, 1)
         report["traffic"]["eager"] = traffic(eager, max(rows))
         print(f"Audio seconds per second on batches of 20 to 400 tokens that each come once: {report['traffic']}")
     if args.json:

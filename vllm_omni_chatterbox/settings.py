@@ -31,7 +31,11 @@ class Settings(BaseModel):
     take_turns: bool = True  # on a CPU only
     # On a GPU only.
     fp16_estimator: bool = True
+    fp16_encoder: bool = True  # this and the next need fp16_estimator
+    flash_attention: bool = True
+    fused_snake: bool = True
     cuda_graphs: bool = True
+    gpu_voices: bool = True
     gpu_memory_gb: float | None = Field(None, gt=0)
     # Approximations, which the defaults leave off.
     flow_steps: int = Field(10, ge=1, le=50)

@@ -46,6 +46,13 @@ def prepare(network: nn.Module) -> None:
             rearrange()
 
 
+def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Through pinned memory, as a plain copy to a GPU would wait for the kernels before it."""
+    if device.type == "cuda" and tensor.is_cpu and tensor.numel():
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def within(lengths: torch.Tensor, size: int) -> torch.Tensor:
     """`[batch, size]`, false where a row is padded."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]

@@ -1,117 +1,104 @@
 """Runs a network on rows of different lengths: eagerly, or on fixed shapes that a CUDA graph replays."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from vllm_omni_chatterbox.model.layers import upload
+from vllm_omni_chatterbox.model.s3gen.graphs import Capture
+from vllm_omni_chatterbox.model.s3gen.shapes import Shape, smallest_fit
+
 logger = logging.getLogger(__name__)
 
-LEAST_SHARE_OF_LONGEST_ROW = 0.7  # a shorter row would be mostly padding
 GRAPH_TOLERANCE = 1e-2  # relative; a broken capture is off by far more, and another kernel by far less
 
 Row = Sequence[torch.Tensor]  # one tensor for each input; the first one's length is the row's
 Network = Callable[..., torch.Tensor]  # takes the rows' lengths (None if none is padded), then the inputs
-Capture = Callable[[Callable[[], torch.Tensor]], Callable[[], torch.Tensor]]
 
 
 @dataclass(frozen=True)
 class _Bucket:
     lengths: torch.Tensor
     inputs: list[torch.Tensor]
-    replay: Callable[[], torch.Tensor]
 
-    def run(self, rows: Sequence[Row]) -> torch.Tensor:
-        self.fill(rows)
-        return self.replay()[: len(rows)].clone()  # graphs share their memory
-
-    def fill(self, rows: Sequence[Row]) -> None:
-        unused = len(self.lengths) - len(rows)  # rows of length 1, as attention to nothing is not a number
-        self.lengths.copy_(torch.tensor([len(row[0]) for row in rows] + [1] * unused))
-        for buffer, column in zip(self.inputs, zip(*rows, strict=True), strict=True):
-            given = pad_sequence(list(column), batch_first=True)
-            buffer.zero_()[: len(given), : given.shape[1]] = given
+    def fill(self, lengths: list[int], inputs: Sequence[torch.Tensor]) -> None:
+        unused = len(self.lengths) - len(lengths)  # rows of length 1, as attention to nothing is not a number
+        self.lengths.copy_(upload(torch.tensor(lengths + [1] * unused), self.lengths.device))
+        for buffer, given in zip(self.inputs, inputs, strict=True):
+            buffer.zero_()[: len(given), : given.shape[1]] = upload(given, buffer.device)
 
 
 class Batched:
+    """No call waits for the device."""
+
     def __init__(self, name: str, network: Network, device: torch.device) -> None:
         self._name, self._network, self._device = name, network, device
-        self._buckets: dict[tuple[int, int], _Bucket] = {}
+        self._graphs: dict[Shape, tuple[_Bucket, Callable[[], torch.Tensor]]] = {}
+        self._storage: dict[int, torch.Tensor] = {}
+
+    @property
+    def shapes(self) -> Collection[Shape]:
+        """Those with a graph."""
+        return self._graphs.keys()
 
     def __call__(self, rows: Sequence[Row]) -> torch.Tensor:
         """A row's result is followed by padding, which the caller cuts off."""
-        lengths = [len(row[0]) for row in rows]
-        fitting = [shape for shape in self._buckets if shape[0] >= len(rows) and shape[1] >= max(lengths)]
-        if fitting:
-            return self._buckets[min(fitting, key=lambda shape: shape[0] * shape[1])].run(rows)
-        inputs = [pad_sequence(list(column), batch_first=True).to(self._device) for column in zip(*rows, strict=True)]
-        return self._network(torch.tensor(lengths).to(self._device) if len(set(lengths)) > 1 else None, *inputs)
+        return self.run_padded(*_padded(rows))
 
-    def add_buckets(self, shapes: Iterable[tuple[int, int]], example: Callable[[int], Row], capture: Capture) -> None:
-        """`shapes` are rows and lengths. If any graph fails or differs from eager, none is used."""
-        try:
-            for rows, length in sorted(shapes, key=lambda shape: -shape[0] * shape[1]):  # the rest reuse its memory
-                self._buckets[rows, length] = self._checked_bucket(rows, length, example, capture)
-        except Exception as error:
-            self._buckets.clear()
-            logger.warning("The %s runs eagerly, which is slower: its CUDA graph failed (%s)", self._name, error)
+    def run_padded(self, lengths: list[int], inputs: Sequence[torch.Tensor], **shortcuts: int) -> torch.Tensor:
+        """`shortcuts` spare the network some work. A graph does without them."""
+        if shape := smallest_fit(self._graphs, len(lengths), max(lengths)):
+            bucket, replay = self._graphs[shape]
+            bucket.fill(lengths, inputs)
+            return replay()[: len(lengths)].clone()  # graphs share their memory
+        unlike = upload(torch.tensor(lengths), self._device) if len(set(lengths)) > 1 else None
+        return self._network(unlike, *(upload(given, self._device) for given in inputs), **shortcuts)
 
-    @property
-    def bucket_count(self) -> int:
-        return len(self._buckets)
+    def add_graphs(self, shapes: Collection[Shape], example: Callable[[int], Row], capture: Capture) -> None:
+        """A graph that fails, or differs from eager, is left out."""
+        faults = []
+        for shape in sorted(shapes, key=lambda shape: -shape[0] * shape[1]):  # the rest reuse the largest's memory
+            try:
+                self._add_graph(*shape, example, capture)
+            except Exception as error:
+                faults.append(f"{shape[0]} rows of {shape[1]}: {error}")
+        if faults:
+            outcome = "runs eagerly or in other batches" if self._graphs else "runs eagerly"
+            logger.warning(
+                "The %s %s, which is slower: %d of its %d CUDA graphs failed (%s)",
+                *(self._name, outcome, len(faults), len(shapes), faults[0]),
+            )
 
-    def _checked_bucket(self, rows: int, length: int, example: Callable[[int], Row], capture: Capture) -> _Bucket:
-        lengths = torch.full((rows,), length, device=self._device)
-        inputs = [torch.stack([part] * rows).to(self._device) for part in example(length)]
+    def _add_graph(self, rows: int, length: int, example: Callable[[int], Row], capture: Capture) -> None:
+        first = [part.expand(rows, *part.shape) for part in example(length)]
+        lengths = torch.empty(rows, dtype=torch.long, device=self._device)
+        bucket = _Bucket(lengths, [self._buffer(slot, given) for slot, given in enumerate(first)])
 
         def eager() -> torch.Tensor:
-            return self._network(lengths, *inputs)
+            return self._network(bucket.lengths, *bucket.inputs)
 
-        bucket = _Bucket(lengths, inputs, capture(eager))
         # Other values than those captured, or a graph that ignored its inputs would pass.
-        replayed = bucket.run([example(length - 1 - row) for row in range(rows)])
+        others = _padded([example(max(1, length - 1 - row)) for row in range(rows)])
+        bucket.fill(*others)
         expected = eager()
-        if not (error := float((replayed - expected).abs().max() / expected.abs().max())) <= GRAPH_TOLERANCE:
-            raise ArithmeticError(f"{rows} rows of {length} differ from eager by {error:.1e}")
-        return bucket
+        output = self._buffer(len(first), expected)
+        bucket.fill([length] * rows, first)
+        replay = capture(lambda: output.copy_(eager()))
+        bucket.fill(*others)
+        if not (error := float((replay() - expected).abs().max() / expected.abs().max())) <= GRAPH_TOLERANCE:
+            raise ArithmeticError(f"it differs from eager by {error:.1e}")
+        self._graphs[rows, length] = bucket, replay
+
+    def _buffer(self, slot: int, like: torch.Tensor) -> torch.Tensor:
+        """One graph runs at a time, so all take an input, or leave their output, in the same place."""
+        if slot not in self._storage or len(self._storage[slot]) < like.numel():
+            self._storage[slot] = torch.empty(like.numel(), dtype=like.dtype, device=self._device)
+        return self._storage[slot][: like.numel()].view(like.shape)
 
 
-def cuda_capture() -> Capture:
-    """The graphs that it makes share one pool of memory, so each result must be copied before the next replay."""
-    pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
-
-    def capture(run: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            run()  # libraries pick kernels and allocate on first use, which a capture forbids
-        torch.cuda.current_stream().wait_stream(stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
-            output = run()
-
-        def replay() -> torch.Tensor:
-            graph.replay()
-            return output
-
-        return replay
-
-    return capture
-
-
-def group_rows(frames: dict[int, int], max_frames: int, max_rows: int) -> Iterator[list[int]]:
-    """Batch rows of like length, within a budget of padded frames. A row over the budget goes alone."""
-    group: list[int] = []
-    for index in sorted(frames, key=frames.__getitem__):
-        longest = frames[index]
-        if group and (
-            len(group) == max_rows
-            or (len(group) + 1) * longest > max_frames
-            or frames[group[0]] < LEAST_SHARE_OF_LONGEST_ROW * longest
-        ):
-            yield group
-            group = []
-        group.append(index)
-    if group:
-        yield group
+def _padded(rows: Sequence[Row]) -> tuple[list[int], list[torch.Tensor]]:
+    columns = zip(*rows, strict=True)
+    return [len(row[0]) for row in rows], [pad_sequence(list(column), batch_first=True) for column in columns]

@@ -1,7 +1,8 @@
-"""The flow's velocity field. Its convolutions are causal, so only attention needs a padding mask."""
+"""The flow's velocity field. Its convolutions are causal, so only attention must know of padding."""
 
 import math
 from collections import OrderedDict
+from collections.abc import Callable
 
 import torch
 from torch import nn
@@ -13,6 +14,10 @@ from vllm_omni_chatterbox.model.layers import PaddedConv, attend
 
 INPUT_CHANNELS = 4 * MEL_BANDS  # the state, the encoder's output, the speaker and the prompt's mel
 CLOSING_REACH = 4  # frames that the two convolutions after the last attention look back
+
+Attend = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, int], torch.Tensor]  # query, key, value and heads
+AttentionKernel = Callable[[torch.Tensor, int], Attend]  # from the rows' lengths, and their length with padding
+Padding = torch.Tensor | Attend | None  # a mask to add to the scores, or attention that knows the lengths
 
 
 class ConvBlock(nn.Module):
@@ -51,9 +56,11 @@ class Attention(nn.Module):
         self.to_qkv.weight = nn.Parameter(weight, requires_grad=False)
         del self.to_q, self.to_k, self.to_v
 
-    def forward(self, x: torch.Tensor, mask: torch.Tensor | None, skip: int) -> torch.Tensor:
+    def forward(self, x: torch.Tensor, padding: Padding, skip: int) -> torch.Tensor:
         query, key, value = self.to_qkv(x).chunk(3, dim=-1)
-        return self.to_out(self.attend(query[:, skip:], key, value, self.heads, mask))
+        if callable(padding):
+            return self.to_out(padding(query, key, value, self.heads)[:, skip:])
+        return self.to_out(self.attend(query[:, skip:], key, value, self.heads, padding))
 
 
 class GeluProjection(nn.Module):
@@ -75,15 +82,15 @@ class TransformerBlock(nn.Module):
         net = nn.Sequential(GeluProjection(width), nn.Identity(), nn.Linear(4 * width, width))
         self.ff = nn.ModuleDict({"net": net})
 
-    def forward(self, x: torch.Tensor, mask: torch.Tensor | None, skip: int) -> torch.Tensor:
-        x = x[:, skip:] + self.attn1(self.norm1(x), mask, skip)
+    def forward(self, x: torch.Tensor, padding: Padding, skip: int) -> torch.Tensor:
+        x = x[:, skip:] + self.attn1(self.norm1(x), padding, skip)
         return x + self.ff["net"](self.norm3(x))
 
 
 class TransformerStack(nn.ModuleList):
-    def forward(self, x: torch.Tensor, mask: torch.Tensor | None, skip: int) -> torch.Tensor:
+    def forward(self, x: torch.Tensor, padding: Padding, skip: int) -> torch.Tensor:
         for number, block in enumerate(self, 1):
-            x = block(x, mask, skip if number == len(self) else 0)
+            x = block(x, padding, skip if number == len(self) else 0)
         return x
 
 
@@ -97,10 +104,8 @@ class Group(nn.ModuleList):
         if closed:
             self.append(PaddedConv(width, width, 3))
 
-    def forward(
-        self, x: torch.Tensor, time_bias: torch.Tensor, mask: torch.Tensor | None, skip: int = 0
-    ) -> torch.Tensor:
-        return self[1](self[0](x, time_bias), mask, skip)
+    def forward(self, x: torch.Tensor, time_bias: torch.Tensor, padding: Padding, skip: int = 0) -> torch.Tensor:
+        return self[1](self[0](x, time_bias), padding, skip)
 
 
 class Estimator(nn.Module):
@@ -138,15 +143,13 @@ class Estimator(nn.Module):
         groups = [self.down_blocks["0"], *self.mid_blocks, self.up_blocks["0"]]
         return torch.stack([group.get_submodule("0.mlp")(steps) for group in groups], dim=1)
 
-    def forward(
-        self, x: torch.Tensor, time_biases: torch.Tensor, mask: torch.Tensor | None, unwanted: int
-    ) -> torch.Tensor:
+    def forward(self, x: torch.Tensor, time_biases: torch.Tensor, padding: Padding, unwanted: int) -> torch.Tensor:
         """The first `unwanted` frames of the result mean nothing, which spares the last layers their work."""
         skip = max(0, unwanted - CLOSING_REACH)
         down, up = self.down_blocks["0"], self.up_blocks["0"]
-        shortcut = down(x, time_biases[0], mask)
+        shortcut = down(x, time_biases[0], padding)
         x = down.get_submodule("2")(shortcut)
         for group, time_bias in zip(self.mid_blocks, time_biases[1:-1], strict=True):
-            x = group(x, time_bias, mask)
-        x = up.get_submodule("2")(up(torch.cat([x, shortcut], dim=-1), time_biases[-1], mask, skip))
+            x = group(x, time_bias, padding)
+        x = up.get_submodule("2")(up(torch.cat([x, shortcut], dim=-1), time_biases[-1], padding, skip))
         return F.pad(self.final_proj(self.final_block(x)), (0, 0, skip, 0))

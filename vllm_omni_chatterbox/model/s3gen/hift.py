@@ -3,6 +3,8 @@
 `lengths` is each row's count of mel frames, or None when no row is padded.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -22,18 +24,26 @@ DILATIONS = (1, 3, 5)
 # For each stage: upsampling rate and kernel; the source's stride, and its resblock's kernel.
 STAGES = ((8, 16, 15, 7), (5, 11, 3, 7), (3, 7, 1, 11))
 
+SnakeKernel = Callable[[torch.Tensor, torch.Tensor, torch.Tensor | None], torch.Tensor]
+
 
 def _conv(channels_in: int, channels_out: int, kernel: int, dilation: int = 1) -> WeightNormConv:
     return WeightNormConv(channels_in, channels_out, kernel, dilation=dilation, padding=dilation * (kernel // 2))
+
+
+def snake(x: torch.Tensor, alpha: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
+    """It zeroes the padding, since a convolution always follows."""
+    return zero_padding(torch.addcmul(x, (x * alpha).sin_().square_(), 1 / (alpha + 1e-9)), lengths)
 
 
 class Snake(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.alpha = nn.Parameter(torch.empty(channels))
+        self.kernel: SnakeKernel = snake
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return torch.addcmul(x, (x * self.alpha).sin_().square_(), 1 / (self.alpha + 1e-9))
+    def forward(self, x: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
+        return self.kernel(x, self.alpha, lengths)
 
 
 class ResBlock(nn.Module):
@@ -47,7 +57,7 @@ class ResBlock(nn.Module):
     def forward(self, x: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
         layers = zip(self.activations1, self.convs1, self.activations2, self.convs2, strict=True)
         for snake1, conv1, snake2, conv2 in layers:
-            x = conv2(zero_padding(snake2(conv1(zero_padding(snake1(x), lengths))), lengths)).add_(x)
+            x = conv2(snake2(conv1(snake1(x, lengths)), lengths)).add_(x)
         return x
 
 

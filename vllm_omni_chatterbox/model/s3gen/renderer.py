@@ -1,33 +1,26 @@
 """Turns the waiting tokens of many utterances into samples, with each network run on batches."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 import torch
 
-from vllm_omni_chatterbox.model.constants import (
-    AUDIO_TOKENS,
-    FRAMES_PER_TOKEN,
-    MEL_BANDS,
-    SAMPLES_PER_FRAME,
-    XVECTOR_SIZE,
-)
+from vllm_omni_chatterbox.model.constants import MEL_BANDS, SAMPLES_PER_FRAME
 from vllm_omni_chatterbox.model.onednn import use_onednn
-from vllm_omni_chatterbox.model.s3gen.batching import Batched, Capture, Row, group_rows
+from vllm_omni_chatterbox.model.s3gen import shapes, speedups
+from vllm_omni_chatterbox.model.s3gen.batching import Batched, Row
+from vllm_omni_chatterbox.model.s3gen.estimator import AttentionKernel
 from vllm_omni_chatterbox.model.s3gen.flow import Flow, FlowRow
-from vllm_omni_chatterbox.model.s3gen.hift import HiFT
+from vllm_omni_chatterbox.model.s3gen.graphs import Capture
+from vllm_omni_chatterbox.model.s3gen.hift import HiFT, SnakeKernel
+from vllm_omni_chatterbox.model.s3gen.solver import Solver
 from vllm_omni_chatterbox.model.s3gen.utterance import Utterance
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth
 
 logger = logging.getLogger(__name__)
 
-# Shapes with a CUDA graph. Without one, cuDNN and cuFFT would plan anew for nearly every batch.
-GRAPH_ROWS = (1, 2, 4, 8)
-# These count the voice prompt's 314 or 500.
-GRAPH_FLOW_FRAMES = (192, 256, 384, 448, 576, 640, 768, 896, 1024, 1280, 1536, 2048)
-GRAPH_VOCODER_FRAMES = (64, 128, 192, 256, 320, 448, 640, 896, 1280, 2048)
-VOCODER_FRAME_COST = 4  # in memory, beside a frame of the flow
+Results = dict[int, torch.Tensor | Exception]
 
 
 class Renderer:
@@ -39,61 +32,82 @@ class Renderer:
         device: torch.device,
         *,
         fp16_estimator: bool = False,
+        fp16_encoder: bool = False,
+        attention: Callable[[], AttentionKernel] | None = None,
+        snake: Callable[[], SnakeKernel] | None = None,
         max_batch_frames: int = 8192,
     ) -> None:
-        """Takes the networks over, and tunes them for `device`."""
-        flow, hift = flow.to(device), hift.to(device)
+        """Takes the networks over, and tunes them for `device`.
+
+        `attention` and `snake` load faster kernels. That attention and a 16-bit encoder need a 16-bit estimator.
+        """
+        exact, hift = flow.to(device), hift.to(device)
         if fp16_estimator:
-            flow.estimator.half()
+            flow = speedups.in_half(exact, device, encoder=fp16_encoder)
         elif device.type == "cpu":
             use_onednn(flow)
-        self._flow_budget, self._vocoder_budget = max_batch_frames, max_batch_frames // VOCODER_FRAME_COST
+        if attention and flow is not exact:
+            speedups.use_attention(flow, attention, device)
+        if snake:
+            speedups.use_snake(hift, snake, device)
+        self._max_frames = max_batch_frames
+        self._solver = Solver(flow, device, max_batch_frames)
+        self._float32_solver = None if flow is exact else Solver(exact, device, max_frames=1)  # a row at a time
         self._source = hift.m_source
-        self._flow = Batched("flow", flow, device)
         self._pitch = Batched("pitch predictor", hift.f0_predictor, device)
         self._vocoder = Batched("vocoder", hift, device)
         self._watermark = None if watermark is None else Batched("watermark", watermark.to(device), device)
 
     @torch.inference_mode()
-    def use_graphs(self, capture: Capture, row_counts: Sequence[int] = GRAPH_ROWS) -> int:
-        """Returns how many graphs are in use."""
-
-        def shapes(frame_counts: Sequence[int], budget: int) -> list[tuple[int, int]]:
-            # A group is within the budget, but may round up to twice its rows.
-            return [(rows, frames) for rows in row_counts for frames in frame_counts if rows * frames < 2 * budget]
-
-        flow, vocoder = shapes(GRAPH_FLOW_FRAMES, self._flow_budget), shapes(GRAPH_VOCODER_FRAMES, self._vocoder_budget)
-        self._flow.add_buckets(
-            [(rows, frames // FRAMES_PER_TOKEN) for rows, frames in flow], _example_flow_row, capture
-        )
-        self._pitch.add_buckets(vocoder, lambda frames: _example_vocoder_row(frames)[:1], capture)
-        self._vocoder.add_buckets(vocoder, _example_vocoder_row, capture)
+    def use_graphs(
+        self,
+        capture: Capture,
+        flow: Collection[shapes.Shape] | None = None,
+        vocoder: Collection[shapes.Shape] | None = None,
+    ) -> int:
+        """Returns how many graphs are in use. `flow` and `vocoder` replace the usual shapes."""
+        flow, vocoder = flow or shapes.flow_shapes(self._max_frames), vocoder or shapes.vocoder_shapes()
+        count = self._solver.add_graphs(flow, capture)
+        self._vocoder.add_graphs(vocoder, _example_vocoder_row, capture)
+        self._pitch.add_graphs(shapes.extremes(vocoder), lambda frames: _example_vocoder_row(frames)[:1], capture)
         if self._watermark is not None:
             in_samples = [(rows, frames * SAMPLES_PER_FRAME) for rows, frames in vocoder]
-            self._watermark.add_buckets(in_samples, lambda samples: (0.1 * torch.randn(samples),), capture)
-        return sum(each.bucket_count for each in (self._flow, self._pitch, self._vocoder, self._watermark) if each)
+            self._watermark.add_graphs(in_samples, lambda samples: (0.1 * torch.randn(samples),), capture)
+        return count + sum(len(each.shapes) for each in (self._pitch, self._vocoder, self._watermark) if each)
 
     @torch.inference_mode()
     def render(self, utterances: Sequence[Utterance]) -> list[torch.Tensor | Exception]:
         """Each utterance's next samples, or the fault that it alone ran into."""
         results: list[torch.Tensor | Exception] = [torch.empty(0, dtype=torch.float32) for _ in utterances]
         work = {index: utterance for index, utterance in enumerate(utterances) if utterance.has_work}
-        rows = {index: utterance.flow_row() for index, utterance in work.items()}
-        frames = {index: len(row.noise) for index, row in rows.items()}
-        mels = _in_groups(frames, self._flow_budget, lambda group: self.solve([rows[index] for index in group]))
-        inputs = {index: work[index].with_context(mel) for index, mel in mels.items() if not isinstance(mel, Exception)}
-        frames = {index: len(mel) for index, mel in inputs.items()}
-        audio = _in_groups(frames, self._vocoder_budget, partial(self._vocode, work, inputs))
-        for index, result in (mels | audio).items():
-            if not isinstance(result, Exception) and not result.isfinite().all():
-                result = ArithmeticError("the renderer produced samples that are not finite")
+        audio = self._chunks(work, self._solver)
+        overflowed = {index: work[index] for index, result in audio.items() if isinstance(result, FloatingPointError)}
+        if overflowed and self._float32_solver:
+            logger.warning("Chunks that were not finite in 16 bits are redone in float32, which is slower")
+            audio |= self._chunks(overflowed, self._float32_solver)
+        for index, result in audio.items():
             results[index] = result if isinstance(result, Exception) else work[index].release(result)
         return results
 
     def solve(self, rows: Sequence[FlowRow]) -> list[torch.Tensor]:
         """The mel of each row's new tokens."""
-        mels = self._flow(rows)
-        return [mel[len(row.prompt_mel) : len(row.noise)] for mel, row in zip(mels, rows, strict=True)]
+        return self._solver(rows)
+
+    def _chunks(self, work: dict[int, Utterance], solver: Solver) -> Results:
+        """Only the last step waits for the device, so the host prepares each batch while the one before it runs."""
+        rows = {index: utterance.flow_row() for index, utterance in work.items()}
+        groups = solver.groups({index: len(row.noise) for index, row in rows.items()})
+        solved = _in_groups(groups, lambda group: solver([rows[index] for index in group]))
+        mels = {index: work[index].with_context(mel) for index, mel in _successes(solved).items()}
+        frames = {index: len(mel) for index, mel in mels.items()}
+        budget = shapes.eager_vocoder_frames(self._max_frames)
+        groups = shapes.plan_groups(frames, self._vocoder.shapes, shapes.VOCODER_OVERHEAD, budget)
+        vocoded = _in_groups(groups, partial(self._vocode, work, mels))
+        made = _successes(vocoded)
+        audio = _in_groups([list(made)] if made else [], lambda group: _to_host([made[index] for index in group]))
+        broken = [index for index, samples in _successes(audio).items() if not samples.isfinite().all()]
+        faults = {index: FloatingPointError("the renderer produced samples that are not finite") for index in broken}
+        return solved | vocoded | audio | faults
 
     def _vocode(
         self, work: dict[int, Utterance], mels: dict[int, torch.Tensor], group: list[int]
@@ -108,16 +122,14 @@ class Renderer:
         if self._watermark is not None:
             marked = self._watermark([(samples,) for samples in audio])
             audio = [row[: len(samples)] for row, samples in zip(marked, audio, strict=True)]
-        return list(torch.cat(audio).cpu().split([len(samples) for samples in audio]))
+        return audio
 
 
-def _in_groups(
-    frames: dict[int, int], budget: int, run: Callable[[list[int]], list[torch.Tensor]]
-) -> dict[int, torch.Tensor | Exception]:
-    results: dict[int, torch.Tensor | Exception] = {}
-    groups = list(group_rows(frames, budget, max(GRAPH_ROWS)))
-    while groups:
-        group = groups.pop()
+def _in_groups(groups: Iterable[list[int]], run: Callable[[list[int]], list[torch.Tensor]]) -> Results:
+    results: Results = {}
+    pending = list(groups)
+    while pending:
+        group = pending.pop()
         try:
             results.update(zip(group, run(group), strict=True))
         except Exception as fault:
@@ -125,14 +137,16 @@ def _in_groups(
                 results[group[0]] = fault
             else:
                 logger.warning("A batch of %d rows failed, so each is run alone: %s", len(group), fault)
-                groups += [[index] for index in group]
+                pending += [[index] for index in group]
     return results
 
 
-def _example_flow_row(tokens: int) -> FlowRow:
-    frames = FRAMES_PER_TOKEN * tokens
-    noise, prompt = torch.randn(2, frames, MEL_BANDS)
-    return FlowRow(torch.randint(AUDIO_TOKENS, (tokens,)), prompt - 5, torch.randn(XVECTOR_SIZE), noise)
+def _successes(results: Results) -> dict[int, torch.Tensor]:
+    return {index: result for index, result in results.items() if not isinstance(result, Exception)}
+
+
+def _to_host(audio: list[torch.Tensor]) -> list[torch.Tensor]:
+    return list(torch.cat(audio).cpu().split([len(samples) for samples in audio]))
 
 
 def _example_vocoder_row(frames: int) -> Row:

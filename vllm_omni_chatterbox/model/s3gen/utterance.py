@@ -18,6 +18,7 @@ from vllm_omni_chatterbox.model.constants import (
     SILENCE_TOKEN,
     XVECTOR_SIZE,
 )
+from vllm_omni_chatterbox.model.layers import upload
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.flow import FlowRow
 from vllm_omni_chatterbox.model.s3gen.hift import HARMONICS, HarmonicSource
@@ -121,8 +122,8 @@ class Utterance:
     def excite(self, mel: torch.Tensor, f0: torch.Tensor, harmonics: HarmonicSource) -> torch.Tensor:
         """The vocoder's source, which goes on in phase from the previous chunk's."""
         first_new, old = FRAMES_PER_TOKEN * self._settled, len(self._tail.mel)
-        noise = self._noise.source(first_new, first_new + len(mel) - old).to(mel)
-        new_source, phases = harmonics(f0[old:], self._tail.phases.to(mel.device), noise)
+        noise = upload(self._noise.source(first_new, first_new + len(mel) - old), mel.device)
+        new_source, phases = harmonics(f0[old:], upload(self._tail.phases, mel.device), noise)
         source = torch.cat([self._tail.source.to(mel), new_source])
         settling = FRAMES_PER_TOKEN * (self._settleable - self._settled)
         kept = slice(max(0, old + settling - SETTLING_FRAMES - self._joins.crossfade_frames), old + settling)
@@ -182,5 +183,5 @@ def _raised_cosine(length: int) -> torch.Tensor:
 
 def _fade_in(samples: torch.Tensor) -> None:
     """The first frame holds spill from the voice prompt."""
-    samples[:SAMPLES_PER_FRAME] = 0
-    samples[SAMPLES_PER_FRAME : 2 * SAMPLES_PER_FRAME] *= _raised_cosine(SAMPLES_PER_FRAME).to(samples)
+    samples[:SAMPLES_PER_FRAME].zero_()
+    samples[SAMPLES_PER_FRAME : 2 * SAMPLES_PER_FRAME] *= upload(_raised_cosine(SAMPLES_PER_FRAME), samples.device)

@@ -1,4 +1,4 @@
-"""Builds code2wav's renderer as the settings ask. It needs no vLLM."""
+"""Builds code2wav's renderer as the settings ask."""
 
 import logging
 import time
@@ -7,10 +7,11 @@ import torch
 
 from vllm_omni_chatterbox.checkpoint.watermark import load_watermark
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.model.s3gen.batching import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
+from vllm_omni_chatterbox.model.s3gen.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.settings import Settings
+from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention, load_snake
 
 logger = logging.getLogger(__name__)
 
@@ -25,16 +26,22 @@ def load_renderer(weights: Weights, settings: Settings, device: torch.device) ->
     flow, on_gpu = load_flow(weights, settings), device.type == "cuda"
     if not settings.watermark:
         logger.warning("The watermark is switched off")
-    renderer = Renderer(
+    return Renderer(
         flow,
         weights.hift(),
         load_watermark() if settings.watermark else None,
         device,
         fp16_estimator=on_gpu and settings.fp16_estimator,
+        fp16_encoder=settings.fp16_encoder,
+        attention=load_attention if settings.flash_attention else None,
+        snake=load_snake if on_gpu and settings.fused_snake else None,
         max_batch_frames=settings.max_batch_frames,
     )
-    if on_gpu and settings.cuda_graphs:
-        started = time.monotonic()
-        graphs = renderer.use_graphs(cuda_capture())
-        logger.info("Captured and checked %d CUDA graphs in %.0f s", graphs, time.monotonic() - started)
-    return renderer
+
+
+def capture_graphs(renderer: Renderer) -> None:
+    started = time.monotonic()
+    graphs = renderer.use_graphs(cuda_capture())
+    torch.cuda.empty_cache()  # what the checks against eager took
+    seconds, gigabytes = time.monotonic() - started, torch.cuda.memory_reserved() / 2**30
+    logger.info("Captured and checked %d CUDA graphs in %.0f s; tensors take %.1f GB", graphs, seconds, gigabytes)

@@ -17,7 +17,7 @@ from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt, Joins, Utterance
 from vllm_omni_chatterbox.settings import Settings
-from vllm_omni_chatterbox.stages.code2wav.loading import load_renderer
+from vllm_omni_chatterbox.stages.code2wav.loading import capture_graphs, load_renderer
 
 logger = logging.getLogger(__name__)
 
@@ -38,13 +38,21 @@ class ChatterboxCode2Wav(nn.Module):
         self._settings = Settings.of_stage(vllm_config.model_config)
         self._device = torch.empty(0).device  # the loader makes the stage's device the default here
         self._utterances: dict[str, Utterance] = {}
+        self._wants_graphs = self._device.type == "cuda" and self._settings.cuda_graphs
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
         """Reads only the flow and the vocoder. vLLM-Omni's iterator would open every file in the folder."""
         self._renderer = load_renderer(Weights(self._checkpoint), self._settings, self._device)
 
+    def warm_up(self) -> None:
+        """Not part of loading: vLLM then forbids splitting blocks over 20 MB, so graphs could not share their pool."""
+        if self._wants_graphs:
+            self._wants_graphs = False
+            capture_graphs(self._renderer)
+
     def forward(self, input_ids: torch.Tensor, positions: torch.Tensor, **step: Any) -> OmniOutput:
         """An exception here would end the engine, so a row's fault becomes that row's output."""
+        self.warm_up()
         request_ids = step.get("request_ids") or []  # vLLM-Omni's warm-up run has none
         results: dict[str, torch.Tensor | Exception] = {}
         ready: dict[str, Utterance] = {}
