@@ -14,6 +14,8 @@ Samples = NDArray[np.float32]
 
 MAX_CLIP_BYTES = 25 * 2**20
 MAX_CLIP_SECONDS = 600
+_JUDGED_SECONDS = 60
+_CANCELLED = 0.2  # of the channels' mean energy. Unrelated channels, or one silent one, keep 0.5.
 # FFmpeg also opens playlists, which would let a clip name other files and hosts.
 _CONTAINERS = "wav,w64,aiff,au,caf,flac,mp3,aac,ogg,mov,matroska,asf,amr,wv"
 
@@ -34,9 +36,14 @@ def decode(data: bytes, rate: int, max_seconds: float | None = MAX_CLIP_SECONDS)
 
 
 def decode_blocks(data: bytes | Path, rate: int, max_seconds: float | None = MAX_CLIP_SECONDS) -> Iterator[Samples]:
-    """The mean of the channels at `rate`, as long as `librosa.load` would make it."""
+    """The mean of the channels at `rate`, as long as `librosa.load` would make it.
+
+    Where the channels cancel, as when one is wired the wrong way round, the loudest is taken alone.
+    """
     resampler, source_rate, read, written = None, 0, 0, 0
-    for clip in _frames(data):
+    channel = _lone_channel(data)
+    for frames, frame_rate in _frames(data):
+        clip = Clip(frames.mean(axis=1) if channel is None else frames[:, channel % frames.shape[1]].copy(), frame_rate)
         if resampler is None:
             resampler, source_rate = soxr.ResampleStream(clip.rate, rate, 1), clip.rate
         if clip.rate != source_rate:
@@ -59,7 +66,18 @@ def resample(clip: Clip, rate: int) -> Samples:
     return _fit(soxr.resample(clip.samples, clip.rate, rate), -(-len(clip.samples) * rate // clip.rate))
 
 
-def _frames(data: bytes | Path) -> Iterator[Clip]:
+def _lone_channel(data: bytes | Path) -> int | None:
+    energies, mixed, seconds = 0.0, 0.0, 0.0
+    for frames, rate in _frames(data):
+        if frames.shape[1] != 2 or (seconds := seconds + len(frames) / rate) > _JUDGED_SECONDS:
+            break
+        energies += np.square(frames, dtype=np.float64).sum(axis=0)
+        mixed += np.square(frames.mean(axis=1), dtype=np.float64).sum()
+    return int(np.argmax(energies)) if mixed < _CANCELLED * np.mean(energies) else None
+
+
+def _frames(data: bytes | Path) -> Iterator[tuple[Samples, int]]:
+    """Blocks of [sample, channel], each with its rate."""
     if not (data.stat().st_size if isinstance(data, Path) else data):
         raise ValueError("the file is empty")
     try:
@@ -74,10 +92,10 @@ def _frames(data: bytes | Path) -> Iterator[Clip]:
             for packet in container.demux(container.streams.audio[0]):
                 for frame in _decoded(packet):
                     for converted in to_float.resample(frame):
-                        samples = converted.to_ndarray().reshape(converted.samples, -1).mean(axis=1)
+                        samples = converted.to_ndarray().reshape(converted.samples, -1)
                         if not np.isfinite(samples).all():
                             raise ValueError("the audio holds samples that are not finite")
-                        yield Clip(samples, converted.sample_rate)
+                        yield samples, converted.sample_rate
     except av.FFmpegError as error:
         raise ValueError("the file is not audio in a known format (wav, flac, mp3, m4a, ogg, webm, ...)") from error
 

@@ -15,14 +15,13 @@ from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, SAMPLE_RA
 from vllm_omni_chatterbox.model.speaker.campplus import CamPlusPlus
 from vllm_omni_chatterbox.model.speaker.features import log_mel
 from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
-from vllm_omni_chatterbox.voices.reference import SILENT_BELOW, check_reference
+from vllm_omni_chatterbox.voices.reference import check_reference, from_first_speech
 from vllm_omni_chatterbox.voices.voice import Voice, matched_prompt
 
 if TYPE_CHECKING:
     from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
 
 FLOW_PROMPT_SECONDS = 10
-LONGEST_SILENT_START_SECONDS = 3
 
 
 class Analyser:
@@ -32,7 +31,7 @@ class Analyser:
     @torch.inference_mode()
     def voice(self, samples: Samples) -> Voice:
         """From a clip at 24 kHz. The two resamplers differ because Resemble's do."""
-        samples = _skip_silent_start(samples)
+        samples = from_first_speech(samples)
         check_reference(samples, self._variant.least_reference_seconds)
         if self._variant.reference_lufs is not None:
             samples = _at_loudness(samples, self._variant.reference_lufs)
@@ -61,12 +60,6 @@ class Analyser:
     @cached_property
     def _voice_encoder(self) -> VoiceEncoder:
         return self._weights.voice_encoder()
-
-
-def _skip_silent_start(samples: Samples) -> Samples:
-    """The prompts come from a clip's first seconds, so those must hold speech."""
-    onset = int(np.argmax(np.abs(samples) > SILENT_BELOW)) if len(samples) else 0
-    return samples[onset:] if onset > LONGEST_SILENT_START_SECONDS * SAMPLE_RATE else samples
 
 
 def _at_loudness(samples: Samples, lufs: float) -> Samples:
