@@ -65,7 +65,9 @@ def test_no_digit_is_left(text, language):
 def test_markup_is_not_read_out():
     reply = "## Plan 🎉\n\n**Call** [Ada](https://example.com/ada) in *1987*:\n\n- use `tea`\n- 2*3*4 <b>cups</b>\n"
     reply += "\n| a | b |\n|--|--|\n| c | d |\n"
-    assert spoken(reply) == "Plan Call Ada in nineteen eighty-seven: use tea. two*three*four cups. a, b. c, d"
+    assert (
+        spoken(reply) == "Plan Call Ada in nineteen eighty-seven: use tea. two times three times four cups. a, b. c, d"
+    )
     assert spoken("**7**", normalize=False) == "**7**"
 
 

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vllm_omni_chatterbox.text.layout import CONTINUES
 from vllm_omni_chatterbox.text.live import LiveSplitter
 from vllm_omni_chatterbox.text.passages import passages
 from vllm_omni_chatterbox.text.split import BUDGET, LEAST, split, weigh
@@ -72,7 +73,7 @@ def test_sentences(sentences):
 def test_a_book_keeps_its_words_and_its_pause_tags_whole():
     book = "# Title\n\n" + "A long sentence goes on [pause: 1.5 s] for a while " * 90 + "\n\nThe end."
     cut = list(passages(book, "en", normalize=True))
-    assert " ".join(cut).split() == book.replace("# ", "").split()
+    assert " ".join(cut).split() == book.replace("# Title", "Title [pause:0.6s]").split()
     assert all(len(part) <= 905 and part.count("[") == part.count("]") for part in cut)
 
 
@@ -84,7 +85,7 @@ def test_live_text_loses_nothing_and_holds_little_back(text, data):
         released += splitter.feed(text[position : position + size]) + (splitter.pause() if size == 7 else "")
         position += size
         assert weigh(text[len(released) : position]) <= 2 * BUDGET
-    assert released + splitter.finish() == text
+    assert (released + splitter.finish()).replace(CONTINUES, "") == text
 
 
 def test_live_text_starts_at_the_first_sentence_or_long_clause():

@@ -1,75 +1,68 @@
 """Undoes what editors, browsers and chat programs do to text. The result has one paragraph a line."""
 
+import re
 import unicodedata
-from collections.abc import Iterator
 
 import regex
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
 
-_LINE_BREAK = regex.compile("\r\n|[\r\v\x85\u2028]")
-_PARAGRAPH_BREAK = regex.compile("[\f\u2029]")
+from vllm_omni_chatterbox.text.layout import CONTINUES, blocks, looks_like_a_title
+from vllm_omni_chatterbox.text.markup import Warn, without_marks, without_tags
+from vllm_omni_chatterbox.text.tags import PAUSE_TAG
+from vllm_omni_chatterbox.text.wrapping import unwrapped
+
+HEADING_PAUSE = 0.6
+SCENE_PAUSE = 1.2
+
+LINE_BREAK = re.compile("\r\n|[\r\v\x85\u2028]")
+_PARAGRAPH_BREAK = re.compile("[\f\u2029]")
+_TERMINAL_CODE = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]{0,64}[ -/]?[@-~]|\x1b\][^\x07\x1b]{0,2000}(?:\x07|\x1b\\)|\x1b[()][A-Z0]"
+)
+_SOFT_WRAP = re.compile(r"\xad *\n *(?=\w)")
 _JOINING_LETTER = r"[\p{Arabic}\p{Devanagari}\p{Bengali}\p{Malayalam}\p{Sinhala}]"
-_INVISIBLE = regex.compile(
-    rf"(?<!{_JOINING_LETTER}\p{{M}}*)[\u200c\u200d]|(?![\u200c\u200d\n\t])[\p{{Cf}}\p{{Cc}}\p{{Cs}}\ufe00-\ufe0f\ufffc]"
-)
-_ODD_SPACE = regex.compile(r"(?! )\p{Zs}")
-_LIGATURE = regex.compile("[\ufb00-\ufb06]")
-_UNSPACED_LETTER = r"[\p{Han}\p{Hiragana}\p{Katakana}，。、！？]"
-_WRAP_IN_UNSPACED_TEXT = regex.compile(rf"(?<={_UNSPACED_LETTER})\n(?={_UNSPACED_LETTER})")
-_BULLET = regex.compile(r"^[ \t]*[•◦▪‣●][ \t]*", regex.MULTILINE)
-_HTML_BREAK = regex.compile(r"</?(?:br|p|div|li|h[1-6]) ?/?>", regex.IGNORECASE)
-_HTML_STYLE = regex.compile(
-    r"</?(?:a|b|i|u|em|strong|span|sub|sup|code|ul|ol)(?: +\w+=[^<>]{0,500})?>", regex.IGNORECASE
-)
-# An indented paragraph is not code, and "[laugh]: yes" defines no link.
-_MARKDOWN = (
-    MarkdownIt("commonmark", {"html": False, "maxNesting": 100})
-    .enable(["table", "strikethrough"])
-    .disable(["code", "reference"])
-)
+_INVISIBLE = regex.compile(r"[\p{Cf}\p{Cc}\p{Cs}\ufe00-\ufe0f\ufffc](?<![\n\t])")
+_BEFORE_A_JOINER = regex.compile(rf"(?<={_JOINING_LETTER}\p{{M}}{{0,8}})")
+_ODD_SPACE = regex.compile(r"\p{Zs}(?<! )")
+_LIGATURE = re.compile("[\ufb00-\ufb06]")
+_PAUSE_TAG = re.compile(PAUSE_TAG)
 
 
-def plain_paragraphs(text: str) -> str:
-    return _one_a_line(regex.split(r"\n\s*\n", _visible(text)))
+def paragraphs(text: str, *, normalize: bool, warn: Warn = lambda _: None) -> str:
+    """With `normalize`, markup goes, and a heading or a scene break leaves a pause tag. Every word stays."""
+    if not normalize:
+        return "\n".join(filter(None, map(unwrapped, re.split(r"\n\s*\n", visible(text)))))
+    lines: list[str] = []
+    after_heading = after_short = has_words = False
+    for block in blocks(without_tags(visible(text, keep=CONTINUES), warn)):
+        if block.kind == "break":
+            line = f"[pause:{SCENE_PAUSE}s]"
+            if lines[-1:] == [line]:
+                continue
+        elif not block.lines:
+            continue
+        else:
+            line = "\n".join(block.lines).replace(CONTINUES, "")
+            line = unwrapped(line) if block.kind == "code" else " ".join(without_marks(unwrapped(line)).split())
+        if not line:
+            continue
+        is_short = block.kind == "text" and looks_like_a_title(block.lines)
+        # Short lines in a row are a list or verse.
+        if (after_heading or after_short and not is_short) and not _PAUSE_TAG.match(line):
+            if re.fullmatch(r"[IVXL]+\.?", lines[-1]):
+                lines[-1] = f'<say-as interpret-as="cardinal">{lines[-1].rstrip(".")}</say-as>'
+            lines.append(f"[pause:{HEADING_PAUSE}s]")
+        lines.append(line)
+        has_words |= block.kind != "break"
+        after_heading, after_short = block.kind == "heading", is_short
+    return "\n".join(lines) if has_words else ""
 
 
-def markdown_paragraphs(text: str) -> str:
-    """Markup goes; every word stays, also those in code, tables and links."""
-    text = _HTML_STYLE.sub("", _HTML_BREAK.sub("\n\n", _BULLET.sub("- ", _visible(text))))
-    text = regex.sub(r"(?<=\w)\*(?=\w)", r"\\*", text)  # 2*3*4 is no emphasis
-    return _one_a_line(list(_blocks(_MARKDOWN.parse(text))))
+def visible(text: str, keep: str = "") -> str:
+    def needed(mark: regex.Match[str]) -> str:
+        is_joiner = mark[0] in "\u200c\u200d" and _BEFORE_A_JOINER.match(mark.string, mark.start())
+        is_kept = mark[0] == keep and mark.string[mark.start() - 1 : mark.start()] in ("", "\n")
+        return mark[0] if is_joiner or is_kept else ""
 
-
-def _visible(text: str) -> str:
-    text = _PARAGRAPH_BREAK.sub("\n\n", _LINE_BREAK.sub("\n", text))
-    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
+    text = _PARAGRAPH_BREAK.sub("\n\n", LINE_BREAK.sub("\n", _TERMINAL_CODE.sub("", text)))
+    text = _ODD_SPACE.sub(" ", _INVISIBLE.sub(needed, _SOFT_WRAP.sub("", text)))
     return unicodedata.normalize("NFC", _LIGATURE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text))
-
-
-def _one_a_line(paragraphs: list[str]) -> str:
-    lines = (" ".join(_WRAP_IN_UNSPACED_TEXT.sub("", paragraph).split()) for paragraph in paragraphs)
-    return "\n".join(filter(None, lines))
-
-
-def _blocks(tokens: list[Token]) -> Iterator[str]:
-    block = ""
-    for token in tokens:
-        if token.type == "list_item_open" and token.info:
-            block += f"{token.info}. "  # it may be a year that begins a line
-        elif token.type == "inline":
-            block += _words(token)
-        elif token.type in ("td_open", "th_open") and block:
-            block += ", "
-        elif token.type == "fence":
-            yield block + token.content
-            block = ""
-        elif token.type in ("paragraph_close", "heading_close", "tr_close", "list_item_close"):
-            yield block
-            block = ""
-
-
-def _words(token: Token) -> str:
-    if token.children:
-        return "".join(map(_words, token.children))
-    return "\n" if token.type.endswith("break") else token.content

@@ -1,31 +1,49 @@
-"""Turns a request's text into what is said and where it pauses."""
+"""Turns a request's text into what is said, by whom, and where it pauses."""
 
 import math
 import re
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Literal, NamedTuple
 
-from vllm_omni_chatterbox.text.clean import markdown_paragraphs, plain_paragraphs
+import regex
+
+from vllm_omni_chatterbox.text.clean import paragraphs
+from vllm_omni_chatterbox.text.edits import Edit, Traced
+from vllm_omni_chatterbox.text.lexicon import Lexicon
+from vllm_omni_chatterbox.text.markup import Warn, hints
 from vllm_omni_chatterbox.text.split import is_speakable, split, weigh
-from vllm_omni_chatterbox.text.spoken import spell_out
+from vllm_omni_chatterbox.text.spoken import readings, say_as
+from vllm_omni_chatterbox.text.tags import PAUSE_TAG, SOUND_TAG, VOICE_TAG, pause_seconds, sound_tag
 
 SENTENCE_PAUSE = 0.1
 PARAGRAPH_PAUSE = 0.4
-DEFAULT_PAUSE = 0.5
-LONGEST_PAUSE = 60.0
 MOST_SILENCE = 3600.0
+HEAVIEST_SEGMENT = 350  # the budget weighs written text, and what it reads as may be longer
+MOST_GROWTH = 10  # by pronunciations, beyond the first thousands of characters
 
 Splitting = Literal["auto", "sentences", "none"]
 
-_PAUSE_TAG = re.compile(r"\[pause(?:\s*[:=]([^\[\]]{0,30}))?\]", re.IGNORECASE)
-_DURATION = re.compile(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*(ms|s|)\s*", re.IGNORECASE)
 _OPEN_PARAGRAPH_END = re.compile(r"(?<=\w)\n")
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_WORD = regex.compile(rf"[^\s\w]*+[{_UNSPACED}][^\s\w]*|[^\s{_UNSPACED}]+")
+_MARKS = "\"'“”‘’«»„()[]{}.,;:!?¿¡…—–，。、；：！？（）「」『』"
+
+
+class Word(NamedTuple):
+    """A word of `Segment.spoken`, with its punctuation. In Chinese and Japanese, a character."""
+
+    spoken: str
+    start: int  # `Segment.text[start:end]` is what it was written as: "$5" for "five", and again for "dollars"
+    end: int
 
 
 @dataclass(frozen=True)
 class Segment:
     text: str  # as a reader sees it
     spoken: str
+    words: tuple[Word, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -33,24 +51,52 @@ class Pause:
     seconds: float
 
 
-Line = Segment | Pause
+@dataclass(frozen=True)
+class VoiceChange:
+    name: str
 
 
-def write_script(text: str, language: str, *, normalize: bool = True, splitting: Splitting = "auto") -> list[Line]:
-    """Empty if nothing in `text` can be said."""
-    paragraphs = markdown_paragraphs(text) if normalize else plain_paragraphs(text)
+Line = Segment | Pause | VoiceChange
+
+
+def write_script(
+    text: str,
+    language: str,
+    *,
+    normalize: bool = True,
+    splitting: Splitting = "auto",
+    lexicon: Lexicon | None = None,
+    tags: Collection[str] | None = None,
+    warn: Warn | None = None,
+    voices: bool = False,
+) -> list[Line]:
+    """Without a segment if nothing in `text` can be said.
+
+    `tags` are the model's own; with None, every sound tag is passed on. `warn` hears each thing once.
+    """
+    warn = cache(warn or (lambda _: None))
+    reader = _Reader(language, normalize, splitting, lexicon, tags, warn)
+    clean = paragraphs(text, normalize=normalize, warn=warn)
     script: list[Line] = []
-    for index, part in enumerate(_PAUSE_TAG.split(paragraphs)):
-        if index % 2:
-            script.append(Pause(_seconds(part)))
-            continue
-        part, gap = part.strip(), None
-        for piece in [part] if splitting == "none" else split(part, language, each_sentence=splitting == "sentences"):
-            spoken = " ".join(_OPEN_PARAGRAPH_END.sub(". ", piece.strip()).split())
-            if is_speakable(spoken := spell_out(spoken, language) if normalize else spoken):
-                script += [Pause(gap)] if gap else []
-                script.append(Segment(" ".join(piece.split()), spoken))
-                gap = pause_after(piece)
+    position, gap = 0, 0.0
+    for tag in [*re.finditer(f"{PAUSE_TAG}|{VOICE_TAG}" if voices else PAUSE_TAG, clean), None]:
+        part = clean[position : tag and tag.start()]
+        if gap and part.lstrip(" ").startswith("\n"):
+            gap = PARAGRAPH_PAUSE
+        for segment, pause in reader.segments(part.strip()):
+            script += [Pause(gap), segment] if gap else [segment]
+            gap = pause
+        if tag is None:
+            break
+        position = tag.end()
+        if not voices or tag["voice"] is None:
+            script.append(Pause(pause_seconds(tag["bare"] or tag["duration"])))
+            gap = 0.0
+        elif name := tag["voice"].strip():
+            script.append(VoiceChange(name))
+            gap = gap and max(gap, pause_after(part.rstrip(" ")))
+        else:
+            raise ValueError(f"{tag[0]} names no voice; write [voice:NAME]")
     if sum(line.seconds for line in script if isinstance(line, Pause)) > MOST_SILENCE + len(text) * SENTENCE_PAUSE:
         raise ValueError(f"its pauses add up to more than {MOST_SILENCE:.0f} s")
     return script
@@ -65,12 +111,99 @@ def longest_seconds(spoken: str) -> float:
     return 3 + math.ceil(weigh(spoken) / 5)
 
 
-def _seconds(duration: str | None) -> float:
-    if duration is None:
-        return DEFAULT_PAUSE
-    if not (match := _DURATION.fullmatch(duration)):
-        raise ValueError(f"[pause:{duration}] is no duration; write [pause:1.5s], [pause:500ms] or [pause]")
-    seconds = float(match[1]) / (1000 if match[2].lower() == "ms" else 1)
-    if seconds > LONGEST_PAUSE:
-        raise ValueError(f"[pause:{duration}] is longer than {LONGEST_PAUSE:.0f} s")
-    return seconds
+def read(
+    text: str,
+    language: str,
+    *,
+    normalize: bool,
+    lexicon: Lexicon | None,
+    tags: Collection[str] | None = None,
+    warn: Warn = lambda _: None,
+) -> tuple[str, Traced]:
+    """Clean text as a reader sees it, and as it is spoken."""
+    text, edits = hints(text, partial(say_as, language=language)) if normalize else (text, [])
+    for tag in SOUND_TAG.finditer(text):
+        if (own := sound_tag(tag[0], [tag[0]] if tags is None else tags)) is None:
+            continue
+        start, end = tag.span()
+        if own:
+            edits += [Edit(start, end, own)] if tags is not None else []
+        else:
+            closes_up = text[start - 1 : start] == " " and not text[end : end + 1].isalnum()
+            edits.append(Edit(start - 1, end, "") if closes_up else Edit(start, end, " "))
+            warn(f"this model has no {tag[0].lower()} tag, so it is left out")
+    edits += lexicon.edits(text) if lexicon else []
+    if sum(len(edit.words) for edit in edits) > MOST_GROWTH * (len(text) + 1000):
+        raise ValueError(f"its pronunciations make it more than {MOST_GROWTH} times as long")
+    spoken = Traced.of(text).edit(_apart(edits, len(text)))
+    stops = [Edit(*stop.span(), ".\n") for stop in _OPEN_PARAGRAPH_END.finditer(spoken.text)]
+    return text, spoken.edit(_apart(readings(spoken.text, language) + stops, len(spoken.text)) if normalize else stops)
+
+
+def _apart(edits: list[Edit], length: int) -> list[Edit]:
+    """In order. Of two that overlap, the one listed first stays."""
+    taken, kept = bytearray(length), []
+    for edit in edits:
+        if not any(taken[edit.start : edit.end]):
+            taken[edit.start : edit.end] = b"\1" * (edit.end - edit.start)
+            kept.append(edit)
+    return sorted(kept)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    language: str
+    normalize: bool
+    splitting: Splitting
+    lexicon: Lexicon | None
+    tags: Collection[str] | None
+    warn: Warn
+
+    def segments(self, part: str) -> Iterator[tuple[Segment, float]]:
+        """Each with the pause that follows it. The part is read before it is cut, so no cut changes a reading."""
+        if not part:
+            return
+        text, spoken = read(
+            part, self.language, normalize=self.normalize, lexicon=self.lexicon, tags=self.tags, warn=self.warn
+        )
+        each_sentence, end = self.splitting == "sentences", 0
+        whole = self.splitting == "none"
+        for piece in (
+            [text]
+            if whole
+            else split(text, self.language, each_sentence=each_sentence, joins=partial(_joins, text, spoken))
+        ):
+            start, end = end, end + len(piece)
+            first, last = spoken.index(start), spoken.index(end)
+            if first == last:  # the rest of one long reading
+                continue
+            last = min(last, spoken.index(start + len(piece.rstrip())))
+            said = spoken.text[first:last]
+            is_light = whole or weigh(said) <= HEAVIEST_SEGMENT
+            for share in [said] if is_light else split(said, self.language):
+                stop = first + len(share)
+                if is_speakable(share):
+                    span = (
+                        (start, max(end, spoken.ends[stop - 1]))
+                        if is_light
+                        else (spoken.starts[first], spoken.ends[stop - 1])
+                    )
+                    yield _segment(text, spoken, first, stop, *span), pause_after(piece if stop == last else share)
+                first = stop
+
+
+def _joins(text: str, spoken: Traced, offset: int) -> bool:
+    """Inside a reading, or after a dot that was read as part of one, as an ordinal's is."""
+    after_dot = text[offset - 2 : offset] == ". " and (index := spoken.index(offset - 1))
+    return spoken.joins(offset) or bool(after_dot) and spoken.text[index - 1] != "."
+
+
+def _segment(text: str, spoken: Traced, first: int, last: int, start: int, end: int) -> Segment:
+    shown, said = text[start:end].replace("\n", " "), spoken.text[first:last]
+    start += len(shown) - len(shown.lstrip())
+    words = []
+    for word in _WORD.finditer(said):
+        core = word[0].strip(_MARKS) or word[0]
+        at = first + word.start() + word[0].index(core)
+        words.append(Word(word[0], spoken.starts[at] - start, spoken.ends[at + len(core) - 1] - start))
+    return Segment(shown.strip(), " ".join(said.split()), tuple(words))

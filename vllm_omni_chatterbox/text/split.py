@@ -1,24 +1,26 @@
 """Cuts text into pieces that the talker can say in one breath."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 
 import regex
-import sentencex
+
+from vllm_omni_chatterbox.text.sentences import sentence_ends
+from vllm_omni_chatterbox.text.tags import PAUSE_TAG, VOICE_TAG
 
 BUDGET = 300  # Turbo loses words past about 350 characters
 LEAST = 20  # alone, a shorter piece invites babble
 LEAST_SENTENCE = 10
 
-_CLOSERS = r"""["'”’»」』）)\]]*"""
+_CLOSERS = r"""["'”’»」』）)\]]{0,9}"""
 _ABBREVIATION = r"\b(?:\w|\p{Lu}\p{Ll}{1,3})"
 STOP = regex.compile(rf"(?:(?<!{_ABBREVIATION})\.|[!?…]){_CLOSERS}\s+|[。！？।॥؟۔]+{_CLOSERS}\s*")
 CLAUSE = regex.compile(rf"[,;:،؛]{_CLOSERS}\s+|[，、；：—]{_CLOSERS}\s*|\s[-–]\s+")
 WORD = regex.compile(r"\s+")
 _GRAPHEME = regex.compile(r"\X")
-_TAG = regex.compile(r"\[[\w :=.]{1,24}\]")
+_TAG = regex.compile(rf"\[[\w :=.]{{1,24}}\]|{PAUSE_TAG}|{VOICE_TAG}")
 # How long a character takes to say, against a Latin letter. A digit stands for its words.
 _WEIGHTS = (
     (regex.compile(r"\d"), 6.0),
@@ -37,43 +39,40 @@ def is_speakable(text: str) -> bool:
     return any(map(str.isalnum, text))
 
 
-def sentence_ends(text: str, language: str) -> list[int]:
-    """Offsets at which a new sentence begins."""
-    ends, position = [], 0
-    for sentence in filter(None, map(str.strip, sentencex.segment(language, text))):
-        if (start := text.find(sentence, position)) < 0:
-            continue
-        if position:
-            ends.append(start)
-        position = start + len(sentence)
-    return ends
-
-
-def split(text: str, language: str, *, budget: int = BUDGET, each_sentence: bool = False) -> Iterator[str]:
+def split(
+    text: str,
+    language: str,
+    *,
+    budget: int = BUDGET,
+    each_sentence: bool = False,
+    joins: Callable[[int], bool] = lambda _: False,
+) -> Iterator[str]:
     """Pieces that join to `text` again. A line is a paragraph, and a paragraph begins a piece.
 
     A piece holds as many sentences as fit the budget. Where none ends in reach it is cut at a
-    clause, then at a word, then anywhere.
+    clause, then at a word, then anywhere. Only the last falls where `joins` is true, and none inside a tag.
     """
     weights = [0.0, *accumulate(map(_weigh_character, text))]
-    in_tags = {index for tag in _TAG.finditer(text) for index in range(tag.start() + 1, tag.end())}
+    tag_ends = {index: tag.end() for tag in _TAG.finditer(text) for index in range(tag.start() + 1, tag.end())}
     paragraphs = [match.end() for match in regex.finditer("\n", text)]
-    sentences = sorted(
-        paragraphs
-        + [
-            start + end
-            for start, stop in pairwise([0, *paragraphs, len(text)])
-            for end in sentence_ends(text[start:stop], language)
-        ]
-    )
-    # The segmenter keeps a quotation whole, however long, so plain stops are the next choice.
-    sentences = [end for end in sentences if end not in in_tags]
-    ranked = [sentences] + [
-        [match.end() for match in pattern.finditer(text) if match.end() not in in_tags]
-        for pattern in (STOP, CLAUSE, WORD, _GRAPHEME)
-    ]
-    wanted, least = (sentences, LEAST_SENTENCE) if each_sentence else (paragraphs, LEAST)
 
+    def is_free(offset: int) -> bool:
+        return offset not in tag_ends and not joins(offset)
+
+    @cache
+    def ranked(rank: int) -> list[int]:
+        if rank:  # the segmenter keeps a quotation whole, however long, so plain stops are the next choice
+            return [match.end() for match in (STOP, CLAUSE, WORD)[rank - 1].finditer(text)]
+        lines = pairwise([0, *paragraphs, len(text)])
+        return sorted(paragraphs + [at + end for at, stop in lines for end in sentence_ends(text[at:stop], language)])
+
+    def choices(start: int, first: int, last: int) -> Iterator[int]:
+        for rank in range(4):
+            yield from filter(is_free, reversed(_between(ranked(rank), first, last)))
+        graphemes = [start + match.end() for match in _GRAPHEME.finditer(text[start : last + 1])]
+        yield from (end for end in reversed(_between(graphemes, first, last)) if end not in tag_ends)
+
+    wanted, least = (list(filter(is_free, ranked(0))), LEAST_SENTENCE) if each_sentence else (paragraphs, LEAST)
     start = 0
     while start < len(text):
         reach = max(start + 1, bisect_right(weights, weights[start] + budget) - 1)
@@ -84,7 +83,7 @@ def split(text: str, language: str, *, budget: int = BUDGET, each_sentence: bool
         elif reach == len(text):
             end = reach
         else:
-            end = next((cuts[-1] for rank in ranked if (cuts := _between(rank, first, last))), reach)
+            end = next(choices(start, first, last), tag_ends.get(reach, reach))
         yield text[start:end]
         start = end
 

@@ -1,0 +1,132 @@
+import pytest
+
+from vllm_omni_chatterbox.text.documents import read_document
+from vllm_omni_chatterbox.text.first_release import first_release_passages
+from vllm_omni_chatterbox.text.lexicon import Lexicon
+from vllm_omni_chatterbox.text.passages import passages
+from vllm_omni_chatterbox.text.script import HEAVIEST_SEGMENT, Pause, Segment, VoiceChange, write_script
+
+LONG = "The ferry leaves the north pier at dawn."
+
+
+def script(text, language="en", **options):
+    lines = write_script(text, language, **options)
+    return [
+        line.spoken if isinstance(line, Segment) else line.seconds if isinstance(line, Pause) else line
+        for line in lines
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ('<speak>Wait.<break time="700ms"/>Go.</speak>', ["Wait.", 0.7, "Go."]),
+        ('<s>I am <sub alias="Doctor">Dr</sub></s><s>Go</s>', ["I am Doctor. Go."]),
+        ('<say-as interpret-as="characters">ab12</say-as>', ["A B one two"]),
+        ('<say-as interpret-as="date" format="dmy">3/4/2025</say-as>', ["April third, twenty twenty-five"]),
+        ("A [pause 2s] b [pause:1000] c", ["A", 2, "b", 1, "c"]),
+        ("<think>Hm.\n\nYes.</think>Good morning.", ["Good morning."]),
+        *((f"One.\n\n{rule}\n\nTwo.", ["One.", 1.2, "Two."]) for rule in ("=====", "~ ~ ~", "~~~", "⁂", "* * *")),
+        (f"# Chapter 2\n{LONG}", ["Chapter two", 0.6, LONG]),
+        (f"The Pier\n\n{LONG}", ["The Pier", 0.6, LONG]),
+        (f"IV\n\n{LONG}", ["four", 0.6, LONG]),
+        ("a dif-\nferent, well-\nknown fer\xad\nry", ["a different, well-known ferry"]),
+        ("He went to the door\n- it was open - and left.", ["He went to the door - it was open - and left."]),
+        ("\x1b[32mPassed\x1b[0m", ["Passed"]),
+        ("```\ntwo*three\n```", ["two*three"]),
+        (">90% agreed", ["more than ninety percent agreed"]),
+    ],
+)
+def test_markup_and_layout(text, lines):
+    assert script(text) == lines
+
+
+def test_what_is_left_out_is_named_once():
+    warnings = []
+    text = '<prosody rate="slow">So [laugh] it [laugh] is [Sighs] [sic].</prosody>'
+    assert script(text, tags=["[sigh]"], warn=warnings.append) == ["So it is [sigh] [sic]."]
+    assert [("prosody" in warning, "[laugh]" in warning) for warning in warnings] == [(True, False), (False, True)]
+
+
+def test_a_voice_tag_keeps_its_name_and_carries_over_passages():
+    text = f"Hi. [voice:clips/_a 2*.wav] {LONG}"
+    assert script(text, voices=True) == ["Hi.", VoiceChange("clips/_a 2*.wav"), 0.1, LONG]
+    later = list(passages(f"[voice:ada] {LONG * 60}", "en", normalize=True, voices=True))[1:]
+    assert later and all(passage.startswith("[voice:ada]") for passage in later)
+
+
+def test_each_word_knows_its_source():
+    (segment,) = write_script("Pay **$5** for SQL.", "en", lexicon=Lexicon({"SQL": "sequel 2"}))
+    sources = [(word.spoken, segment.text[word.start : word.end]) for word in segment.words]
+    assert sources[1:] == [("five", "$5"), ("dollars", "$5"), ("for", "for"), ("sequel", "SQL"), ("two.", "SQL")]
+
+
+def test_an_ordinal_ends_no_sentence():
+    assert len(script("Wir sehen uns im 3. Stock des Hauses.", "de", splitting="sentences")) == 1
+
+
+def test_a_lexicon_matches_whole_words_and_the_longest_first():
+    server = Lexicon({"new york": "A", "new": "B", "US": "C", "c++": "D", "n.w": "E", "重庆": "F"})
+    text = "New York, new news, us US C++ n.w now 去重庆了"
+    assert script(text, lexicon=server) == ["A, B news, us C D E now 去F了"]
+    assert script("new US", lexicon=server.overlaid({"new": "G"}), normalize=False) == ["G C"]
+
+
+def test_long_pronunciations_do_not_overfill_a_segment():
+    said = script("x " * 100, lexicon=Lexicon({"x": "a much longer word"}))[::2]
+    assert " ".join(said).count("longer") == 100 and max(map(len, said)) <= HEAVIEST_SEGMENT
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '{"SQL": "sequel", "Zoë": "zo, ee"}'.encode(),
+        'SQL,sequel\nZoë,"zo, ee"'.encode("utf-8-sig"),
+        "My words;\r\n;\r\nWord;Pronunciation\r\nSQL;sequel\r\nZoë;zo, ee\r\n".encode("cp1252"),
+        "SQL\tsequel\t\n\nZoë\tzo, ee\t\n".encode("utf-16"),
+    ],
+    ids=range(4),
+)
+def test_a_lexicon_file_however_it_was_saved(tmp_path, saved):
+    (path := tmp_path / "words").write_bytes(saved)
+    assert Lexicon.read(path).entries == {"SQL": "sequel", "Zoë": "zo, ee"}
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [("a,b\nc", "line 2"), ("a,b\na,c", "twice"), ('{"a": 1}', "text"), ("a," + "b" * 201, "longer")],
+)
+def test_a_bad_lexicon_file_names_the_cause(tmp_path, saved, cause):
+    (path := tmp_path / "words").write_text(saved)
+    with pytest.raises(ValueError, match=cause):
+        Lexicon.read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.html", "<title>x</title><style>p {}</style><p>It is <b>late</b>\n&amp; dark.<script>y</script>"),
+        (
+            "a.srt",
+            "1\r\n00:00:01,000 --> 00:00:02,000\r\nIt is <i>late</i>\r\n\r\n2\r\n0:00:02,0 --> 0:00:03,0\r\n& dark.",
+        ),
+        ("", "WEBVTT\n\nNOTE x\n\nid\n00:01.000 --> 00:02.000 align:start\n<v Ada>It is late\n&amp; dark.\n"),
+        ("a.md", "---\ntitle: x\ntags: [a]\n---\nIt is late & dark."),
+    ],
+)
+def test_only_a_files_words_are_read(name, content):
+    assert script(read_document(content.encode(), name)) == ["It is late and dark."]
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"), [(b"%PDF-1.7\n\xe2\x81", "PDF"), (b"PK\3\4\x81word/", "DOCX"), (b"{\\rtf1 hi}", "RTF")]
+)
+def test_another_format_is_refused_by_name(data, kind):
+    with pytest.raises(ValueError, match=kind):
+        read_document(data, "book.txt")
+
+
+def test_the_first_releases_passages_are_known_and_plain_prose_keeps_them():
+    assert first_release_passages("# A\n\n>9 dif-\nferent", "en", normalize=True) == ["A\n\n9 dif- ferent"]
+    book = (f"{LONG} " * 30 + "\n\nShe said, “Wait.”\n\n") * 3
+    assert list(passages(book, "en", normalize=True)) == first_release_passages(book, "en", normalize=True)

@@ -1,0 +1,130 @@
+"""Markup inside a paragraph: reasoning blocks, SSML, HTML and Markdown.
+
+Each mark is judged by itself and not by its partner, so a text reads the same wherever it is cut.
+"""
+
+import html
+import re
+from collections.abc import Callable
+
+from vllm_omni_chatterbox.text.edits import Edit
+from vllm_omni_chatterbox.text.tags import VOICE_TAG
+
+Warn = Callable[[str], None]
+
+LONGEST_TAG = 500
+_ATTRIBUTES = rf"""(?:\s+[\w:-]+\s*=[^<>]{{0,{LONGEST_TAG}}})?\s?/?"""
+_REASONING = re.compile(r"(?<![`\\])<(think|thinking|thought|reasoning)>", re.IGNORECASE)
+_BLOCKS = "br|p|div|li|h[1-6]|tr|blockquote|paragraph"
+_STYLES = "a|b|i|u|em|strong|span|sup|code|ul|ol|speak|think|thinking|thought|reasoning"
+_IGNORED_SSML = (
+    r"prosody|emphasis|phoneme|voice|lang|audio|mark|w|token|lexicon|lookup|meta|metadata|"
+    r"par|seq|media|bookmark|(?:amazon|mstts|google):[\w-]+"
+)
+_TAG = re.compile(
+    rf"(?<!\\)<(?:(?P<close>/)?(?:(?P<block>{_BLOCKS})|(?P<ignored>{_IGNORED_SSML})|(?P<name>{_STYLES}|"
+    r"s|sentence|break))"
+    rf"(?P<attributes>{_ATTRIBUTES})|\?xml[^<>]{{0,100}}|!--[^<>]{{0,{LONGEST_TAG}}}--)>",
+    re.IGNORECASE,
+)
+_BREAK_STRENGTHS = {
+    "none": "0s",
+    "x-weak": "0.1s",
+    "weak": "0.25s",
+    "medium": "0.5s",
+    "strong": "0.8s",
+    "x-strong": "1.2s",
+}
+# These two say how their content is read, so they stay in the text until it is.
+_HINT = rf"(?i:<(?P<hint>sub|say-as)(?P<attributes>{_ATTRIBUTES})>)"
+HINTED = re.compile(rf"{_HINT}(?:(?P<content>[^<\n]{{0,{LONGEST_TAG}}})</(?i:sub|say-as)>)?|</(?i:sub|say-as)>")
+_LINK = re.compile(
+    rf"(?<!\\)!?\[((?:[^\[\]]|\[[^\[\]]{{0,40}}\]){{0,{LONGEST_TAG}}}+)\]"
+    r"""\((?:[^\s()]|\([^\s()]{0,100}\)){0,2000}+(?: ["'][^"'\n]{0,200}["'])?\)"""
+)
+_INLINE = re.compile(
+    rf"(?P<kept>{VOICE_TAG}|{_HINT}|(?<=\d)\*\*(?=\d)|(?<=[A-Za-z\d)])\*(?=[A-Za-z\d(])"
+    r"|(?<= )\*(?= )|(?<=[^\W_])_+(?=[^\W_]))"
+    r"|\\(?P<escaped>[!-/:-@\[-`{-~])|<(?P<address>(?:https?://|[\w.+-]{1,64}@)[^\s<>]{1,2000})>"
+    r"|(?P<entity>&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[A-Za-z][A-Za-z\d]{1,31});)"
+    r"|(?P<cell>(?<![ |])[ |]*\|[ |]*)|\*+|_+|`+|~~+|\\$"
+)
+_ESCAPED = re.compile(rf"(?P<kept>{VOICE_TAG}|{HINTED.pattern})|[\\*_`~|&<]|(?<=\])\(")
+
+
+def without_reasoning(text: str, after: str = "") -> tuple[str, str]:
+    """The text without its finished blocks, and apart from it a last block that is still open."""
+    kept, text, position = [], after + text, len(after)
+    while opening := _REASONING.search(text, position):
+        kept.append(text[position : opening.start()])
+        if not (closing := re.compile(f"</{opening[1].lower()}>", re.IGNORECASE).search(text, opening.end())):
+            return " ".join(kept), text[opening.start() :]
+        position = closing.end()
+    return " ".join([*kept, text[position:]]), ""
+
+
+def without_tags(text: str, warn: Warn) -> str:
+    text, unfinished = without_reasoning(text)
+    if unfinished:
+        warn(f"{unfinished.partition('>')[0]}> is never closed, so what follows it is left out")
+
+    def replace(tag: re.Match[str]) -> str:
+        name = (tag["name"] or "").lower()
+        if tag["ignored"] and not tag["close"]:
+            warn(f"the SSML tag <{tag['ignored'].lower()}> has no effect")
+        if name == "break" and not tag["close"]:
+            given = attributes(tag["attributes"])
+            return f" [pause:{given.get('time', '')[:30] or _BREAK_STRENGTHS.get(given.get('strength', ''), '0.5s')}] "
+        if name in ("s", "sentence"):
+            return (
+                ". "
+                if tag["close"] and re.search(r"\w(?:</[\w-]+>)*\Z", text[max(0, tag.start() - 40) : tag.start()])
+                else " "
+            )
+        return "\n\n" if tag["block"] else ""
+
+    return _TAG.sub(replace, text)
+
+
+def without_marks(paragraph: str) -> str:
+    """The words of links, code and cells stay."""
+
+    def replace(mark: re.Match[str]) -> str:
+        if mark["entity"]:
+            return html.unescape(mark[0])
+        if mark["cell"]:
+            is_inside = mark.start() and mark.end() < len(mark.string)
+            return "" if not is_inside else " " if mark.string[mark.start() - 1] in ".!?,;:" else ", "
+        return mark["kept"] or mark["escaped"] or mark["address"] or ""
+
+    for _ in range(2):  # a picture may stand inside a link
+        paragraph = _LINK.sub(r"\1", paragraph) if "](" in paragraph else paragraph
+    return _INLINE.sub(replace, paragraph)
+
+
+def escaped(text: str) -> str:
+    """What `without_tags` and `without_marks` turn into `text`."""
+    return _ESCAPED.sub(lambda mark: mark["kept"] or "\\" + mark[0], text)
+
+
+def attributes(written: str) -> dict[str, str]:
+    pairs = re.findall(r"""([\w:-]+)\s*=\s*(?:["“]([^"”]*)|'([^']*)|([^\s/]*))""", written)
+    return {name.lower(): html.unescape("".join(values)) for name, *values in pairs}
+
+
+def hints(text: str, say_as: Callable[[str, str, str], str]) -> tuple[str, list[Edit]]:
+    """The text as a reader sees it, and the readings that `sub` and `say-as` ask for in it."""
+    parts, edits, position, length = [], [], 0, 0
+    for hint in HINTED.finditer(text):
+        given, content = attributes(hint["attributes"] or ""), hint["content"] or ""
+        start = length + hint.start() - position
+        if "alias" in given:
+            content = content or given["alias"]
+            words = given["alias"]
+        else:
+            words = say_as(content, given.get("interpret-as", "").lower(), given.get("format", "").lower())
+        if content and words != content:
+            edits.append(Edit(start, start + len(content), words))
+        parts += [text[position : hint.start()], content]
+        position, length = hint.end(), start + len(content)
+    return "".join(parts) + text[position:], edits

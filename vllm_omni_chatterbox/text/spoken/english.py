@@ -1,0 +1,368 @@
+"""English."""
+
+import re
+
+from vllm_omni_chatterbox.text.spoken.amounts import parse, say
+from vllm_omni_chatterbox.text.spoken.dates import HALF_OF_DAY
+from vllm_omni_chatterbox.text.spoken.grammar import (
+    END,
+    READ,
+    READ_AMOUNT,
+    START,
+    Grammar,
+    Match,
+    Rule,
+    after,
+    before,
+    begins_with,
+    compiled,
+    ends_in,
+    next_word,
+    table,
+)
+
+_MONTHS = re.split(" ", "January February March April May June July August September October November December")
+_MONTH = (
+    rf"\b(?P<month>(?i:{'|'.join(_MONTHS)}|(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|"
+    r"Dec)(?:\.(?= \d))?))(?![A-Za-z])"
+)
+_DAY = r"(?:0?[1-9]|[12]\d|3[01])"
+_DAYS = rf"(?P<day>{_DAY})(?P<th>st|nd|rd|th)?(?: ?[-–] ?(?P<last>{_DAY})(?:st|nd|rd|th)?)?"
+_YEAR = r"(?:(?P<comma>,?) (?P<year>[12]\d{3})(?![.,]?\d|\w))?"
+_ALONE = rf"{START}(?<!\d[.,/])(?<![$€£])"
+_HAS_MONTH = "(?i:jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec)"
+_FUNCTION_WORDS = (
+    "a|an|the|and|or|but|of|in|on|at|to|for|from|by|with|per|as|is|was|has|does|its|his|this|thus|plus|less|yes|us|"
+    "perhaps|always|sometimes|versus|vs|unless|across|towards|onwards|afterwards|if|that|when|each|off|now|today|"
+    "says|marks|seems|remains|begins|ends|comes|brings|means|looks|sees|shows|expires|works|gets|takes"
+)
+_PLURAL = rf"(?!(?:{_FUNCTION_WORDS})\b)(?-i:[a-z]+[^\Wsu]s)|people|men|women|children|feet|staff|percent|yen|won"
+_BEFORE_A_YEAR = r"in|since|until|till|during|year|circa|c\.|a\.?d\.?|spring|summer|autumn|fall|winter|" + "|".join(
+    _MONTHS
+)
+_BEFORE_A_DECADE = (
+    r"(?:the|my|your|his|her|our|their|early|mid|late|low|high|upper|lower|roaring|swinging|over|under)[ -]"
+    r"(?:[\d\x01]+s?(?:,? (?:and|or|to) |, |[-–]))*"
+)
+
+
+class English(Grammar):
+    names = table(
+        ". dot; @ at; _ underscore; / slash; - dash; : colon; + plus; ± plus or minus; & and; % percent; # number;"
+        "= equals; × times; ÷ divided by; ^ to the power of; < less than; > more than; ≤ at most; ≥ at least; ≈ about;"
+        "≠ is not"
+    )
+    range_word = ratio_word = "to"
+    and_word = "and"
+    per = "{} per {}"
+    currencies = table(
+        "$ dollar|dollars|cent|cents; USD US dollar|US dollars|cent|cents; EUR euro|euros|cent|cents;"
+        "GBP pound|pounds|penny|pence; ¥ yen; JPY yen; CNY yuan; INR rupee|rupees|paisa|paise; KRW won;"
+        "CAD Canadian dollar|Canadian dollars|cent|cents; AUD Australian dollar|Australian dollars|cent|cents;"
+        "RUB ruble|rubles"
+    )
+    units = table(
+        "¢ cent|cents; hr duration-hour; hrs duration-hour; mins duration-minute; secs duration-second;"
+        "wk duration-week; wks duration-week; mo duration-month; yr duration-year; yrs duration-year; in length-inch;"
+        "ha area-hectare; tsp volume-teaspoon; tbsp volume-tablespoon; Tbsp volume-tablespoon; gal volume-gallon;"
+        "qt volume-quart; mpg consumption-mile-per-gallon; hp power-horsepower; cal calorie|calories; px pixel|pixels;"
+        "dB decibel|decibels; mV millivolt|millivolts; kV kilovolt|kilovolts; mAh milliamp hour|milliamp hours;"
+        "IU international unit|international units; rpm revolution per minute|revolutions per minute;"
+        "bpm beat per minute|beats per minute; fps frame per second|frames per second;"
+        "kbps kilobit per second|kilobits per second; Mbps megabit per second|megabits per second;"
+        "mbps megabit per second|megabits per second; Gbps gigabit per second|gigabits per second;"
+        "ppm part per million|parts per million; mmol millimole|millimoles; mm² square millimeter|square millimeters"
+    ) | {
+        "sq ft": "area-square-foot",
+        "sq mi": "area-square-mile",
+        "sq km": "area-square-kilometer",
+        "fl oz": "volume-fluid-ounce",
+    }
+    scales = table(
+        "k thousand; K thousand; m million; M million; mn million; MM million; b billion; B billion; bn billion;"
+        "Bn billion; T trillion; tn trillion; lakh lakh; crore crore"
+    ) | {form: word for word in ("thousand", "million", "billion", "trillion") for form in (word, word.title())}
+    code_cues = (
+        r"code|passcode|password|pin|otp|cv[vc]|zip|postcode|id|iban|isbn|ssn|ref|reference|confirmation|extension|ext|"
+        r"serial|tracking|ending (?:in|with)|last (?:four|4) digits|(?:order|invoice|ticket|"
+        r"account|card|policy|case|booking|flight)(?= ?:| \d{5})|"
+        r"(?:order|invoice|ticket|account|card|policy|case|booking|flight|routing|member|"
+        r"customer|claim|security) (?:number|no\.)"
+    )
+    phone_cues = "call|dial|phone|telephone|tel|fax|text|mobile|hotline|(?:my|your|his|her|our|their) number"
+    cue_fillers = r"is|was|number|no\.|me|us|at|on"
+    ratio_cues = "ratios?|scale|odds|dilution|diluted?|aspect|mix|mixture|split|proportion"
+    labels = r"seat|row|gate|room|apt\.?|apartment|flat|size|figure|fig\.|table|section|step|platform|terminal|item|day"
+    divisions = (
+        "chapter|part|book|volume|vol|act|scene|section|article|title|canto|war|phase|stage|"
+        "type|class|grade|level|episode|bowl|appendix|annex"
+    )
+    clock_cues = "at|until|till|from|by"
+
+    def idioms(self) -> list[Rule]:
+        measure = r"\d{1,6}(?:\.\d{1,3})?"
+        return [
+            Rule(
+                rf"{_ALONE}(?<![-#]){_DAYS} (?:of )?{_MONTH}(?! {_DAY}\b){_YEAR}",
+                _day_first,
+                rf"\d(?:\w\w)? (?:of )?{_HAS_MONTH}",
+                READ_AMOUNT,
+            ),
+            Rule(
+                rf"{_MONTH}[ -]{_DAYS}(?![.,:/]?\d|\w|%){_YEAR}",
+                _month_first,
+                rf"{_HAS_MONTH}\w{{0,6}}\.?[ -]\d",
+                READ_AMOUNT,
+            ),
+            Rule(
+                rf"{_ALONE}(1[0-2]|0?[1-9])(?:(?= ?{HALF_OF_DAY})|(?= ?[-–] ?[\d{READ_AMOUNT}]{{1,5}} ?{HALF_OF_DAY}))",
+                _hour,
+                r"[apAP]\.?[mM]",
+                READ_AMOUNT,
+            ),
+            Rule(rf"(?<=[{READ_AMOUNT}mM.]) ?[-–] ?(?={READ_AMOUNT})", _until, r"[apAP]\.?[mM]"),
+            Rule(rf"{_ALONE}(\d{{1,3}}(?:,\d{{3}}){{1,4}}|\d{{1,15}})(?i:st|nd|rd|th){END}", _ordinal, r"\d[snrtSNRT]"),
+            Rule(rf"{_ALONE}(\d{{1,3}})/(\d{{1,3}})(?i:st|nd|rd|th)s?{END}", _suffixed_fraction, r"/\d+[a-zA-Z]"),
+            Rule(rf"(?:(?<!\w)['’‘])?{_ALONE}([12]\d\d0|[1-9]0{{1,3}}|00)['’]?s{END}", _decade, "0['’]?s", READ_AMOUNT),
+            Rule(rf"{_ALONE}(\d\d?) ?['’′] ?(\d\d?(?:\.\d)?)(?:[\"”″]|''|(?![\d'’\w]))", _height, r"\d ?['’′] ?\d"),
+            Rule(rf"{_ALONE}(\d\d?)h ?([0-5]?\d)m{END}", _hours_and_minutes, r"\dh ?\d"),
+            Rule(rf"{_ALONE}({measure}) ?/ ?(\d{{1,4}})(?![.,/]?\d)", _slashed, r"\d ?/ ?\d"),
+            Rule(r"(?<=\d)(?:[x×]| [x×] )(?=\d)", _by, r"\d ?[x×]"),
+            Rule(r"\b[Nn]o\.(?= ?\d)", _number_sign, r"o\. ?\d"),
+            Rule(
+                rf"{_ALONE}(\d{{3,4}})(?= (?:[NSEW]\.? )?(?:[A-Z][a-z]+ ){{1,2}}(?:St|Street|Ave|"
+                r"Avenue|Rd|Road|Blvd|Boulevard|Drive|Lane)\b)",
+                _house,
+                r"\d{3} [A-Z]",
+            ),
+            Rule(r"\b40([13])\(?([kb])\b\)?", lambda plan, _: f"four oh {self.digits(plan[1])} {plan[2]}", "40[13]"),
+        ]
+
+    def is_counted(self, after: str) -> bool:
+        return begins_with(after, _PLURAL)
+
+    def is_year(self, number: int, before: str, after: str) -> bool:
+        """A year said as a quantity is still understood, so doubt goes to the quantity."""
+        if not 1100 <= number < 2100 or before.endswith(READ) or after.startswith(READ):
+            return False
+        if self.is_counted(after):
+            opens_a_sentence = compiled(r"\b(?:In|By|Since|After|Before|Until|During) \Z").search(before)
+            return bool(opens_a_sentence) or number >= 1900 and ends_in(before, f"{_BEFORE_A_YEAR}|the|its|their")
+        if ends_in(before, _BEFORE_A_YEAR) or begins_with(after, r"(?-i:AD|BCE?|CE|[AB]\.[DC])"):
+            return True
+        amount = (
+            r"(?:total|balance|sum|score|price|costs?|count|answer|amount|equals|plus|minus|times|=)(?: is| was| of|:)?"
+        )
+        return number >= 1500 and not ends_in(before, amount)
+
+    def is_singular(self, before: str, after: str) -> bool:
+        return ends_in(before, "an?") and bool(next_word(after)) and not begins_with(after, _FUNCTION_WORDS)
+
+    def is_unit(self, symbol: str, match: Match) -> bool:
+        right, is_attached = after(match), not match[0].removesuffix(symbol).endswith(" ")
+        if symbol == "in":
+            return (
+                is_attached
+                and match["gap"] != "-"
+                or bool(compiled(r"\. [a-z]| (?:long|wide|tall|thick|deep)\b").match(right))
+            )
+        if symbol == "m" and is_attached:  # it may be millions or minutes
+            return begins_with(right, "long|wide|tall|high|deep|away|above|below|race|sprint|freestyle")
+        if symbol == "s":
+            return not ends_in(before(match), r"iphone|boeing|model|1s and") and not begins_with(right, "and 0s")
+        return symbol != "W" or not next_word(right).istitle()
+
+    def is_pronoun(self, before: str, after: str) -> bool:
+        return begins_with(after, "am|have|think|know|want|will|would|can|had|did|do|like|love|read|wrote")
+
+    def regnal(self, number: int, name: str) -> str:
+        return f"the {self.ordinal(number)}"
+
+    def ordinal(self, number: int) -> str:
+        return self.cardinal(number, "ordinal")
+
+    def fraction(self, whole: int | None, top: int, bottom: int, noun: str) -> str | None:
+        if bottom == 1:
+            return None
+        part = {2: "half", 4: "quarter"}.get(bottom) or self.ordinal(bottom).removeprefix("one ")
+        if top != 1:
+            part = "halves" if bottom == 2 else part + "s"
+        if whole is not None:
+            return self.join(
+                self.cardinal(whole), "and", _a(part) if top == 1 else f"{self.cardinal(top)} {part}", noun
+            )
+        if noun:
+            return f"half {_a(noun)}" if part == "half" else f"{self.cardinal(top)} {part} of {_a(noun)}"
+        return f"{self.cardinal(top)} {part}"
+
+    def date(self, day: int, month: int, year: str, before: str) -> str:
+        return f"{self.month(month)} {self.ordinal(day)}{year and ', '}{year}"
+
+    def month(self, number: int) -> str:
+        return _MONTHS[number - 1]
+
+    def clock(self, hour: int, minute: int, second: int | None, after: str) -> str:
+        words = self.cardinal(hour)
+        if minute:
+            words += f" {'oh ' if minute < 10 else ''}{self.cardinal(minute)}"
+        elif not begins_with(after, f"{HALF_OF_DAY}|o['’]clock", " ?"):
+            words += " o'clock"
+        return f"{words} and {self.cardinal(second)} second{'s' * (second != 1)}" if second else words
+
+
+def _a(noun: str) -> str:
+    return f"{'an' if re.match('[aio]|e(?!u)|hour', noun) else 'a'} {noun}"
+
+
+def _month_of(match: Match) -> str | None:
+    name = match["month"]
+    if name in ("may", "march", "mar", "dec") and not (match["year"] or match["th"] and name != "may"):
+        return None
+    return name if name.title() in _MONTHS else next(month for month in _MONTHS if month.startswith(name[:3].title()))
+
+
+def _days(match: Match, english: English, link: str) -> str:
+    return link.join(english.ordinal(int(day)) for day in match.group("day", "last") if day)
+
+
+def _year_of(match: Match, english: English) -> str:
+    if not match["year"]:
+        return ""
+    year = int(match["year"])
+    is_count = english.is_counted(after(match)) and year < 1900
+    return f"{match['comma']} {english.cardinal(year) if is_count else english.year(year)}"
+
+
+def _month_first(match: Match, english: English) -> str | None:
+    measures = "people|percent|times|(?:hour|minute|day|week|month|year|mile|dollar)s?"
+    if not (month := _month_of(match)) or not match["year"] and begins_with(after(match), measures):
+        return None
+    return f"{month} {_days(match, english, ' to ')}{_year_of(match, english)}"
+
+
+def _day_first(match: Match, english: English) -> str | None:
+    if (
+        not (month := _month_of(match))
+        or not match["th"]
+        and (" of " in match[0] or ends_in(before(match), f"{english.labels}|{english.divisions}"))
+    ):
+        return None
+    article = "" if ends_in(before(match), "the") else "the "
+    return f"{article}{_days(match, english, ' to the ')} of {month}{_year_of(match, english)}"
+
+
+def _hour(match: Match, english: English) -> str:
+    return english.cardinal(int(match[1]))
+
+
+def _until(match: Match, english: English) -> str | None:
+    return "to" if compiled(rf"{READ_AMOUNT} ?[apAP]\.?[mM]\.?\Z").search(before(match)) else None
+
+
+def _ordinal(match: Match, english: English) -> str:
+    return english.ordinal(int(match[1].replace(",", "")))
+
+
+def _suffixed_fraction(match: Match, english: English) -> str | None:
+    return english.fraction(None, int(match[1]), int(match[2]), "") if int(match[2]) else None
+
+
+def _decade(match: Match, english: English) -> str | None:
+    digits, left, right = match[1], before(match), after(match)
+    if digits in ("100", "1000", "10") and begins_with(right, "of"):
+        return english.cardinal(int(digits)).removeprefix("one ") + "s"
+    is_marked = len(digits) == 4 and 1100 <= int(digits) < 2100 or not match[0][:-1].isdecimal()
+    is_era = begins_with(
+        right,
+        r"music|songs?|hits?|rock|pop|movies?|films?|style|fashion|kids?|era|nostalgia|vibes?|"
+        r"TV|sitcoms?|bands?|(?:and|or) ['’]?\d0s",
+    )
+    is_timed = begins_with(right, "timeout|timer|delay|interval|limit|window|mark|clip|video|wait|pause|break|rest|ad")
+    if not is_marked and (
+        is_timed or not is_era and not ends_in(left, _BEFORE_A_DECADE, "") and not ends_in(left, r"\d0s (?:and|or)")
+    ):
+        return None
+    return "two thousands" if digits == "00" else re.sub("y$", "ie", english.year(int(digits))) + "s"
+
+
+def _height(match: Match, english: English) -> str:
+    feet, inches = (parse(number, english) for number in match.groups())
+    if before(match).endswith(("°", "° ")):
+        return f"{say(feet, english, 'minutes')} {say(inches, english, 'seconds')}"
+    parts = ((feet, "foot|feet"), (inches, "inch|inches"))
+    return " ".join(say(number, english, english.inflect(forms, number.value)) for number, forms in parts)
+
+
+def _hours_and_minutes(match: Match, english: English) -> str:
+    return " ".join(
+        english.unit(f"duration-{unit}", int(n)).format(english.cardinal(int(n)))
+        for n, unit in zip(match.groups(), ("hour", "minute"), strict=True)
+    )
+
+
+def _slashed(match: Match, english: English) -> str | None:
+    """Two numbers with a slash that are no fraction: a score, a date, a blood pressure."""
+    left, right = before(match), after(match)
+    top, bottom = parse(match[1], english), int(match[2])
+    first, second = say(top, english), english.integer(match[2])
+    if match[0] in ("24/7", "9/11", "50/50", "20/20"):
+        return f"{first} {second}"
+    if ends_in(left, "pressure|bp", r":?(?: \w+){0,2} ") or begins_with(right, "mmhg", " ?"):
+        return f"{first} over {second}"
+    is_score = ends_in(
+        left, r"rat(?:ed|ing)|scored?|got|gave it|give it|step|page|question|part", r":?(?: is| of| an?)? "
+    ) or begins_with(right, "stars?|points")
+    if top.value <= bottom and (
+        is_score
+        or top.decimals
+        or top.value == bottom
+        or bottom in (10, 100)
+        and not next_word(right)
+        and top.value > 1
+    ):
+        return f"{first} out of {second}"
+    is_date = ends_in(left, r"on|due|until|since|expires|exp\.?|dated?|\w+day,?") and not begins_with(right, "of")
+    if len(match[1]) == 4 and english.is_year(int(top.value), left, right):
+        return f"{english.year(int(top.value))} slash {english.year(bottom)}"
+    if (
+        is_date
+        or top.value > bottom
+        and not compiled(r"\d \Z").search(left)
+        or "0" in (match[1][0], match[2][0])
+        or 1900 <= bottom < 2100
+    ):
+        return f"{first} slash {english.year(bottom) if 1900 <= bottom < 2100 else second}"
+    if (
+        top.value == 1
+        and not compiled(r"\d[ -]\Z").search(left)
+        and begins_with(right, "cup|teaspoon|tablespoon|inch|mile|pound|hour|ounce|pint|gallon|tablet")
+    ):
+        article = _a(next_word(right)).split()[0]
+        return (
+            None
+            if ends_in(left, "an?")
+            else f"half {article}"
+            if bottom == 2
+            else f"{english.fraction(None, 1, bottom, '')} of {article}"
+        )
+    return None
+
+
+def _by(match: Match, english: English) -> str | None:
+    if compiled(r"(?<![\d.])0\Z").search(before(match)):  # hexadecimal
+        return None
+    return "times" if compiled(r"[\d.,]+ ?(?:=|is\b|equals|mg|ml)").match(after(match)) else "by"
+
+
+def _number_sign(match: Match, english: English) -> str | None:
+    is_answer = match[0] == "no." and not ends_in(
+        before(match), r"order|invoice|ticket|account|serial|room|item|part|model|case"
+    )
+    return None if is_answer or english.is_counted(after(match).lstrip(" ").lstrip("0123456789")) else "number"
+
+
+def _house(match: Match, english: English) -> str:
+    hundreds, rest = divmod(int(match[1]), 100)
+    if not rest or match[1][0] == "0":
+        return english.integer(match[1])
+    return f"{english.cardinal(hundreds)} {'oh ' if rest < 10 else ''}{english.cardinal(rest)}"

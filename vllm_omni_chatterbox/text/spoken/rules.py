@@ -1,0 +1,99 @@
+"""Runs a language's rules over a text. What one rule has read, later rules no longer see."""
+
+import re
+import unicodedata
+from functools import cache, lru_cache, partial
+
+import regex
+
+from vllm_omni_chatterbox.text.edits import Edit, edited
+from vllm_omni_chatterbox.text.spoken import amounts, codes, dates, symbols
+from vllm_omni_chatterbox.text.spoken.asian import Chinese, Japanese, Korean
+from vllm_omni_chatterbox.text.spoken.english import English
+from vllm_omni_chatterbox.text.spoken.german import German
+from vllm_omni_chatterbox.text.spoken.grammar import READ, READ_AMOUNT, Grammar, Match, Rule, compiled, has_number_words
+from vllm_omni_chatterbox.text.spoken.romance import French, Italian, Portuguese, Spanish
+from vllm_omni_chatterbox.text.spoken.russian import Russian
+
+_GRAMMARS: dict[str, type[Grammar]] = {
+    "de": German,
+    "en": English,
+    "es": Spanish,
+    "fr": French,
+    "it": Italian,
+    "ja": Japanese,
+    "ko": Korean,
+    "pt": Portuguese,
+    "ru": Russian,
+    "zh": Chinese,
+}
+_SILENT = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3`]+|\*{2,}|~~")
+_OTHER_FORM = re.compile(rf"(?![0-9])\d|[％＋－＄￥￡／µ٪٫٬‑⁄{READ}{READ_AMOUNT}]|(?<=\d)[．：](?=\d)")
+_PLAIN_FORMS = {"٪": "%", "٫": ".", "٬": ",", "‑": "-", "⁄": "/", READ: " ", READ_AMOUNT: " "}
+
+
+def spell_out(text: str, language: str) -> str:
+    return " ".join(edited(text, readings(text, language)).split())
+
+
+def readings(text: str, language: str) -> list[Edit]:
+    """In order. In a language whose numbers we cannot name, only emoji go."""
+    edits: list[Edit] = []
+    if grammar := _grammar(language):
+        text = _OTHER_FORM.sub(_plain_form, text)
+        for rule in _rules(grammar):
+            if compiled(rule.needs).search(text):
+                text = compiled(rule.pattern).sub(partial(_claim, rule, grammar, edits), text)
+    return sorted(edits + [Edit(*match.span(), " ") for match in _SILENT.finditer(text)])
+
+
+def say_as(text: str, kind: str, order: str, language: str) -> str:
+    """SSML's `say-as`. What it does not settle is left for the usual rules."""
+    if not (grammar := _grammar(language)):
+        return text
+    text = _OTHER_FORM.sub(_plain_form, text).strip()
+    numbers = re.findall(r"\d+", text)
+    if kind in ("characters", "spell-out", "verbatim", "letters", "digits", "number_digit"):
+        return " ".join(grammar.digits(c) if c.isdecimal() else grammar.names.get(c, c.upper()) for c in text)
+    if kind == "telephone":
+        return codes.in_groups(text, grammar)
+    value = int(text) if re.fullmatch(r"\d{1,15}", text) else symbols.roman_value(text)
+    if value is not None and kind in ("cardinal", "number", "ordinal"):
+        return grammar.ordinal(value) if kind == "ordinal" else grammar.cardinal(value)
+    if kind == "date" and sorted(order) in (list("dmy"), list("dm")) and len(numbers) == len(order):
+        parts = dict(zip(order, numbers, strict=True))
+        return dates.checked(parts["d"], parts["m"], parts.get("y"), "", grammar) or text
+    return text
+
+
+@lru_cache(maxsize=128)
+def _grammar(language: str) -> Grammar | None:
+    code = re.split("[-_]", language.lower())[0]
+    return _GRAMMARS.get(code, Grammar)(code) if has_number_words(code) else None
+
+
+@cache
+def _rules(grammar: Grammar) -> list[Rule]:
+    return [
+        *symbols.ADDRESSES,
+        *dates.rules(grammar),
+        *codes.rules(grammar),
+        *grammar.idioms(),
+        *amounts.rules(grammar),
+        *symbols.rules(grammar),
+    ]
+
+
+def _claim(rule: Rule, grammar: Grammar, edits: list[Edit], match: Match) -> str:
+    if (words := rule.read(match, grammar)) is None:
+        return match[0]
+    (start, end), text = match.span(), match.string
+    left, right = (grammar.gap(character) for character in (text[start - 1 : start], text[end : end + 1]))
+    edits.append(Edit(start, end, left + words + right))
+    return rule.leaves * (end - start)
+
+
+def _plain_form(match: Match) -> str:
+    if match[0].isdecimal():
+        return str(int(match[0]))
+    return _PLAIN_FORMS.get(match[0]) or unicodedata.normalize("NFKC", match[0])

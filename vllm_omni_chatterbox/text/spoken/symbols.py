@@ -1,0 +1,123 @@
+"""Addresses, Roman numerals, and the signs that stand between numbers."""
+
+import re
+
+from vllm_omni_chatterbox.text.spoken.grammar import (
+    END,
+    LETTER,
+    READ,
+    READ_AMOUNT,
+    START,
+    Grammar,
+    Match,
+    Rule,
+    after,
+    before,
+    compiled,
+    ends_in,
+)
+
+LONGEST_PATH = 40  # nobody wants to hear a longer one
+MONARCHS = (
+    "Henry|Edward|George|William|Charles|James|Richard|Elizabeth|Mary|Louis|Philip|Peter|Catherine|Alexander|Nicholas|"
+    "Ivan|Frederick|Wilhelm|Napoleon|Napoléon|Paul|John|Pius|Leo|Benedict|Gregory|Clement|Innocent|Urban|Francis|"
+    "Ramesses|Ramses|Constantine|Ferdinand|Christian|Gustav|Otto|Ludwig|Friedrich|Heinrich|Karl|Benedikt|Elisabeth|"
+    "Henri|François|Philippe|Benoît|Felipe|Carlos|Alfonso|Fernando|Isabel|Enrique|Pablo|Juan|Luis|Pedro|João|Luís|"
+    "Luigi|Carlo|Paolo|Emanuele|Enrico|Federico|Benedetto|Giovanni|Elisabetta"
+)
+_ROMAN = dict(zip("IVXLCDM", (1, 5, 10, 50, 100, 500, 1000), strict=True))
+_HOST = r"[A-Za-z\d-]{1,63}(?:\.[A-Za-z\d-]{1,63}){0,8}"
+_DOMAINS = "com|org|net|edu|gov|io|ai|dev|app|info|co|uk|de|fr|es|it|pt|br|cn|jp|ru|eu|ca|au|ch|nl|tv"
+_NUMBER = f"[{READ}{READ_AMOUNT}]"
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+
+
+def roman_value(numeral: str) -> int | None:
+    if not numeral or not compiled("M{0,3}(CM|CD|D?C{0,3})(XC|XL|L?X{0,3})(IX|IV|V?I{0,3})").fullmatch(numeral):
+        return None
+    values = [_ROMAN[letter] for letter in numeral]
+    return sum(-value if value < later else value for value, later in zip(values, [*values[1:], 0], strict=True))
+
+
+def _address(written: str, grammar: Grammar) -> str:
+    parts = re.findall(r"\d+|[^\W\d_]+|.", written)
+    return " ".join(grammar.digits(part) if part.isdecimal() else grammar.name(part) for part in parts)
+
+
+def _url(match: Match, grammar: Grammar) -> str:
+    path = (match["path"] or "").rstrip("/")
+    is_plain = len(path) <= LONGEST_PATH and compiled(r"[\w/.:-]*").fullmatch(path)
+    return _address((match["host"] or match["bare"]) + (path if is_plain else ""), grammar)
+
+
+ADDRESSES = [
+    Rule(
+        rf"(?a)(?<![\w.+&%-])[\w.+&%-]{{1,64}}@{_HOST}\.[A-Za-z]{{2,}}",
+        lambda match, grammar: _address(match[0], grammar),
+        "@",
+    ),
+    Rule(
+        rf"(?a)(?<![\w.-])(?:(?:https?://(?:www\.)?|www\.)(?P<host>{_HOST})|(?P<bare>{_HOST}\.(?:{_DOMAINS})"
+        r")(?![\w-]|\.\w))"
+        r"(?P<path>[/:?#](?:[!-~]{0,2000}[\w/=])|/)?",
+        _url,
+        r"\w\.[a-z]{2}|://|www\.",
+    ),
+]
+
+
+def rules(grammar: Grammar) -> list[Rule]:
+    roman = Rule(rf"(?<= )[IVXLC]{{1,9}}{END}(?![-'’&]|\.[{LETTER}])", _roman, rf" [IVXLC]+{END}")
+    # Left as it is, the hyphen of "20-5-1" would make twenty-five.
+    hyphen = Rule(rf"(?<={_NUMBER})-(?={_NUMBER})", _sign, "-")
+    if not grammar.names:
+        return [hyphen]
+    return [
+        roman,
+        Rule(rf"(?<={READ_AMOUNT})(?:[-–~]| [-–] )(?={READ_AMOUNT})", _range, "[-–~]"),
+        hyphen,
+        Rule(rf"(?<={_NUMBER})(?:\^|\*\*)(?={_NUMBER})", lambda _, g: g.name("^"), r"[\^*]"),
+        Rule(rf"(?<={_NUMBER})⁻?[⁰¹²³⁴-⁹]{{1,3}}", _power, "[⁰¹²³⁴-⁹]"),
+        Rule(
+            rf"(?<={_NUMBER}) ?[×*÷+=/] ?(?={_NUMBER})|(?<={_NUMBER})\+|(?<=\w )[=+×÷](?= [\w{READ}{READ_AMOUNT}])",
+            _sign,
+            "[×*÷+=/]",
+        ),
+        Rule(rf"(?<![-=<>~])(?:[<>]=?|[≤≥≈≠~])(?= ?{_NUMBER})|{START}#(?={_NUMBER})", _sign, "[<>≤≥≈≠~#]"),
+        Rule(rf"(?<!\S)&(?!\S)|(?<![\w@])@(?=[{LETTER}{READ_AMOUNT}])", _sign, "[&@]"),
+    ]
+
+
+def _sign(match: Match, grammar: Grammar) -> str:
+    symbol = match[0].strip()
+    return grammar.name({"*": "×", "<=": "≤", ">=": "≥", "~": "≈"}.get(symbol, symbol))
+
+
+def _range(match: Match, grammar: Grammar) -> str | None:
+    in_a_chain = compiled(f"[-–]{_NUMBER}+\\Z").search(before(match)) or compiled(f"{_NUMBER}+[-–]").match(after(match))
+    return None if in_a_chain else grammar.range_word
+
+
+def _power(match: Match, grammar: Grammar) -> str:
+    return grammar.join(grammar.name("^"), grammar.cardinal(int(match[0].translate(_SUPERSCRIPTS))))
+
+
+def _roman(match: Match, grammar: Grammar) -> str | None:
+    numeral, left = match[0], before(match)
+    name = compiled(rf"([{LETTER}]+) \Z").search(left)
+    if not name or (value := roman_value(numeral)) is None:
+        return None
+    is_title = name[1][0].isupper()
+    if ends_in(left, grammar.divisions):
+        # "the part I like" holds a pronoun, and "appendix C" a letter.
+        is_number = len(numeral) > 1 and (is_title or value < 40) or numeral in "VX" or numeral == "I" and is_title
+        is_pronoun = numeral == "I" and grammar.is_pronoun(left, after(match))
+        return grammar.cardinal(value) if is_number and not is_pronoun else None
+    if is_title and ends_in(left, MONARCHS) and value < 40:
+        is_initial = len(numeral) == 1 and compiled(r"\. [A-Z]").match(after(match)) and numeral != "I"
+        is_pronoun = numeral == "I" and not (
+            ends_in(left, r"(?:king|queen|pope|tsar|emperor) \w+") or compiled(" of ").match(after(match))
+        )
+        return None if is_initial or is_pronoun and grammar.code == "en" else grammar.regnal(value, name[1])
+    # "IV", "VI" and "XXX" are too often something else.
+    return grammar.cardinal(value) if is_title and compiled("X*V?I{2,3}|X+I[VX]").fullmatch(numeral) else None

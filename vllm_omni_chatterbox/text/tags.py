@@ -1,0 +1,51 @@
+"""The tags in square brackets: pauses, changes of voice, and sounds."""
+
+import re
+from collections.abc import Collection
+
+DEFAULT_PAUSE = 0.5
+LONGEST_PAUSE = 60.0
+LONGEST_VOICE = 1024
+
+PAUSE_TAG = r"(?i:\[pause(?: ?[:=](?P<duration>[^\[\]]{0,30})| (?P<bare>[-\d.][^\[\]]{0,29})| )?\])"
+VOICE_TAG = rf"(?i:\[voice ?[:=](?P<voice>[^\[\]\n]{{0,{LONGEST_VOICE}}})\])"
+SOUND_TAG = re.compile(r"\[([A-Za-z][A-Za-z _]{1,22})\]")
+
+_DURATION = re.compile(r"\s*(\d+(?:[.,]\d{1,2}|\.\d*)?|\.\d+)\s*(ms|msecs?|milliseconds?|s|secs?|seconds?|)\s*", re.I)
+# Those of Turbo, then those that other models' users are used to.
+_SOUNDS = re.split(
+    ",",
+    "advertisement,angry,chuckle,clear throat,cough,crying,dramatic,fear,gasp,groan,"
+    "happy,laugh,narration,sarcastic,shush,sigh,sniff,surprised,whispering,laughter,"
+    "giggle,guffaw,inhale,exhale,breath,cry,sob,yawn,gulp,whisper,mumble,sneeze,snore,"
+    "humming,singing,music,whistle,applause,excited,sad,shhh",
+)
+_SOUND_BY_FORM = {sound + ending: sound for ending in ("s", "es", "ing", "") for sound in _SOUNDS} | {
+    "clears throat": "clear throat",
+    "chuckling": "chuckle",
+    "giggling": "giggle",
+    "laughter": "laugh",
+    "whisper": "whispering",
+    "whispers": "whispering",
+}
+
+
+def pause_seconds(duration: str | None) -> float:
+    if duration is None:
+        return DEFAULT_PAUSE
+    if not (match := _DURATION.fullmatch(duration)):
+        raise ValueError(f"[pause:{duration}] is no duration; write [pause:1.5s], [pause:500ms] or [pause]")
+    number, unit = float(match[1].replace(",", ".")), match[2].lower()
+    seconds = number / 1000 if unit.startswith("m") or (not unit and number > LONGEST_PAUSE) else number
+    if seconds > LONGEST_PAUSE:
+        raise ValueError(f"[pause:{duration}] is longer than {LONGEST_PAUSE:.0f} s")
+    return seconds
+
+
+def sound_tag(written: str, known: Collection[str]) -> str | None:
+    """The model's own tag for a sound, or "" if it has none. None if the words in brackets name no sound."""
+    if written in known:
+        return written
+    if (sound := _SOUND_BY_FORM.get(written[1:-1].lower().replace("_", " "))) is None:
+        return None
+    return f"[{sound}]" if f"[{sound}]" in known else ""
