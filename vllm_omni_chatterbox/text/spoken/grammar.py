@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from babel import Locale, localedata
+from babel import Locale
 from babel.numbers import get_currency_name, get_decimal_symbol
 from babel.units import format_unit
 from unicode_rbnf import FormatPurpose, RbnfEngine
@@ -46,11 +46,9 @@ _NOTATION = {
     "tr": (",", "virgül", "yüzde {}"),
     "zh": (".", "点", "百分之{}"),
 }
-# Languages that no published model speaks, but a fine-tune may.
-_FURTHER = re.split(" ", "af bg ca cs et fa hr hu id is lt lv ro sk sl sr uk vi")
-WRITE_ORDINALS_WITH_A_DOT = set(
-    ["cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "no", "pl", "sk", "sl", "sr", "tr"]
-)
+# Languages that no published model speaks, but a fine-tune may. CLDR's rules for some others give wrong numbers here.
+_FURTHER = {"af", "bg", "ca", "cs", "et", "hr", "hu", "id", "is", "ro", "sk", "sl", "sr", "uk", "vi"}
+WRITE_ORDINALS_WITH_A_DOT = {"cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "no", "pl", "sk", "sl", "sr", "tr"}
 _READ_YEARS_IN_HUNDREDS = {"da", "de", "en", "nl", "no", "sv"}
 
 
@@ -93,7 +91,7 @@ def table(rows: str) -> dict[str, str]:
 
 
 def has_number_words(code: str) -> bool:
-    return code in _NOTATION or (code in _FURTHER and localedata.exists(code))
+    return code in _NOTATION or code in _FURTHER
 
 
 class Grammar:
