@@ -75,10 +75,12 @@ def test_after_a_failed_capture_the_pool_is_new_and_the_old_ones_graphs_all_live
     capture, outcomes = cuda_capture(), iter([1, 1, 1, 0, 1, 1])  # a warm-up, then a capture, three times
 
     def run():
-        return 1 / next(outcomes)
+        if not next(outcomes):
+            raise torch.OutOfMemoryError
+        return 1
 
     first = capture(run)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(torch.OutOfMemoryError):
         capture(run)
     third = capture(run)
     gc.collect()

@@ -43,6 +43,9 @@ class _Pool:
             torch.cuda.current_stream().wait_stream(self.stream)
 
 
+_unended: list[_Pool] = []  # torch's allocator may still point at a graph whose capture could not be ended
+
+
 def cuda_capture() -> Capture:
     """The graphs that it makes share one pool of memory, so each result must be copied before the next replay."""
     pool = _Pool(torch.cuda.graph_pool_handle(), torch.cuda.Stream())
@@ -52,7 +55,9 @@ def cuda_capture() -> Capture:
         pool.warm_up(run)
         try:
             return pool.capture(run)
-        except Exception:  # the pool's graphs still replay, but it may refuse another
+        except Exception as error:  # the pool's graphs still replay, but it may refuse another
+            if not isinstance(error, torch.OutOfMemoryError):
+                _unended.append(pool)
             pool = _Pool(torch.cuda.graph_pool_handle(), torch.cuda.Stream())
             raise
 
