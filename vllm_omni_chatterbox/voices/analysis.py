@@ -1,8 +1,6 @@
-"""Runs the networks that listen: a clip to a voice, and speech to tokens. They load on first use."""
+"""A clip to a voice, and speech to tokens."""
 
 import math
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,21 +10,29 @@ from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
 from vllm_omni_chatterbox.checkpoint.variants import Variant
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, SAMPLE_RATE, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.model.speaker.campplus import CamPlusPlus
-from vllm_omni_chatterbox.model.speaker.features import log_mel
-from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
+from vllm_omni_chatterbox.model.speaker.features import log_mel, whisper_log_mel
+from vllm_omni_chatterbox.voices.gpu_listener import GpuListener
+from vllm_omni_chatterbox.voices.listener import Features, Listener
 from vllm_omni_chatterbox.voices.reference import check_reference, from_first_speech
 from vllm_omni_chatterbox.voices.voice import Voice, matched_prompt
 
-if TYPE_CHECKING:
-    from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
-
 FLOW_PROMPT_SECONDS = 10
+TRIAL_SECONDS = (2, 3)  # unlike, so that one is padded
 
 
 class Analyser:
     def __init__(self, weights: Weights, variant: Variant) -> None:
         self._weights, self._variant = weights, variant
+        self._cpu = Listener(weights, torch.device("cpu"))
+        self._gpu: GpuListener | None = None
+
+    def use_gpu(self, device: torch.device) -> None:
+        """Raises, and leaves voices on the CPU, unless the GPU agrees with it."""
+        gpu = GpuListener(Listener(self._weights, device), self._cpu)
+        trials = [torch.tensor(_trial_clip(seconds, ANALYSIS_SAMPLE_RATE)) for seconds in TRIAL_SECONDS]
+        gpu.check([Features.of(clip, clip, clip) for clip in trials])
+        self._gpu = gpu
+        self.voice(_trial_clip(FLOW_PROMPT_SECONDS, SAMPLE_RATE))  # so that no request pays for a first use
 
     @torch.inference_mode()
     def voice(self, samples: Samples) -> Voice:
@@ -37,29 +43,24 @@ class Analyser:
             samples = _at_loudness(samples, self._variant.reference_lufs)
         for_talker = torch.tensor(resample(Clip(samples, SAMPLE_RATE), ANALYSIS_SAMPLE_RATE))
         seconds = self._variant.talker_prompt_seconds
-        talker_tokens = self._tokenizer.tokenize(for_talker[: seconds * ANALYSIS_SAMPLE_RATE])
-
         start = torch.tensor(samples[: FLOW_PROMPT_SECONDS * SAMPLE_RATE])
         for_flow = sinc_resample(start, SAMPLE_RATE, ANALYSIS_SAMPLE_RATE)
-        flow = matched_prompt(self._tokenizer.tokenize(for_flow), log_mel(start), self._campplus(for_flow))
-        return Voice(self._voice_encoder(for_talker), talker_tokens[: seconds * TOKENS_PER_SECOND], flow)
+        features = Features.of(for_talker, for_talker[: seconds * ANALYSIS_SAMPLE_RATE], for_flow)
+        heard = self._gpu.hear(features) if self._gpu else self._cpu.hear([features])[0]
+        flow = matched_prompt(heard.flow_tokens, log_mel(start), heard.xvector)
+        return Voice(heard.speaker, heard.talker_tokens[: seconds * TOKENS_PER_SECOND], flow)
 
     @torch.inference_mode()
     def tokens(self, samples: Samples) -> list[int]:
         """From speech at 16 kHz."""
-        return self._tokenizer.tokenize(torch.tensor(samples)).tolist()
+        return self._cpu.tokenizer.tokenize([whisper_log_mel(torch.tensor(samples))])[0].tolist()
 
-    @cached_property
-    def _tokenizer(self) -> "SpeechTokenizer":
-        return self._weights.speech_tokenizer()
 
-    @cached_property
-    def _campplus(self) -> CamPlusPlus:
-        return self._weights.campplus()
-
-    @cached_property
-    def _voice_encoder(self) -> VoiceEncoder:
-        return self._weights.voice_encoder()
+def _trial_clip(seconds: int, rate: int) -> Samples:
+    """A rising buzz in syllables, over a little noise."""
+    time = np.arange(seconds * rate) / rate
+    buzz = ((100 + 10 * time) * time % 1 - 0.5) * np.sin(4 * np.pi * time) ** 2
+    return (0.3 * buzz + 0.01 * np.random.default_rng(0).standard_normal(len(time))).astype(np.float32)
 
 
 def _at_loudness(samples: Samples, lufs: float) -> Samples:

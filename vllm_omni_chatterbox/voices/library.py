@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -9,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from cachetools import LRUCache
 
 from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
@@ -18,9 +20,12 @@ from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.voices.analysis import Analyser
+from vllm_omni_chatterbox.voices.gpu_listener import MOST_CLIPS, release_gpu_memory
 from vllm_omni_chatterbox.voices.reference import decode_reference
 from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, VoiceStore, read_clip
 from vllm_omni_chatterbox.voices.voice import Voice, read_built_in_voice
+
+logger = logging.getLogger(__name__)
 
 CACHED_VOICES = 128  # of about 170 kB each
 OPENAI_VOICES = (
@@ -46,13 +51,27 @@ class VoiceLibrary:
         built_in = checkpoint.others.get(BUILT_IN_VOICE_FILE)
         self._built_in = None if built_in is None else read_built_in_voice(built_in)
         self._analyser = Analyser(weights, checkpoint.variant)
-        self._worker = ThreadPoolExecutor(1, thread_name_prefix="voices")
+        self._worker = self._encoders = ThreadPoolExecutor(1, thread_name_prefix="voices")
         self._lock = threading.Lock()
         self._cache: LRUCache[Hashable, Future[Voice]] = LRUCache(CACHED_VOICES)
 
     @property
     def has_built_in(self) -> bool:
         return self._built_in is not None
+
+    def use_gpu(self, device: str = "cuda:0") -> bool:
+        """Encodes new voices there from now on, or warns that it cannot. It takes seconds, and starts CUDA here."""
+        try:
+            self._analyser.use_gpu(torch.device(device))
+        except Exception as error:
+            logger.warning(
+                "New voices are encoded on the CPU, which is slower (%s)", f"{type(error).__name__}: {error}"
+            )
+        else:  # a thread decodes its clip, and then waits for the batch
+            self._encoders = ThreadPoolExecutor(MOST_CLIPS, thread_name_prefix="voices")
+            return True
+        release_gpu_memory()
+        return False
 
     def path_or_name(self, source: VoiceSource) -> VoiceSource:
         """For local callers, whose strings may also be paths."""
@@ -109,7 +128,7 @@ class VoiceLibrary:
 
         with self._lock:
             if key not in self._cache:
-                self._cache[key] = self._worker.submit(encode)
+                self._cache[key] = self._encoders.submit(encode)
             return self._cache[key]
 
     def _built_in_speaker(self) -> Speaker:

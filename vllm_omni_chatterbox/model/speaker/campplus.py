@@ -1,6 +1,7 @@
 """CAM++, the x-vector that conditions the flow."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 
 import torch
 from torch import nn
@@ -8,7 +9,6 @@ from torch.nn import functional as F
 
 from vllm_omni_chatterbox.model.constants import MEL_BANDS, XVECTOR_SIZE
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
-from vllm_omni_chatterbox.model.speaker.features import centred_fbank
 
 FRONT_CHANNELS = 32
 BLOCK_DEPTHS_AND_DILATIONS = ((12, 1), (24, 2), (16, 2))
@@ -110,6 +110,11 @@ class CamPlusPlus(nn.Module):
             ),
         )
 
-    def forward(self, samples: torch.Tensor) -> torch.Tensor:
-        """16 kHz speech in, an x-vector out."""
-        return self.xvector(self.head(centred_fbank(samples).T[None, None]).flatten(1, 2)).flatten()
+    def forward(self, fbanks: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Each clip's `centred_fbank` in, its x-vector out. Padding would count, so only equal lengths share a pass."""
+        xvectors: dict[int, torch.Tensor] = {}
+        for length in {len(fbank) for fbank in fbanks}:
+            group = [index for index, fbank in enumerate(fbanks) if len(fbank) == length]
+            images = torch.stack([fbanks[index] for index in group]).mT[:, None]
+            xvectors.update(zip(group, self.xvector(self.head(images).flatten(1, 2)).flatten(1), strict=True))
+        return [xvectors[index] for index in range(len(fbanks))]

@@ -1,11 +1,13 @@
 """Speech to speech tokens. The only network that comes from another package."""
 
+from collections.abc import Sequence
+
 import torch
 from s3tokenizer.model_v2 import ModelConfig, S3TokenizerV2, precompute_freqs_cis
+from torch.nn.utils.rnn import pad_sequence
 
 from vllm_omni_chatterbox.model.constants import HEAD_SIZE
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
-from vllm_omni_chatterbox.model.speaker.features import whisper_log_mel
 
 
 class SpeechTokenizer(S3TokenizerV2):
@@ -21,8 +23,8 @@ class SpeechTokenizer(S3TokenizerV2):
         """No file holds the rotary table, and the constructor made it on the meta device."""
         self.encoder.freqs_cis = precompute_freqs_cis(HEAD_SIZE, len(self.encoder.freqs_cis))
 
-    def tokenize(self, samples: torch.Tensor) -> torch.Tensor:
-        """16 kHz speech in, 25 ids a second out."""
-        mel = whisper_log_mel(samples)
-        tokens, _ = self.quantize(mel.T[None], torch.tensor([len(mel)]))
-        return tokens[0].long()
+    def tokenize(self, mels: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Each clip's `whisper_log_mel` in, 25 ids a second out."""
+        lengths = torch.tensor([len(mel) for mel in mels], device=mels[0].device)
+        tokens, counts = self.quantize(pad_sequence(list(mels), batch_first=True).mT, lengths)
+        return [row[:count].long() for row, count in zip(tokens, counts.tolist(), strict=True)]
