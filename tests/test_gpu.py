@@ -1,9 +1,11 @@
 """The GPU against the CPU, on the demo model's trained weights.
 
-Where there is torch but no vLLM: `pytest --noconftest tests/test_gpu.py`.
+Where there is torch but no vLLM: `pytest --noconftest tests/test_gpu.py`, which skips FlashAttention and new voices.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -11,11 +13,15 @@ import torch
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.model.noise import Noise
+from vllm_omni_chatterbox.model.s3gen import renderer as renderer_module
+from vllm_omni_chatterbox.model.s3gen import shapes
+from vllm_omni_chatterbox.model.s3gen.batching import Batched
 from vllm_omni_chatterbox.model.s3gen.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
-from vllm_omni_chatterbox.model.s3gen.utterance import Ending, Joins, Utterance
+from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt, Joins, Utterance
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth
 from vllm_omni_chatterbox.model.speaker.features import log_mel
+from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention, load_snake
 from vllm_omni_chatterbox.stages.talker.sampler import VOCABULARY, BatchSampler
 from vllm_omni_chatterbox.voices.voice import read_built_in_voice
 
@@ -27,6 +33,18 @@ VOICE = read_built_in_voice(DEMO.others["conds.pt"])
 SPEECH = VOICE.talker_tokens.tolist()
 # A pitch that is off by 0.01% moves each harmonic's phase, for a distance of up to 0.15. Another seed gives 0.4.
 PHASES_ALONE = 0.2
+BATCH_FRAMES = 32 * 576
+SPEEDUPS = {"fp16_estimator": True, "fp16_encoder": True, "snake": load_snake, "max_batch_frames": BATCH_FRAMES}
+SPEEDUPS["attention"] = load_attention if find_spec("vllm") else None
+needs_vllm = pytest.mark.skipif(not find_spec("vllm"), reason="vLLM is not installed")
+
+
+@pytest.fixture(autouse=True)
+def nothing_falls_back(caplog):
+    """A test that expects a warning clears it."""
+    yield
+    records = caplog.get_records("setup") + caplog.get_records("call")
+    assert [record.getMessage() for record in records if "slower" in record.getMessage()] == []
 
 
 def renderer(device, **options):
@@ -36,7 +54,7 @@ def renderer(device, **options):
 
 @pytest.fixture(scope="module")
 def tuned():
-    made = renderer(GPU, fp16_estimator=True)
+    made = renderer(GPU, **SPEEDUPS)
     made.use_graphs(cuda_capture())
     return made
 
@@ -68,12 +86,84 @@ def no_waiting():
         torch.cuda.set_sync_debug_mode("default")
 
 
-def test_every_graph_is_captured(caplog):
-    assert renderer(GPU, fp16_estimator=True).use_graphs(cuda_capture(), [2]) > 0
-    assert "runs eagerly" not in caplog.text
+def test_every_speedup_passes_its_check_and_every_graph_is_captured():
+    flow, vocoder = shapes.flow_shapes(BATCH_FRAMES), shapes.vocoder_shapes()
+    expected = 2 * len(flow) + 2 * len(vocoder) + len(shapes.extremes(vocoder))
+    assert renderer(GPU, **SPEEDUPS).use_graphs(cuda_capture()) == expected
 
 
-@pytest.mark.parametrize("chunks", [[20, 50, 30], [90], [1100]], ids=["streamed", "whole", "beyond the graphs"])
+@needs_vllm
+def test_flash_attention_2_passes_too_where_3_is_preferred(monkeypatch):
+    from vllm import vllm_flash_attn as flash
+
+    if not flash.is_fa_version_supported(2):
+        pytest.skip(flash.fa_version_unsupported_reason(2))
+    monkeypatch.setattr(flash, "is_fa_version_supported", lambda version: version == 2)
+    ours = renderer(GPU, **SPEEDUPS)
+    ours.use_graphs(cuda_capture(), [(4, 576)], [(4, 192)])
+    for got, expected in zip(speak(ours, range(3), [90]), speak(renderer(CPU), range(3), [90]), strict=True):
+        assert distance(got, expected) < PHASES_ALONE
+
+
+def test_32_rows_wait_for_the_card_only_to_fetch_their_samples(tuned, monkeypatch):
+    fetch = renderer_module._to_host
+
+    def waiting(audio):
+        torch.cuda.set_sync_debug_mode("default")
+        return fetch(audio)
+
+    monkeypatch.setattr(renderer_module, "_to_host", waiting)
+    with no_waiting():
+        together = speak(tuned, range(32), [20])
+    for seed in (0, 17, 31):
+        assert distance(together[seed], speak(renderer(CPU), [seed], [20])[0]) < PHASES_ALONE
+
+
+@pytest.mark.parametrize("fault", ["a full card", "a wait"])
+@pytest.mark.parametrize("failing_rows", [4, 2])
+def test_a_failed_capture_leaves_the_other_graphs_working(fault, failing_rows, caplog):
+    weight = torch.randn(64, 64, device=GPU)
+
+    def network(lengths, x):
+        if len(x) == failing_rows and torch.cuda.is_current_stream_capturing():
+            torch.empty(2**45, device=GPU) if fault == "a full card" else x.sum().item()
+        return x @ weight
+
+    batched, row = Batched("product", network, GPU), torch.randn(64)
+    batched.add_graphs([(4, 64), (2, 64), (1, 64)], lambda length: (torch.randn(length),), cuda_capture())
+    assert "1 of its 3 CUDA graphs failed" in caplog.text
+    caplog.clear()
+    for rows in (4, 2, 1):
+        torch.testing.assert_close(batched([(row,)] * rows)[0].cpu(), row @ weight.cpu(), atol=1e-3, rtol=1e-3)
+
+
+def test_a_chunk_that_overflows_is_redone(tuned, caplog):
+    loud = FlowPrompt(VOICE.flow.tokens, VOICE.flow.mel.index_fill(0, torch.tensor(3), 1e5), VOICE.flow.xvector)
+    utterance = Utterance(loud, Noise(0), Joins(), Ending())
+    utterance.extend(SPEECH[:20], last=True)
+    assert tuned.render([utterance])[0].isfinite().all()
+    assert "redone in float32" in caplog.text
+    caplog.clear()
+
+
+@needs_vllm
+def test_new_voices_are_the_cpus(tmp_path):
+    from benchmarks.workload import synthetic_clip
+    from vllm_omni_chatterbox.voices.library import VoiceLibrary
+    from vllm_omni_chatterbox.voices.store import VoiceStore
+
+    gpu, cpu = (VoiceLibrary(DEMO, Weights(DEMO), VoiceStore(tmp_path)) for _ in range(2))
+    assert gpu.use_gpu()
+    clips = [synthetic_clip(seconds, seed) for seed, seconds in enumerate((4, 7.3, 11, 12))]
+    with ThreadPoolExecutor(len(clips)) as pool:
+        for clip, speaker in zip(clips, pool.map(gpu.find, clips), strict=True):
+            ours, plain = speaker.voice, cpu.find(clip).voice
+            torch.testing.assert_close(ours.speaker, plain.speaker, atol=1e-3, rtol=0)
+            assert (ours.flow.xvector - plain.flow.xvector).norm() <= 1e-3 * plain.flow.xvector.norm()
+            assert (ours.flow.tokens == plain.flow.tokens).float().mean() > 0.97
+
+
+@pytest.mark.parametrize("chunks", [[20, 50, 30], [90], [1300]], ids=["streamed", "whole", "beyond the graphs"])
 def test_a_batch_sounds_as_each_row_does_alone_on_the_cpu(tuned, chunks):
     reference = renderer(CPU)
     for seed, ours in enumerate(speak(tuned, range(3), chunks)):
