@@ -26,6 +26,7 @@ en | 03/04/2025 | three slash four slash twenty twenty-five
 en | March 3, 3 March | March third, the third of March
 en | 1914–1918, 9am-5pm | nineteen fourteen to nineteen eighteen, nine am to five pm
 en | $5-10, $5-$10 million | five to ten dollars, five to ten million dollars
+en | from 5 -3, 12/25, order 12345 | from five minus three, twelve slash twenty-five, order one two three four five
 en | 20-5-1 | twenty dash five dash one
 en | $1.5T, US$20, ¥500 | one point five trillion dollars, twenty US dollars, five hundred yen
 en | $5/month, a $5 bill | five dollars per month, a five dollar bill

@@ -166,6 +166,8 @@ class _Reader:
         text, spoken = read(
             part, self.language, normalize=self.normalize, lexicon=self.lexicon, tags=self.tags, warn=self.warn
         )
+        if not is_speakable(spoken.text):
+            return
         each_sentence, end = self.splitting == "sentences", 0
         whole = self.splitting == "none"
         for piece in (

@@ -55,7 +55,7 @@ def rules(grammar: Grammar) -> list[Rule]:
         rf"(?=[-–−+±.,%\d{_VULGAR}{re.escape(''.join({sign[0] for sign in CURRENCY_SIGNS}))}])"
         rf"(?P<sign>{_SIGN})?(?:(?<![{LETTER}])(?P<currency>{signs}) ?(?P<late_sign>[-−])?)?"
         rf"(?P<early_percent>{'%' if grammar.code == 'tr' else '(?!)'})?(?P<low>{number})"
-        rf"(?:(?<!\d-\d)(?P<dash> ?[-–~〜～] ?)(?:(?P=currency) ?(?=[\d.,]+ ?(?:{scales})\b))?"
+        rf"(?:(?<!\d-\d)(?P<dash>[-–~〜～] ?| [-–~〜～] )(?:(?P=currency) ?(?=[\d.,]+ ?(?:{scales})\b))?"
         rf"(?P<high>{number})(?![-–:]\d|-[A-Z]))?"
         rf"(?:[.,][-–](?= ?(?:{signs})))?(?P<scale> ?(?:{scales})(?![\d{LETTER}²³]|/s\b)(?:\.(?= "
         rf"(?:{signs}|Euro|Dollar)))?)?"
@@ -132,21 +132,23 @@ def say(number: Number, grammar: Grammar, noun: str = "", before: str = "", afte
 
 def _amount(match: Match, grammar: Grammar) -> str:
     left, right = before(match), after(match)
+    if match[0].isdecimal() and len(match[0]) != 4:  # the usual case, which needs none of the rest
+        return say(Number(match[0]), grammar, "", left, right)
     low, high = parse(match["low"], grammar), match["high"] and parse(match["high"], grammar)
     last = high or low
     currency = CURRENCY_SIGNS.get(match["code"] or match["currency"] or match["late_currency"])
-    unit, scale, tail = match["unit"], (match["scale"] or "").strip(" ."), ""
+    unit, scale, tail = match["unit"] or "", (match["scale"] or "").strip(" ."), ""
     if unit and (
         len(unit) == 1 and unit.isalpha() and ends_in(left, grammar.labels) or not grammar.is_unit(unit, match)
     ):
-        unit, tail = None, unit
+        unit, tail = "", unit
     if (
         scale and not currency and len(scale) <= 2 and scale.isascii() and scale != "bn"
     ):  # "4K" and "5m" may be anything
         if not unit and not tail and scale in UNITS and grammar.is_unit(scale, match):
             unit = scale
         else:
-            tail, unit = grammar.join(scale, unit or tail), None
+            tail, unit = grammar.join(scale, unit or tail), ""
         scale = ""
 
     value = 1 if grammar.is_singular(left, right) else MANY if scale else _plural_value(last, bool(high), grammar)

@@ -37,7 +37,7 @@ class Chinese(Grammar):
     code_cues = "[号號]?[码碼]|[编单账帐卡尾证学工][号號]|邮编|pin|id|qq"
     phone_cues = "电话|電話|手机号?|手機|热线|传真|拨打|致电|tel"
     cue_fillers = "是|为|為"
-    ratio_cues = "比例|比分|比率|比"
+    ratio_cues = "的?(?:比例|比分|比率)[为是]?"
 
     def idioms(self) -> list[Rule]:
         return [

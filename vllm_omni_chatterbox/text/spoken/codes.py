@@ -40,6 +40,8 @@ _YEAR = r"(?:1[5-9]|20)\d\d"
 
 def rules(grammar: Grammar) -> list[Rule]:
     return [
+        # The rest of a very long run is read in pieces, so that each word's source stays short.
+        Rule(r"(?<=\d{32})\d{1,32}", lambda run, _: grammar.digits(run[0]), r"\d{33}"),
         Rule(rf"{_ALONE}(?:{'|'.join(_PHONES)}){_NO_MORE}", _phone, r"\d(?:[ .()/-]{0,2}\d){6}|-8\d\d-"),
         Rule(r"(?<![\d.,])\d{1,9}(?:\.\d{1,9}){1,12}(?!\d|,\d)", _version, r"\d\.\d"),
         Rule(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?\b", _serial, r"[A-Z]\d\d "),  # IBANs
@@ -130,6 +132,8 @@ def _cued(match: Match, grammar: Grammar) -> str | None:
     if (
         _is_cued(match, f"{grammar.code_cues}|{grammar.phone_cues}", grammar)
         or begins_with(after(match), rf"is (?:your|the) (?:[{LETTER}]+ ){{0,3}}(?:code|pin|otp|passcode)")
+        or len(digits) >= 5
+        and ends_in(before(match), "order|invoice|ticket|account|card|policy|case|booking|sku")
         or compiled(r"\d{5}-\d{4}").fullmatch(digits)
         or compiled(r"\d{5}").fullmatch(digits)
         and compiled(r", [A-Z]{2} \Z").search(before(match))  # a ZIP code

@@ -85,7 +85,7 @@ class English(Grammar):
     code_cues = (
         r"code|passcode|password|pin|otp|cv[vc]|zip|postcode|id|iban|isbn|ssn|ref|reference|confirmation|extension|ext|"
         r"serial|tracking|ending (?:in|with)|last (?:four|4) digits|(?:order|invoice|ticket|"
-        r"account|card|policy|case|booking|flight)(?= ?:| \d{5})|"
+        r"account|card|policy|case|booking|flight)(?= ?:)|"
         r"(?:order|invoice|ticket|account|card|policy|case|booking|flight|routing|member|"
         r"customer|claim|security) (?:number|no\.)"
     )
@@ -160,6 +160,8 @@ class English(Grammar):
 
     def is_unit(self, symbol: str, match: Match) -> bool:
         right, is_attached = after(match), not match[0].removesuffix(symbol).endswith(" ")
+        if symbol == "in" and ends_in(before(match), "ft|foot|feet"):
+            return True
         if symbol == "in":
             return (
                 is_attached
@@ -316,12 +318,14 @@ def _slashed(match: Match, english: English) -> str | None:
         is_score
         or top.decimals
         or top.value == bottom
+        or begins_with(right, "people|users|adults")
         or bottom in (10, 100)
         and not next_word(right)
         and top.value > 1
     ):
         return f"{first} out of {second}"
     is_date = ends_in(left, r"on|due|until|since|expires|exp\.?|dated?|\w+day,?") and not begins_with(right, "of")
+    is_date |= 1 < top.value <= 12 < bottom <= 31 and bottom != 16 and not begins_with(right, "of")
     if len(match[1]) == 4 and english.is_year(int(top.value), left, right):
         return f"{english.year(int(top.value))} slash {english.year(bottom)}"
     if (

@@ -118,6 +118,7 @@ def _marked_ordinal(match: Match, grammar: Romance) -> str | None:
         has_article = ends_in(before(match), "il|el|o|al|del|nel|no|do|le|su|suo|seu|mi|mio|meu|un|um", " ") or before(
             match
         ).endswith(("l'", "l’"))
+        has_article |= bool(re.fullmatch("piano|posto|anno|secolo|piso|lugar|puesto|año|andar|ano", noun))
         is_negative = before(match).endswith(("-", "−"))
         if is_negative or mark == "°" and not (has_article and (is_before_noun or number == 1)):
             return None

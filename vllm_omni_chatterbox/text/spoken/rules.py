@@ -44,7 +44,7 @@ def readings(text: str, language: str) -> list[Edit]:
         for rule in _rules(grammar):
             if compiled(rule.needs).search(text):
                 text = compiled(rule.pattern).sub(partial(_claim, rule, grammar, edits), text)
-    return sorted(edits + [Edit(*match.span(), " ") for match in _SILENT.finditer(text)])
+    return sorted(edits + [Edit(match.start(), match.end(), " ") for match in _SILENT.finditer(text)])
 
 
 def say_as(text: str, kind: str, order: str, language: str) -> str:

@@ -84,6 +84,7 @@ def rules(grammar: Grammar) -> list[Rule]:
             "[×*÷+=/]",
         ),
         Rule(rf"(?<![-=<>~])(?:[<>]=?|[≤≥≈≠~])(?= ?{_NUMBER})|{START}#(?={_NUMBER})", _sign, "[<>≤≥≈≠~#]"),
+        Rule(rf"(?<=[{LETTER}])=(?={_NUMBER})", _sign, "="),
         Rule(rf"(?<!\S)&(?!\S)|(?<![\w@])@(?=[{LETTER}{READ_AMOUNT}])", _sign, "[&@]"),
     ]
 
