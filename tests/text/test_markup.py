@@ -83,9 +83,10 @@ def test_long_pronunciations_do_not_overfill_a_segment():
         '{"SQL": "sequel", "Zoë": "zo, ee"}'.encode(),
         'SQL,sequel\nZoë,"zo, ee"'.encode("utf-8-sig"),
         "My words;\r\n;\r\nWord;Pronunciation\r\nSQL;sequel\r\nZoë;zo, ee\r\n".encode("cp1252"),
+        "word;say;note\nSQL;sequel;old\nZoë;zo, ee;".encode(),
         "SQL\tsequel\t\n\nZoë\tzo, ee\t\n".encode("utf-16"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_lexicon_file_however_it_was_saved(tmp_path, saved):
     (path := tmp_path / "words").write_bytes(saved)

@@ -158,7 +158,9 @@ def _table_pairs(text: str) -> Iterator[tuple[str, str]]:
 
 def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in row if cell.strip()]) for row in reader]
+    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    width = 2 if any(_is_head(cells[:2]) and any(cells[2:]) for _, cells in rows[:10]) else None  # notes may follow
+    rows = [(line, list(filter(None, cells[:width]))) for line, cells in rows]
     return [(line, cells) for line, cells in rows if cells and not cells[0].startswith(("# ", "sep="))]
 
 

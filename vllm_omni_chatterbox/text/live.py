@@ -122,6 +122,8 @@ class LiveSplitter:
         ):
             return False
         lines = LINE_BREAK.sub("\n", self._marked(head, always=True)).split("\n")
+        if self._normalize and re.match(r"\s*(?:#{1,6} |\|)", lines[-1]) and len(lines[-1]) < 2 * BUDGET:
+            return False  # the rest of a heading or a row would run into the next line
         return not (self._normalize and "```" in head and sum(bool(FENCE.match(line)) for line in lines) % 2)
 
     def _reads_the_same(self, cut: int) -> bool:
