@@ -66,6 +66,8 @@ def test_code2wav_needs_only_torch_torchaudio_and_safetensors():
 import runpy, sys, torch
 torch.set_num_threads(1)
 sys.modules.update(dict.fromkeys({barred.split()}))
+import vllm_omni_chatterbox.model.s3gen.renderer
+del sys.modules["pydantic"], sys.modules["regex"]  # the benchmark builds its weights with checkpoint/, which has these
 sys.argv = ["code2wav", "--size", "tiny", "--rows", "2", "--tokens", "20", "--repeats", "1"]
 runpy.run_module("benchmarks.code2wav", run_name="__main__")
 """
