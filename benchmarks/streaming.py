@@ -1,9 +1,15 @@
-"""Time to first packet, real-time factor, latency and underruns of streams."""
+"""Time to first packet, real-time factor, latency and underruns of streams.
+
+With --table it starts servers of its own, and gives the headline figures: first audio, throughput, a new voice,
+start-up and the card's memory.
+"""
 
 import argparse
 import json
 import shlex
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +17,14 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
-from benchmarks.harness import run_requests, serving
+from benchmarks.harness import command, run_requests, serving
+from benchmarks.table import as_markdown, measure_model
 from benchmarks.workload import sentence
+from vllm_omni_chatterbox.checkpoint.locate import engine_folder, locate
+from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
+
+TABLE_TOKENS = 100  # 4 s
+TABLE_CLIENTS = {"gpt2": 64, "llama": 32}
 
 
 def measure(url: str, clients: int, requests: int, sentences: int, fields: dict[str, Any]) -> dict[str, Any]:
@@ -46,6 +58,24 @@ def sweep(url: str, args: argparse.Namespace) -> dict[str, Any]:
     return {"runs": rows, "most_gap_free_clients": most}
 
 
+def table(args: argparse.Namespace) -> dict[str, Any]:
+    models = {}
+    for name in args.model or args.variant:
+        with tempfile.TemporaryDirectory() as scratch:
+            if args.model:
+                folder = engine_folder(locate(name))  # a download is no part of a start
+            else:
+                folder = Path(scratch, "model")
+                making = ["make-checkpoint", str(folder), "--variant", name, "--size", args.size]
+                subprocess.run([command("chatterbox-omni"), *making], check=True)
+            clients = args.clients or TABLE_CLIENTS[locate(folder).variant.talker_size.backbone]
+            arguments, fields = ["--model", folder, *(args.serve or [])], {"max_new_tokens": TABLE_TOKENS} | args.body
+            models[name] = measure_model(arguments, Path(scratch), clients, args.requests, fields)
+        print(json.dumps({name: models[name]}), flush=True)
+    print(as_markdown(models))
+    return models
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", default="http://127.0.0.1:8000")
@@ -57,9 +87,17 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, default=1, help="in each request")
     parser.add_argument("--body", type=json.loads, default={}, help='more request fields, such as {"voice": "ada"}')
     parser.add_argument("--json", type=Path)
+    group = parser.add_argument_group("the table", "It also takes --serve, --requests, --body and --json.")
+    group.add_argument("--table", action="store_true")
+    group.add_argument("--variant", choices=VARIANTS, nargs="+", default=["turbo", "original"], help="seeded weights")
+    group.add_argument("--size", choices=["tiny", "full"], default="full", help="of the seeded weights")
+    group.add_argument("--model", nargs="+", help="real weights instead, by name or folder")
+    group.add_argument("--clients", type=int, help="by default 64 for Turbo and Nano, and 32 for the others")
     args = parser.parse_args()
 
-    if args.serve is None:
+    if args.table:
+        result = table(args)
+    elif args.serve is None:
         result = sweep(args.url, args)
     else:
         result = {}
