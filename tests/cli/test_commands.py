@@ -131,7 +131,7 @@ def test_an_interrupted_book_resumes_and_has_subtitles(remote, tmp_path):
     assert re.search(r"Resuming after [1-3] of 4", second.stderr), second.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["book.mp3", "book.srt", "book.txt"]
     cues = [block.split("\n") for block in (tmp_path / "book.srt").read_text().strip().split("\n\n")]
-    assert [text for _, _, text in cues] == sentences
+    assert " ".join(line for _, _, *lines in cues for line in lines) == " ".join(sentences)
     minutes, seconds = cues[-1][1][-9:].replace(",", ".").split(":")
     assert len(decode(output.read_bytes(), RATE)) / RATE == pytest.approx(60 * int(minutes) + float(seconds), abs=0.1)
 

@@ -41,10 +41,18 @@ def show(text: str) -> None:
 
 
 def progress() -> "Progress":
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    return Progress(*columns, console=console(), transient=True, disable=not console().is_terminal)
+    label, left = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[left]}"))
+    return Progress(
+        label,
+        BarColumn(),
+        TaskProgressColumn(),
+        left,
+        console=console(),
+        transient=True,
+        disable=not console().is_terminal,
+    )
 
 
 def start_logging() -> None:
@@ -86,6 +94,18 @@ class EngineLog:
 
 
 class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """A book is thousands of requests, and many warnings hold for each of them."""
+        if record.levelno != logging.WARNING:
+            return True
+        is_new = record.getMessage() not in self._warned
+        self._warned.add(record.getMessage())
+        return is_new
+
     def format(self, record: logging.LogRecord) -> str:
         label = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
         return label + super().format(record)

@@ -3,12 +3,17 @@
 import asyncio
 import base64
 import json
-from collections.abc import AsyncGenerator, AsyncIterable, Mapping
-from contextlib import aclosing
+import re
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
+from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.request.options import Options
@@ -18,10 +23,13 @@ from vllm_omni_chatterbox.synthesis.ordered import in_order
 from vllm_omni_chatterbox.synthesis.result import Cue, Speech
 from vllm_omni_chatterbox.synthesis.timeline import Event, Timeline, Timings, lay_out
 from vllm_omni_chatterbox.text.script import SENTENCE_PAUSE, Pause
+from vllm_omni_chatterbox.text.tags import VOICE_TAG
 
 CONNECT_SECONDS = 10
 TRIES_WHEN_BUSY = 30
 LIVE_PASSAGES_AHEAD = 3
+PCM_BLOCK_BYTES = 4800
+_TIMEOUT = httpx.Timeout(None, connect=CONNECT_SECONDS)
 
 
 class Remote:
@@ -40,9 +48,10 @@ class Remote:
             fields["voice"] = voice
 
         async def live(pieces: AsyncIterable[str]) -> AsyncGenerator[AsyncGenerator[Event, None], None]:
-            index = 0
+            index, voice_tag = 0, ""
             async for passage in passages(pieces, options.language or "en"):
-                passage_fields = fields | {"input": passage, "seed": derive_seed(speech.seed, index)}
+                passage_fields = fields | {"input": voice_tag + passage, "seed": derive_seed(speech.seed, index)}
+                voice_tag = [voice_tag, *(f"{tag[0]}\n\n" for tag in re.finditer(VOICE_TAG, passage))][-1]
                 yield self._request(passage_fields, speech, pause_before=SENTENCE_PAUSE if index else 0)
                 index += 1
 
@@ -53,52 +62,103 @@ class Remote:
         speech.chunks = lay_out(events, Timeline(speech.cues))
         return speech
 
+    def convert(self, source: bytes, voice: str | bytes | None, seed: int | None) -> Speech:
+        speech = Speech(random_seed() if seed is None else seed)
+        fields: dict[str, Any] = {"seed": speech.seed, "response_format": "pcm", "stream": True}
+        files = {"source": source} | ({"ref_audio": voice} if isinstance(voice, bytes) else {})
+        fields |= {"voice": voice} if isinstance(voice, str) else {}
+
+        async def chunks() -> AsyncGenerator[Samples, None]:
+            async with self._post("conversions", data=fields, files=files) as response:
+                for warning in json.loads(response.headers.get("x-warnings", "[]")):
+                    speech.warn(warning)
+                async for pcm in response.aiter_bytes(PCM_BLOCK_BYTES):
+                    yield from_pcm(pcm)
+
+        speech.chunks = chunks()
+        return speech
+
+    def model(self) -> dict[str, Any]:
+        return self._listed("models")[0]
+
+    def voices(self) -> list[dict[str, Any]]:
+        return self._listed("voices")
+
+    def voice_clip(self, name: str) -> bytes:
+        return self._get(f"voices/{quote(name, safe='')}/audio").content
+
+    def _listed(self, kind: str) -> list[dict[str, Any]]:
+        try:
+            return self._get(kind).json()[kind]
+        except (ValueError, KeyError, TypeError) as error:
+            raise SynthesisError(f"{self.url} does not list its {kind} as `chatterbox-omni serve` does") from error
+
+    def _get(self, route: str) -> httpx.Response:
+        with self._reaching():
+            response = httpx.get(f"{self.url}/v1/audio/{route}", headers=self._headers, timeout=_TIMEOUT)
+        if not response.is_success:
+            raise _refusal(response)
+        return response
+
     async def _request(
         self, fields: Mapping[str, Any], speech: Speech, pause_before: float = 0
     ) -> AsyncGenerator[Event, None]:
         received = 0
+        async with self._post("speech", json={**fields, "response_format": "pcm", "stream_format": "sse"}) as response:
+            async for line in response.aiter_lines():
+                if not line.startswith("data: "):
+                    continue
+                event = json.loads(line.removeprefix("data: "))
+                if event["type"] == "speech.audio.delta":
+                    if pause_before and not received:
+                        yield Pause(pause_before)
+                    samples = from_pcm(base64.b64decode(event["audio"]))
+                    received += len(samples)
+                    yield samples
+                elif event["type"] == "speech.audio.done":
+                    yield Timings([Cue(**cue) for cue in event.get("segments", [])], received)
+                    for warning in event.get("warnings", []):
+                        speech.warn(warning)
+                    return
+                elif "error" in event:
+                    raise SynthesisError(f"the server failed: {event['error']['message']}")
+        raise SynthesisError(f"{self.url} ended the audio early")
+
+    @asynccontextmanager
+    async def _post(self, route: str, **body: Any) -> AsyncIterator[httpx.Response]:
+        with self._reaching():
+            async with httpx.AsyncClient(headers=self._headers, timeout=_TIMEOUT, verify=_certificates()) as client:
+                for tries_left in reversed(range(TRIES_WHEN_BUSY)):
+                    async with client.stream("POST", f"{self.url}/v1/audio/{route}", **body) as response:
+                        if response.is_success:
+                            yield response
+                            return
+                        await response.aread()
+                    if response.status_code != httpx.codes.TOO_MANY_REQUESTS or not tries_left:
+                        raise _refusal(response)
+                    wait = response.headers.get("retry-after", "")
+                    await asyncio.sleep(int(wait) if wait.isdigit() else 1)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         try:
-            async with aclosing(self._events({**fields, "response_format": "pcm", "stream_format": "sse"})) as events:
-                async for event in events:
-                    if event["type"] == "speech.audio.delta":
-                        if pause_before and not received:
-                            yield Pause(pause_before)
-                        samples = from_pcm(base64.b64decode(event["audio"]))
-                        received += len(samples)
-                        yield samples
-                    elif event["type"] == "speech.audio.done":
-                        yield Timings([Cue(**cue) for cue in event.get("segments", [])], received)
-                        for warning in event.get("warnings", []):
-                            speech.warn(warning)
-                        return
-                    elif "error" in event:
-                        raise SynthesisError(f"the server failed: {event['error']['message']}")
+            yield
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             reason = str(error) or type(error).__name__
             raise SynthesisError(
                 f"no answer from {self.url} ({reason}); is `chatterbox-omni serve` running?"
             ) from error
-        raise SynthesisError(f"{self.url} ended the audio early")
-
-    async def _events(self, body: Mapping[str, Any]) -> AsyncGenerator[dict[str, Any], None]:
-        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
-        async with httpx.AsyncClient(headers=self._headers, timeout=timeout) as client:
-            for tries_left in reversed(range(TRIES_WHEN_BUSY)):
-                async with client.stream("POST", f"{self.url}/v1/audio/speech", json=body) as response:
-                    if response.is_success:
-                        async for line in response.aiter_lines():
-                            if line.startswith("data: "):
-                                yield json.loads(line.removeprefix("data: "))
-                        return
-                    await response.aread()
-                if response.status_code != httpx.codes.TOO_MANY_REQUESTS or not tries_left:
-                    raise SynthesisError(f"the server answered HTTP {response.status_code}: {_reason(response)}")
-                wait = response.headers.get("retry-after", "")
-                await asyncio.sleep(int(wait) if wait.isdigit() else 1)
 
 
-def _reason(response: httpx.Response) -> str:
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading them takes longer than a short sentence takes a GPU."""
+    return httpx.create_ssl_context()
+
+
+def _refusal(response: httpx.Response) -> SynthesisError:
     try:
-        return response.json()["error"]["message"]
+        reason = response.json()["error"]["message"]
     except (ValueError, KeyError, TypeError):
-        return response.text[:200]
+        reason = response.text[:200]
+    return SynthesisError(f"the server answered HTTP {response.status_code}: {reason}")

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from tests.support import tone
-from vllm_omni_chatterbox.synthesis.draft import Draft
+from vllm_omni_chatterbox.book.draft import Draft
 from vllm_omni_chatterbox.synthesis.result import Cue
 
 
 @pytest.fixture
 def folder(tmp_path):
     draft = Draft(tmp_path / "book.partial", "request", seed=5)
-    for start, text in enumerate(("One.", "Two.")):
-        draft.append([tone(1)], [Cue(text, start + 0.25, start + 1)])
+    for text in ("One.", "Two."):
+        draft.append([tone(1)], [Cue(text, 0.25, 1)])
     draft.close(keep=True)
     return draft.folder
 
@@ -20,9 +20,12 @@ def test_a_kill_in_mid_write_loses_only_that_passage(folder):
         with (folder / name).open("ab") as file:
             file.write(torn)
     draft = Draft(folder, "request", seed=6)
-    draft.append([tone(1)], [Cue("Three.", 2.25, 3)])
-    assert (draft.seed, draft.passages, [cue.start for cue in draft.cues()]) == (5, 3, [0.25, 1.25, 2.25])
-    np.testing.assert_allclose(np.concatenate(list(draft.blocks())), np.tile(tone(1), 3), atol=1e-4)
+    draft.append([tone(1)], [Cue("Three.", 0.25, 1)])
+    assert (draft.seed, draft.passages) == (5, 3)
+    for index, text in enumerate(("One.", "Two.", "Three.")):
+        samples, cues = draft.read(index)
+        assert cues == [Cue(text, 0.25, 1)]
+        np.testing.assert_allclose(samples, tone(1), atol=1e-4)
 
 
 def test_another_requests_draft_is_neither_used_nor_lost(folder):

@@ -1,0 +1,73 @@
+"""A server that answers as ours does, at once and with no model, for measuring and testing what lies around it."""
+
+import base64
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.audio.encode import to_pcm
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+
+
+@dataclass
+class StandIn:
+    speak: Callable[[dict[str, Any]], Samples]  # from a request's body; a ValueError refuses it
+    model: dict[str, Any] = field(default_factory=lambda: {"id": "stand-in", "tags": []})
+    voices: dict[str, tuple[str | None, bytes]] = field(default_factory=dict)  # each one's language and clip
+    url: str = ""
+
+    @contextmanager
+    def serving(self) -> Iterator["StandIn"]:
+        stand_in = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                self._answer(200, stand_in._describe(self.path.split("/")[3:]))
+
+            def do_POST(self) -> None:
+                body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                try:
+                    self._answer(200, stand_in._events(body))
+                except ValueError as error:
+                    self._answer(400, json.dumps({"error": {"message": str(error)}}).encode())
+
+            def _answer(self, status: int, body: bytes) -> None:
+                with suppress(ConnectionError):
+                    self.send_response(status)
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def log_message(self, *_: Any) -> None:
+                pass
+
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 64
+
+        with Server(("127.0.0.1", 0), Handler) as server:
+            self.url = f"http://127.0.0.1:{server.server_port}"
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            try:
+                yield self
+            finally:
+                server.shutdown()
+
+    def _describe(self, route: list[str]) -> bytes:
+        if len(route) > 1:
+            return self.voices[route[1]][1]
+        voices = [{"name": name, "language": language} for name, (language, _) in self.voices.items()]
+        return json.dumps({"models": [self.model], "voices": voices}).encode()
+
+    def _events(self, body: dict[str, Any]) -> bytes:
+        samples = self.speak(body)
+        seconds = [samples[start : start + SAMPLE_RATE] for start in range(0, len(samples), SAMPLE_RATE)]
+        events: list[dict[str, Any]] = [
+            {"type": "speech.audio.delta", "audio": base64.b64encode(to_pcm(second)).decode()} for second in seconds
+        ]
+        cue = {"text": " ".join(body["input"].split()), "start": 0, "end": len(samples) / SAMPLE_RATE}
+        events.append({"type": "speech.audio.done", "segments": [cue]})
+        return "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()

@@ -1,0 +1,368 @@
+"""`say`, mostly against a stand-in for the server, whose hum follows from each request."""
+
+import json
+import logging
+import re
+import subprocess
+import sys
+import threading
+from itertools import pairwise
+from pathlib import Path
+
+import av
+import numpy as np
+import pyloudnorm
+import pytest
+import soxr
+import torch
+
+from benchmarks.harness import command
+from benchmarks.stand_in import StandIn
+from tests.book.epubs import PAGES, epub
+from tests.support import KEY, RATE, SENTENCES, assert_same_audio, cli, eventually, synthetic_clip, tone
+from vllm_omni_chatterbox.audio.decode import decode
+from vllm_omni_chatterbox.audio.encode import from_pcm, to_pcm
+from vllm_omni_chatterbox.book import mastering
+from vllm_omni_chatterbox.checkpoint.watermark import load_detector
+from vllm_omni_chatterbox.cli import say as say_command
+from vllm_omni_chatterbox.cli import terminal
+from vllm_omni_chatterbox.cli.parser import build_parser
+from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.request.seeds import derive_seed
+
+HUM = decode(synthetic_clip(8, 0), RATE)
+SAMPLES_A_LETTER = RATE // 20
+STORY = [f"This is the {word} sentence." for word in ("first", "second", "third", "fourth", "fifth", "last")]
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    def speak(body):
+        server.requests.append(body)
+        level = {"ada": 0.1}.get(body.get("voice"), 1)
+        return level * np.resize(np.roll(HUM, body["seed"] % len(HUM)), len(body["input"].strip()) * SAMPLES_A_LETTER)
+
+    monkeypatch.chdir(tmp_path)
+    with StandIn(speak, voices={"ada": (None, b"clip"), "Kurt": ("de", b"clip")}).serving() as server:
+        server.requests = []
+        yield server
+
+
+@pytest.fixture
+def say(server, caplog):
+    """Returns the requests that it made, in the order of their texts."""
+    caplog.set_level(logging.INFO, "vllm_omni_chatterbox")
+
+    def say(*arguments):
+        server.requests.clear()
+        say_command.run(build_parser().parse_args(["say", "--server", server.url, *map(str, arguments)]))
+        return sorted(server.requests, key=lambda body: body["input"])
+
+    return say
+
+
+@pytest.fixture
+def dry_run(say, monkeypatch):
+    def dry_run(*arguments):
+        monkeypatch.setattr(terminal, "show", (lines := []).append)
+        assert say("--dry-run", *arguments) == []
+        return lines
+
+    return dry_run
+
+
+def heard(name, rate=RATE):
+    return decode(Path(name).read_bytes(), rate)
+
+
+def texts(requests):
+    return [body["input"].strip() for body in requests]
+
+
+def cues(name):
+    blocks = re.findall(r"00:(\d\d):([\d,]+) --> 00:(\d\d):([\d,]+)\n(.*?)\n\n", Path(name).read_text(), re.DOTALL)
+
+    def seconds(minutes, rest):
+        return 60 * int(minutes) + float(rest.replace(",", "."))
+
+    return [(text, seconds(*times[:2]), seconds(*times[2:])) for *times, text in blocks]
+
+
+def loudness(samples, rate=RATE):
+    return pyloudnorm.Meter(rate).integrated_loudness(samples)
+
+
+def true_peak(samples):
+    return 20 * np.log10(np.abs(soxr.resample(samples, 1, 8)).max())
+
+
+@pytest.mark.parametrize("name", ["book.m4b", "book.mp3"])
+def test_an_epub_becomes_a_file_with_chapters_tags_and_cover(say, name, caplog):
+    Path("book.epub").write_bytes(epub())
+    say("--file", "book.epub", "-o", name, "--cache", "cache", "--subtitles", "book.srt")
+    with av.open(name) as file:
+        assert (file.metadata["title"], file.metadata["artist"]) == ("Rain & Sun", "Zoë Writer")
+        assert (file.metadata | file.streams.audio[0].metadata)["language"] == "eng"
+        assert next(file.decode(video=0)).height == 90
+        marks = {each["metadata"]["title"]: float(each["start"] * each["time_base"]) for each in file.chapters()}
+    starts = [start for text, start, _ in cues("book.srt") if text in ("The Start", "The Middle", "The End")]
+    assert marks == pytest.approx(dict(zip(("First", "Second", "Third"), starts, strict=True)), abs=0.002)
+    assert len(heard(name)) / RATE == pytest.approx(cues("book.srt")[-1][2], abs=0.1)
+    assert re.search(r"Chapter 2 of 3: Second; 00:00:\d\d left", caplog.text)
+
+
+def test_chosen_chapters_sound_as_in_the_whole_book_and_a_title_is_no_path(say):
+    Path("book.epub").write_bytes(epub(titles=dict(zip(PAGES, ["../One", "Two: a/b?", "雨" * 200], strict=True))))
+    say("--file", "book.epub", "-o", "all/", "--format", "flac", "--seed", 1)
+    assert sorted(path.name for path in Path("all").iterdir()) == [
+        "01 .. One.flac",
+        "02 Two a b.flac",
+        f"03 {'雨' * 40}.flac",
+    ]
+    assert len(say("--file", "book.epub", "-o", "some/", "--format", "flac", "--seed", 1, "--chapters", "2-")) == 2
+    assert [path.read_bytes() == Path("all", path.name).read_bytes() for path in Path("some").iterdir()] == [True] * 2
+    with av.open("some/02 Two a b.flac") as file:
+        assert [file.metadata[tag] for tag in ("title", "album", "track")] == ["Two: a/b?", "Rain & Sun", "2/3"]
+
+
+def test_a_dry_run_lists_the_chapters_in_the_books_language(dry_run, caplog):
+    Path("book.epub").write_bytes(epub(PAGES | {"two.xhtml": "<p>Es sind 3 Tage.</p>"}, language="de"))
+    lines = dry_run("--file", "book.epub", "--chapters", "2,3")
+    assert lines[:4] == ["[chapter 2: Second]", "Es sind drei Tage.", "[pause:2s]", "[chapter 3: Third]"]
+    assert re.search(r"Rain & Sun, by Zoë Writer, de, with a cover\n +2  Second .*\n +3  Third", caplog.text)
+
+
+def test_a_dry_run_loads_neither_torch_nor_vllm(tmp_path):
+    (tmp_path / "words.csv").write_text("SQL,sequel\n")
+    code = (
+        "import sys; sys.modules.update(torch=None, vllm=None); from vllm_omni_chatterbox.cli.main import main; main()"
+    )
+    arguments = [sys.executable, "-c", code, "say", "--dry-run", "--lexicon", "words.csv", "--model", "turbo"]
+    text = "This SQL book costs $5. [laugh]\n\nThat is not too much. [pause:1s] [voice:default] Or is it?"
+    result = subprocess.run(arguments, input=text, capture_output=True, text=True, cwd=tmp_path)
+    assert result.stdout.splitlines() == [
+        *("This sequel book costs five dollars. [laugh]", "[pause:0.4s]", "That is not too much.", "[pause:1s]"),
+        *("[voice:default]", "Or is it?"),
+    ], result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["words.csv"]
+
+
+@pytest.mark.parametrize("cache", [[], ["--cache", "cache"]])
+def test_a_voice_lasts_through_the_chapters_and_a_cast_may_give_it_a_clip(say, clips, cache):
+    Path("cast.json").write_text(json.dumps({"Alice": "ada", "Bob": str(clips[0])}))
+    Path("play.md").write_text("# One\n\nA narrator. [voice:alice] By Alice.\n\n# Two\n\nStill her.\nBOB: That is Bob.")
+    requests = say("--file", "play.md", "--cast", "cast.json", *cache)
+    voices = {
+        words: body.get("voice") or body.get("ref_audio", "")[:5]
+        for words in ("narrator", "Alice", "Still", "Bob")
+        for body in requests
+        if words in body["input"]
+    }
+    assert voices == {"narrator": "", "Alice": "ada", "Still": "ada", "Bob": "data:"}
+    assert not any("voice" in text or "BOB" in text for text in texts(requests))
+    requests = say("--file", "play.md", "--cast", "cast.json", "--chapters", 2, "--seed", 9, *cache)
+    assert [body["voice"] for body in requests if "Still" in body["input"]] == ["ada"]
+
+
+def test_each_voice_reads_in_its_own_language(dry_run):
+    lines = dry_run("There are 3 of them. [voice:kurt] Es sind 3 davon.", "--cache", "cache")
+    assert lines == ["There are three of them.", "[pause:0.1s]", "[voice:kurt]", "Es sind drei davon."]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["Hello there. [voice:nobody] Hi."], "no voice named 'nobody'.*default, ada, Kurt"),
+        (["[voice:./cast.csv] Hi."], "no voice named './cast.csv'"),
+        (["[voice:Eve] Hi.", "--cast", "cast.csv"], "no voice named 'gone', which the cast gives to 'Eve'"),
+        (["ALICE: Hi.\nALCIE: Ho.", "--cast", "cast.csv"], '"ALCIE:", who is not in the cast'),
+        (["# A\nHi.\n# B\n[pause:soon]"], "chapter 2: .*no duration"),
+        (["# A\nHi.\n# B\nHo.", "--chapters", "2-3"], "no chapter 3, as the book has 2"),
+        (["Hi.", "--retake", "Hi."], "--cache"),
+        (["Hello there.", "--cache", "cache", "--retake", "bye"], "no sentence holds 'bye'"),
+        ([" ".join(STORY), "--cache", "cache", "--retake", "sentence"], "6 sentences hold"),
+        (["Hi.", "--cache", "cast.csv"], "not a folder"),
+        (["Hi.", "--bitrate", "64k"], "wav has no bit rate"),
+        (["Hi.", "-o", "a.mp3", "--bitrate", "192"], "mp3 at 24000 Hz takes"),
+        (["Hi.", "-o", "a.opus", "--sample-rate", "44.1k"], "opus takes"),
+        (["Hi.", "--cover", "cast.csv"], "picture"),
+        (["Hi.", "--timed"], "needs subtitles"),
+        (["00:05.000 --> 00:01.000\nHi.", "--timed"], "00:00:05 does not end after"),
+        (["00:05.000 --> soon\nHi.", "--timed"], "not a subtitle's times"),
+        (["--file", "a.srt", "--subtitles", "a.srt"], "overwritten"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refusal_comes_before_any_speech(say, server, arguments, cause):
+    Path("cast.csv").write_text("Alice,ada\nEve,gone")
+    with pytest.raises(ValueError, match=cause):
+        say(*arguments)
+    assert (server.requests, [path.name for path in Path().iterdir()]) == ([], ["cast.csv"])
+
+
+def test_an_edit_costs_one_sentence_and_leaves_the_others_as_they_were(say):
+    assert texts(say(" ".join(STORY), "--cache", "cache", "-o", "1.pcm")) == sorted(STORY)
+    added = "Here is something new."
+    assert texts(say(" ".join([STORY[0], added, *STORY[1:]]), "--cache", "cache", "-o", "2.pcm")) == [added]
+    before, after, cut = Path("1.pcm").read_bytes(), Path("2.pcm").read_bytes(), len(STORY[0]) * SAMPLES_A_LETTER * 2
+    assert after.startswith(before[:cut])
+    assert after.endswith(before[cut + 1000 :])
+
+
+def test_a_retake_changes_one_sentence_and_lasts(say):
+    arguments = [" ".join(STORY), "--cache", "cache", "--seed", 3]
+    first = {body["input"]: body["seed"] for body in say(*arguments, "-o", "1.pcm")}
+    (second,), (third,) = (say(*arguments, "--retake", "THE third", "-o", "2.pcm") for _ in range(2))
+    assert (second["input"], len({first[STORY[2]], second["seed"], third["seed"]})) == (STORY[2], 3)
+    assert say(*arguments, "-o", "3.pcm") == []
+    assert Path("1.pcm").read_bytes() != Path("2.pcm").read_bytes() == Path("3.pcm").read_bytes()
+
+
+def test_the_cache_knows_all_that_decides_the_sound(say, server):
+    arguments = [" ".join(STORY[:2]), "--cache", "cache", "--seed", 1, "--voice", "ada"]
+    assert len(say(*arguments)) == 2
+    assert say(*arguments, "--loudness=-20", "-o", "other.mp3", "--subtitles", "a.srt") == []
+    for change in (["--seed", 2], ["--voice", "default"], ["--temperature", 0.3], ["--speed", 2], ["--language", "de"]):
+        assert len(say(*arguments, *change)) == 2, change
+    Path("words.csv").write_text("second,2nd best")
+    assert len(say(*arguments, "--lexicon", "words.csv")) == 1
+    server.voices["ada"] = (None, b"another clip")
+    assert len(say(*arguments)) == 2
+    for change in ({"id": "turbo"}, {"fingerprint": "a fine-tune"}):
+        server.model |= change
+        assert len(say(*arguments)) == 2
+
+
+def test_a_torn_segment_is_made_again_and_a_newer_cache_is_refused(say):
+    say(" ".join(STORY), "--cache", "cache")
+    torn = next(Path("cache").glob("*/*.take"))
+    torn.write_bytes(torn.read_bytes()[:-2])
+    assert len(say(" ".join(STORY), "--cache", "cache")) == 1
+    Path("cache/cache.json").write_text('{"version": 2}')
+    with pytest.raises(ValueError, match="format version 2"):
+        say("Hi.", "--cache", "cache")
+
+
+def test_a_kill_loses_only_the_segment_in_flight(say, server):
+    speak, killed = server.speak, threading.Event()
+    server.speak = lambda body: tone(killed.wait()) if body["input"] == STORY[0] else speak(body)
+    arguments = [" ".join(STORY), "--cache", "cache"]
+    with subprocess.Popen([command("chatterbox-omni"), "say", "--server", server.url, *arguments]) as first:
+        try:
+            eventually(lambda: len(list(Path("cache").glob("*/*.take"))) == len(STORY) - 1, 60)
+        finally:
+            first.kill()
+            killed.set()
+    server.speak = speak
+    assert texts(say(*arguments)) == STORY[:1]
+
+
+def test_a_failed_run_resumes_with_its_seed(say, server):
+    text, speak = "".join(f"# {name}\n\nThis is chapter {name}.\n\n" for name in ("One", "Two")), server.speak
+
+    def fail(body):
+        if "Two" in body["input"]:
+            eventually(lambda: Path("a.wav.partial/journal.jsonl").read_text().count("\n") == 2)
+            raise ValueError("no")
+        return speak(body)
+
+    server.speak = fail
+    with pytest.raises(SynthesisError):
+        say(text, "-o", "a.wav")
+    seed, server.speak = server.requests[0]["seed"], speak
+    assert len(say(text, "-o", "a.wav")) == 1
+    say(text, "-o", "b.wav", "--seed", seed)
+    assert Path("a.wav").read_bytes() == Path("b.wav").read_bytes()
+
+
+def test_a_draft_of_the_first_release_resumes(say):
+    """The folder is as that release left it after one of three passages, but for its cue's words."""
+    parts = [f"Part {part}\n\n" + f"This is a sentence of part {part}, and it costs $5. " * 15 for part in "ABC"]
+    Path("b.md").write_text("".join(f"# {part}\n\n" for part in parts))
+    (folder := Path("b.wav.partial")).mkdir()
+    (folder / "audio.pcm").write_bytes(kept := to_pcm(tone(0.5)))
+    (folder / "journal.jsonl").write_text(
+        '{"fingerprint": "293e5b7726c7ff1ec95f2a707128cbe82e6eac46cd1215823d92258fbe90b53f", "seed": 296962158}\n'
+        '{"bytes": 24000, "cues": [{"text": "Part A", "start": 0.0, "end": 0.1, "verified": null}]}\n'
+    )
+    requests = say("--file", "b.md", "-o", "b.wav", "--temperature", 0.5, "--subtitles", "b.srt")
+    assert texts(requests) == [part.strip() for part in parts[1:]]
+    assert [body["seed"] for body in requests] == [derive_seed(296962158, index) for index in (1, 2)]
+    assert to_pcm(heard("b.wav")).startswith(kept)
+    assert [start for _, start, _ in cues("b.srt")[:2]] == [0, 0.5]
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize(("name", "rate"), [("a.wav", 24000), ("a.m4b", 22050), ("a.mp3", 44100), ("a.opus", 48000)])
+def test_mastering_levels_the_voices_under_the_peak(say, name, rate):
+    text = f"{STORY[0]} {STORY[1]} [pause:0s][voice:ada] {STORY[0]} {STORY[1]}"
+    say(text, "-o", name, "--loudness=-15", "--sample-rate", rate, "--seed", 0)
+    samples = heard(name, rate)
+    assert [loudness(half, rate) for half in np.array_split(samples, 2)] == pytest.approx([-15, -15], abs=0.5)
+    assert -5.5 < true_peak(samples) < -3
+
+
+def test_a_file_whose_codec_overshoots_is_written_again(say, monkeypatch):
+    monkeypatch.setattr(mastering, "LOSSY_HEADROOM", -1)
+    monkeypatch.setattr(mastering, "MOST_TRIALS", 0)
+    say(" ".join(STORY), "-o", "a.m4b", "--loudness=-10", "--bitrate", "32k", "--seed", 0)
+    assert true_peak(heard("a.m4b")) < -3
+
+
+def test_the_bit_rate_and_the_sample_rate_are_the_files(say):
+    say(STORY[0], "-o", "a.mp3", "--bitrate", "192k", "--sample-rate", 44100)
+    with av.open("a.mp3") as file:
+        assert (file.streams.audio[0].rate, file.streams.audio[0].bit_rate) == (44100, 192_000)
+
+
+def test_dubbing_keeps_to_the_times_and_reports_what_does_not_fit(say, server, caplog):
+    server.speak = lambda body: np.pad(tone(len(body["input"]) / 10), RATE // 4)
+    Path("talk.srt").write_text(
+        "1\r\n00:00:01,000 --> 00:00:03,000\r\n<i>It fits</i>\r\nok.\r\n\r\n"
+        "2\r\n00:00:04,000 --> 00:00:06,000\r\nThis one must be hurried.\r\n\r\n"
+        "3\r\n00:00:07,000 --> 00:00:08,000\r\nThis one is far, far too long.\r\n\r\n"
+        "4\r\n00:00:08,500 --> 00:00:10,500\r\nIt waits.\r\n\r\n"
+        "5\r\n00:01:00,000 --> 00:01:02,000\r\nOn time.\r\n"
+    )
+    say("--file", "talk.srt", "--timed", "-o", "talk.wav", "--subtitles", "made.srt")
+    times = [time for _, *both in cues("made.srt") for time in both]
+    assert times == pytest.approx([1, 2.14, 4, 6, 7, 9.03, 9.03, 9.97, 60, 60.84], abs=0.02)
+    samples = heard("talk.wav")
+    sounding = np.flatnonzero(np.abs(samples) > 0.1) / RATE
+    onsets = [sounding[0], *(after for before, after in pairwise(sounding) if after - before > 0.2)]
+    assert (onsets, len(samples) / RATE) == (pytest.approx([1.02, 4.02, 7.02, 60.02], abs=0.02), 62)
+    assert re.findall(r"00:00:(\d\d)  (\w+) (\d\.\d)\d s late", caplog.text) == [
+        ("07", "ends", "1.0"),
+        ("08", "starts", "0.5"),
+    ]
+
+
+def test_a_book_streams_to_a_pipe_as_it_is_recorded(say, server):
+    Path("book.epub").write_bytes(epub())
+    say("--file", "book.epub", "-o", "book.pcm", "--seed", 0)
+    piped = cli("say", "-o", "-", "--format", "pcm", "--seed", 0, "--server", server.url, "--file", "book.epub")
+    assert_same_audio(from_pcm(piped.stdout), from_pcm(Path("book.pcm").read_bytes()), 1e-4)
+
+
+def test_the_watermark_survives_mastering(say, demo_server, clips):
+    (demo_server.voices / "Reader.wav").write_bytes(clips[0].read_bytes())
+    try:
+        arguments = [f"{SENTENCES[1]} [voice:reader] {SENTENCES[2]}", "--cache", "cache", "--seed", 0]
+        arguments += ["--server", demo_server.url, "--api-key", KEY]
+        say(*arguments, "-o", "a.m4b", "--loudness=-16", "--bitrate", "32k", "--sample-rate", 22050)
+        say(*arguments, "-o", "a.mp3", "--loudness=-23", "--bitrate", "192k", "--sample-rate", 44100)
+    finally:
+        (demo_server.voices / "Reader.wav").unlink()
+    for name, wanted in (("a.m4b", -16), ("a.mp3", -23)):
+        assert load_detector()(torch.from_numpy(heard(name))) > 0.9
+        assert (loudness(heard(name)), true_peak(heard(name)) < -3) == (pytest.approx(wanted, abs=0.5), True)
+
+
+def test_convert_through_a_server_is_what_http_gives(demo_server, http, tmp_path, clips):
+    (source := tmp_path / "source.wav").write_bytes(synthetic_clip(1))
+    arguments = ["--voice", clips[0], "--seed", 0, "--server", demo_server.url, "--api-key", KEY]
+    result = cli("convert", source, "-o", tmp_path / "a.wav", *arguments)
+    assert "cannot convert voices" in result.stderr
+    files = {"source": source.read_bytes(), "ref_audio": clips[0].read_bytes()}
+    response = http.post("/v1/audio/conversions", data={"seed": 0, "response_format": "pcm"}, files=files)
+    assert_same_audio(heard(tmp_path / "a.wav"), from_pcm(response.content))

@@ -1,0 +1,123 @@
+"""Brings every voice to one loudness, with the true peak under -3 dB in the file as a player decodes it."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from vllm_omni_chatterbox.audio.container import Encoding, Labels, write_file
+from vllm_omni_chatterbox.audio.decode import Samples, decode_blocks
+from vllm_omni_chatterbox.audio.loudness import SILENT, Meter, limited, measure, resampled
+from vllm_omni_chatterbox.book.takes import Take
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+
+TRUE_PEAK = -3.0
+HEADROOM, LOSSY_HEADROOM = 0.5, 1.5  # dB; a lossy codec's peaks are higher than those that it was given
+LOWEST_CEILING = -24.0  # the limiter's
+MOST_WRITES = 4
+EXCERPT_SAMPLES, MOST_EXCERPTS = 3 * SAMPLE_RATE, 20
+MOST_TRIALS, LEAST_SLOPE = 8, 0.2
+CLOSE_ENOUGH, MOST_MAKE_UP = 0.1, 12.0  # dB
+
+
+@dataclass(frozen=True)
+class Master:
+    encoding: Encoding
+    gains: dict[str | None, float]  # in dB, by voice
+    ceiling: float
+
+    def write(self, file: IO[bytes], takes: Callable[[], Iterable[Take]], labels: Labels) -> Meter:
+        """`file` is on disk. It is measured, and written again in the rare case that a peak is too high."""
+        master = self
+        for _ in range(MOST_WRITES):
+            file.seek(0)
+            file.truncate()
+            meter = master._write_once(file, (master._gain(take) * take.samples for take in takes()), labels)
+            if meter.true_peak < TRUE_PEAK - CLOSE_ENOUGH:
+                break
+            master = master._lowered(meter.true_peak)
+        return meter
+
+    def _gain(self, take: Take) -> np.float32:
+        return _factor(self.gains.get(take.part.voice, 0))
+
+    def _write_once(self, file: IO[bytes], blocks: Iterable[Samples], labels: Labels) -> Meter:
+        rate = self.encoding.rate
+        blocks = limited(resampled(blocks, SAMPLE_RATE, rate), rate, self.ceiling)
+        if self.encoding.is_lossy:
+            write_file(file, blocks, self.encoding, labels)
+            file.flush()
+            return measure(
+                decode_blocks(file.getvalue() if isinstance(file, io.BytesIO) else Path(file.name), rate, None), rate
+            )
+        meter = Meter(rate, peaks=True)
+        write_file(file, _through(meter, blocks), self.encoding, labels)
+        return meter
+
+    def _with_voice(self, voice: str | None, excerpts: Samples, gain: float) -> "Master":
+        """By trial on the excerpts: more gain for what the limiter and the codec take, and room for their peaks."""
+        own = measure([excerpts], SAMPLE_RATE).loudness
+        master, extra, slope, last = self, 0.0, 1.0, None
+        for _ in range(MOST_TRIALS if own > SILENT else 0):
+            trial = master._write_once(io.BytesIO(), [_factor(gain + extra) * excerpts], Labels())
+            lost = own + gain - trial.loudness
+            if trial.true_peak > TRUE_PEAK - HEADROOM / 2:
+                master, last = master._lowered(trial.true_peak), None
+                continue
+            if abs(lost) < CLOSE_ENOUGH or (lost > 0 and extra == MOST_MAKE_UP):
+                break
+            if last:  # the harder the limiter works, the less a further dB brings
+                slope = min(1, max(LEAST_SLOPE, (last[1] - lost) / (extra - last[0])))
+            last, extra = (extra, lost), min(MOST_MAKE_UP, extra + lost / slope)
+        return replace(master, gains=self.gains | {voice: gain + extra})
+
+    def _lowered(self, peak: float) -> "Master":
+        return replace(self, ceiling=max(LOWEST_CEILING, self.ceiling - (peak - TRUE_PEAK) - HEADROOM))
+
+
+def calibrate(takes: Iterable[Take], loudness: float, encoding: Encoding) -> Master:
+    """Each voice has one gain for the whole book, so a whisper stays softer than a shout."""
+    voices: dict[str | None, _Listener] = defaultdict(_Listener)
+    for take in takes:
+        voices[take.part.voice].add(take.samples)
+    master = Master(encoding, {}, TRUE_PEAK - (LOSSY_HEADROOM if encoding.is_lossy else HEADROOM))
+    for voice, listener in voices.items():
+        listener.meter.finish()
+        if listener.meter.loudness > SILENT:
+            master = master._with_voice(voice, np.concatenate(listener.excerpts), loudness - listener.meter.loudness)
+    return master
+
+
+class _Listener:
+    """One voice's loudness, and up to a minute of it from all over the book."""
+
+    def __init__(self) -> None:
+        self.meter, self.excerpts = Meter(SAMPLE_RATE), list[Samples]()
+        self._heard, self._stride = 0, 1
+
+    def add(self, samples: Samples) -> None:
+        self.meter.add(samples)
+        for start in range(0, len(samples), EXCERPT_SAMPLES):
+            excerpt = samples[start : start + EXCERPT_SAMPLES]
+            if np.count_nonzero(excerpt) < len(excerpt) / 10 and self.excerpts:  # a pause
+                continue
+            if self._heard % self._stride == 0:
+                self.excerpts.append(excerpt.copy())
+            self._heard += 1
+            if len(self.excerpts) > MOST_EXCERPTS:
+                self.excerpts, self._stride = self.excerpts[::2], 2 * self._stride
+
+
+def _through(meter: Meter, blocks: Iterable[Samples]) -> Iterator[Samples]:
+    for block in blocks:
+        meter.add(block)
+        yield block
+    meter.finish()
+
+
+def _factor(decibels: float) -> np.float32:
+    return np.float32(10 ** (decibels / 20))
