@@ -1,6 +1,7 @@
 # What every deployment shares. Start from cpu.yaml, one_gpu.yaml or two_gpus.yaml.
 pipeline: chatterbox_omni
 async_chunk: true
+model_runner: v1  # the talker's loop builds on it
 
 connectors:
   chunks:
@@ -21,6 +22,7 @@ stages:
     skip_tokenizer_init: true
     enable_prefix_caching: true
     enable_chunked_prefill: true
+    async_scheduling: false  # with it, a step could make only one token
     output_connectors: {to_stage_1: chunks}
     # Neutral on purpose: a request's own values, and each model's defaults, travel in its prompt.
     default_sampling_params: {temperature: 1.0, max_tokens: 4096}

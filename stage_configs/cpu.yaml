@@ -6,6 +6,8 @@ connectors:
     name: SlowPollingConnector
     extra:
       chatterbox:
+        tokens_per_step: 5  # a new request waits for the step under way
+        adaptive_chunks: false  # few CPUs get ahead of a listener
         max_batch_frames: 1536  # a larger batch is no cheaper here, and keeps its first row waiting
 
 stages:
@@ -13,7 +15,6 @@ stages:
     devices: "0"  # on a CPU, only a slot: stages in different slots start in parallel
     dtype: float32
     enforce_eager: true  # torch.compile would need a C++ compiler
-    async_scheduling: false
     block_size: 32  # only whole blocks of a voice's prefix are shared
     kv_cache_memory_bytes: 2147483648  # a ceiling: the cache takes what its slots commonly need
     max_num_seqs: 8

@@ -4,15 +4,17 @@ base_config: base.yaml
 stages:
   - stage_id: 0
     devices: "0"
+    worker_cls: vllm_omni_chatterbox.host.gpu_workers.TalkerWorker
     dtype: bfloat16
     attention_backend: FLASH_ATTN  # the only one that reads the guided talker's doubled heads
     enforce_eager: false
     compilation_config: {cudagraph_mode: FULL_AND_PIECEWISE}
-    gpu_memory_utilization: 0.5
+    gpu_memory_utilization: 0.5  # a ceiling: the cache takes what its slots commonly need
     max_num_seqs: 64
     max_model_len: 4096
     max_num_batched_tokens: 4096
 
   - stage_id: 1
     devices: "0"
+    worker_cls: vllm_omni_chatterbox.host.gpu_workers.Code2WavWorker
     gpu_memory_utilization: 0.2

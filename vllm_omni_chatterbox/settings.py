@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from vllm_omni_chatterbox.model.constants import LOOKAHEAD_TOKENS, TOKENS_PER_SECOND
+from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, LOOKAHEAD_TOKENS, TOKENS_PER_SECOND
 
 SECTION = "chatterbox"
 PRESETS: dict[str, dict[str, Any]] = {
@@ -22,7 +22,7 @@ class Settings(BaseModel):
     chunk_growth: float = Field(2.5, ge=1)
     largest_chunk_tokens: int = Field(200, gt=LOOKAHEAD_TOKENS)
     adaptive_chunks: bool = True
-    tokens_per_step: int = Field(8, ge=1, le=32)
+    tokens_per_step: int = Field(10, ge=1, le=32)
     context_tokens: int = Field(25, ge=0)
     crossfade_frames: int = Field(8, ge=0)
     max_batch_frames: int = Field(8192, ge=1)
@@ -59,6 +59,11 @@ class Settings(BaseModel):
     @property
     def flow_prompt_tokens(self) -> int:
         return round(self.flow_prompt_seconds * TOKENS_PER_SECOND)
+
+    @property
+    def held_back_tokens(self) -> float:
+        """Of a stream's tokens so far, those whose audio has not left yet."""
+        return LOOKAHEAD_TOKENS + self.crossfade_frames / FRAMES_PER_TOKEN
 
     def chunk_tokens(self, index: int) -> int:
         size = float(self.first_chunk_tokens)

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -12,6 +13,7 @@ from vllm_omni_chatterbox.host import patches
 
 HANDLER = "vllm_omni.entrypoints.openai.serving_speech:OmniOpenAIServingSpeech"
 SCHEDULER = "vllm_omni.core.sched.omni_generation_scheduler:OmniGenerationScheduler"
+TALKER_SCHEDULER = "vllm_omni.core.sched.omni_ar_scheduler:OmniARScheduler"
 MOONCAKE = "vllm_omni.distributed.omni_connectors.connectors.mooncake_store_connector:MooncakeStoreConnector"
 RUNNER = "vllm_omni.worker.gpu_ar_model_runner:GPUARModelRunner"
 ENGINE = "vllm_omni.engine.async_omni_engine:AsyncOmniEngine"
@@ -26,6 +28,20 @@ RELIED_ON = [
     ("_restore_omni_wait_queues", SCHEDULER, "self._restore_omni_wait_queues()"),
     ("_maybe_decode_pooling_output", SCHEDULER, "self._maybe_decode_pooling_output(request, pooler_output)"),
     ("_free_request", SCHEDULER, "self._free_request(request"),
+    ("_update_request_with_output", TALKER_SCHEDULER, "self._update_request_with_output(request, new_token_ids)"),
+    ("_sample", RUNNER, "sampler_output = self._sample(logits, spec_decode_metadata)"),
+    ("_ensure_omni_prefix_cache", RUNNER, "self._ensure_omni_prefix_cache()"),
+    ("_sync_device", RUNNER, "def _sync_device(self)"),
+    ("_determine_batch_execution_and_padding", RUNNER, "self._determine_batch_execution_and_padding("),
+    (
+        "_get_slot_mappings",
+        RUNNER,
+        "num_tokens_padded: int,\n        num_reqs_padded: int,\n        num_tokens_unpadded",
+    ),
+    ("_build_attention_metadata", RUNNER, "seq_lens=self.seq_lens[:num_reqs_padded]"),
+    ("optimistic_seq_lens_cpu", RUNNER, "out=self.optimistic_seq_lens_cpu[:num_reqs]"),
+    ("discard_request_mask", RUNNER, "self.discard_request_mask.np[:num_reqs] = "),
+    ("leave_out_flashinfer_sampler", "vllm.v1.sample.ops.topk_topp_sampler", "envs.VLLM_USE_FLASHINFER_SAMPLER"),
     ("_init_store", MOONCAKE, "self._init_store()"),
     ("_make_key", MOONCAKE, "self._make_key(get_key, from_stage, to_stage)"),
     ("_omni_num_computed_tokens", RUNNER, '"_omni_num_computed_tokens"'),
@@ -66,7 +82,8 @@ def is_ours_or_torchs(owner):
 
 
 def test_every_private_name_in_patches_has_such_a_test():
-    assert private_names(Path(patches.__file__)) <= {name for name, _, _ in RELIED_ON}
+    named = set(re.findall(r"(?<!\w)_[a-z]\w+", inspect.getsource(patches)))
+    assert named <= {name for name, _, _ in RELIED_ON}
 
 
 def test_no_other_file_uses_one():

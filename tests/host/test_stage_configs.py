@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -17,6 +18,9 @@ def test_the_gpu_stage_configs_resolve_with_graphs_and_a_named_backend(seeded, n
     wanted = {"attention_backend": "FLASH_ATTN", "enforce_eager": False, "dtype": "bfloat16"}
     assert wanted.items() <= talker.yaml_engine_args.items()
     assert code2wav.yaml_engine_args["dtype"] == "float32"
+    assert talker.yaml_engine_args["async_scheduling"] is False
+    workers = [resolve_name(stage.yaml_engine_args["worker_cls"]) for stage in (talker, code2wav)]
+    assert [worker.stage for worker in workers] == ["The talker", "Code2wav"]
 
 
 def test_settings_are_laid_over_a_preset_and_a_stage_config():

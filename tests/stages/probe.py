@@ -18,22 +18,22 @@ class Probe:
     def watch(self):
         """Records the talker's logits by seed and step, and each span that it embeds."""
         self.logits, self.spans, self.scripts = {}, [], {}
-        talker, draw = self.model_runner.model, BatchSampler.draw
+        talker, draw = self.model_runner.model, BatchSampler.draw_next
         embed = talker.preprocess
 
-        def drawing(sampler, logits, generated):
-            for row, (noise, tokens) in enumerate(zip(sampler._noises, generated, strict=True)):
-                self.logits[noise.seed, len(tokens)] = logits[row].clone()  # a partial prefill's is overwritten
+        def drawing(sampler, logits):
+            for row, (noise, step) in enumerate(zip(sampler._noises, sampler._lengths, strict=True)):
+                self.logits[noise.seed, step] = logits[row].clone()  # a partial prefill's is overwritten
                 if script := self.scripts.get(noise.seed):
-                    logits[row, script[min(len(tokens), len(script) - 1)]] = 1e4
-            return draw(sampler, logits, generated)
+                    logits[row, script[min(step, len(script) - 1)]] = 1e4
+            return draw(sampler, logits)
 
         def embedding(input_ids, input_embeds, **request):
             start = request["_omni_num_computed_tokens"]
             self.spans.append((request["seed"], start, start + len(input_ids), request["_omni_prompt_len"]))
             return embed(input_ids, input_embeds, **request)
 
-        BatchSampler.draw, talker.preprocess = drawing, embedding
+        BatchSampler.draw_next, talker.preprocess = drawing, embedding
 
     def script(self, seed, tokens):
         self.scripts[seed] = tokens
@@ -46,6 +46,9 @@ class Probe:
         """What a GPU worker runs at start-up, and a CPU worker skips."""
         self.model_runner.profile_run()
         return True
+
+    def loop_state(self):
+        return sorted(self.model_runner._checked), self.model_runner._failed
 
     def linear_methods(self):
         layers = self.model_runner.model.backbone.modules()
@@ -76,7 +79,9 @@ class Probe:
         runner, scheduler = self.model_runner, _scheduler()
         held = [scheduler.requests, scheduler.chunk_transfer_adapter.request_payload]
         held += [runner.requests, runner.model_intermediate_buffer, getattr(runner.model, "_utterances", ())]
-        held += vars(scheduler._deadlines).values() if hasattr(scheduler, "_deadlines") else []
+        held += [getattr(scheduler, name, ()) for name in ("_chunk_sizes", "_reported")]
+        if deadlines := getattr(scheduler, "_deadlines", None):
+            held += [deadlines._arrived, deadlines._plays_until]
         return sum(map(len, held))
 
 

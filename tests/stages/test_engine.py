@@ -111,6 +111,9 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
 
     assert any(end > prompt for _, _, end, prompt in spans), "no request was preempted"
     assert any(end < prompt for _, _, end, prompt in spans), "no prefill was chunked"
+    [[(shapes, failed)]] = rig.ask(0, "loop_state")
+    assert not failed
+    assert {held_prompt for _, held_prompt in shapes} == {False, True}, "several tokens a step were not tried"
     worst = ties = 0
     for seed, (text, clip, options) in enumerate(cases):
         oracle.use_voice(clip)
@@ -186,12 +189,12 @@ def test_a_prompt_builders_options_beat_the_stage_config_and_changed_sampling_pa
         params = [stage.clone() for stage in omni.default_sampling_params_list]
         for name, value in changes.items():
             setattr(params[0], name, value)
-        prompt = builder.build("Hi there.", clips[0], seed=4, temperature=3, max_new_tokens=20)
+        prompt = builder.build("Hi there.", clips[0], seed=4, temperature=3.0, max_new_tokens=20)
         return [output async for output in omni.generate(prompt, sampling_params_list=params, request_id="own")][-1]
 
     oracle.use_voice(clips[0])
     for changes in ({}, {"temperature": 0, "max_tokens": 12, "seed": 9}):
-        used = {"temperature": 3, "max_tokens": 20, "seed": 4} | changes
+        used = {"temperature": 3.0, "max_tokens": 20, "seed": 4} | changes
         tokens = oracle.talk("Hi there.", used["seed"], used["max_tokens"], used).audio_tokens
         samples = rig.tts._wait(generate(**changes)).multimodal_output["audio"]
         assert_same_audio(samples, oracle_audio(oracle, tokens, used["seed"], rig.variant))

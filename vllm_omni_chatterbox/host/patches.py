@@ -83,6 +83,11 @@ def keep_workers_in_their_stages() -> None:
     os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
 
 
+def leave_out_flashinfer_sampler() -> None:
+    """The talker has its own sampler. vLLM's would compile at warm-up, with an nvcc that most machines lack."""
+    os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")
+
+
 # The API process
 
 
@@ -129,9 +134,98 @@ def span_of(request: Mapping[str, Any]) -> tuple[int, int]:
     return request["_omni_num_computed_tokens"], request["_omni_prompt_len"]
 
 
-class GenerationSchedulerHooks:
-    """Comes before `OmniGenerationScheduler`, whose steps are all private, and gives them names to override."""
+class SchedulerHooks:
+    """Comes before one of vLLM-Omni's schedulers, whose steps are all private, and gives them names to override."""
 
+    def release(self, request: Any) -> None:
+        """The request has ended, in whatever way."""
+
+    def _free_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        self.release(request)
+        return super()._free_request(request, *args, **kwargs)  # type: ignore[misc]
+
+
+class TalkerSchedulerHooks(SchedulerHooks):
+    def take_tokens(self, request: Any, tokens: list[int], *args: Any, **kwargs: Any) -> tuple[list[int], bool]:
+        """Adds them up to the first stop. Returns those for the API process, and whether the request has ended."""
+        return super()._update_request_with_output(request, tokens, *args, **kwargs)  # type: ignore[misc]
+
+    def _update_request_with_output(self, request: Any, tokens: list[int], *args: Any, **kwargs: Any) -> Any:
+        return self.take_tokens(request, tokens, *args, **kwargs)
+
+
+class TalkerRunnerHooks:
+    """Comes before vLLM-Omni's runner, whose buffers and steps are private. It follows `execute_model` there."""
+
+    def more_tokens(self, logits: Any, first: Any) -> Any:
+        raise NotImplementedError
+
+    def sequence_lengths(self: Any) -> list[int]:
+        """How many tokens of each request are in the cache."""
+        return self.optimistic_seq_lens_cpu[: self.input_batch.num_reqs].tolist()
+
+    def every_row_gave_a_token(self: Any) -> bool:
+        return not self.discard_request_mask.np[: self.input_batch.num_reqs].any()
+
+    def decode_passes(self: Any) -> tuple[tuple[int, bool], Callable[[Any], Any]]:
+        """The batch's shape, and a call that takes one more row of embeddings for each request to its hidden state."""
+        import numpy as np
+        from vllm.config import CUDAGraphMode
+        from vllm.forward_context import set_forward_context
+
+        rows, batch = self.input_batch.num_reqs, self.input_batch
+        if held_prompt := bool(self.query_start_loc.np[rows] != rows):
+            self._sync_device()  # the device may not yet have read these pinned buffers
+            batch.num_computed_tokens_cpu[:rows] = self.sequence_lengths()
+            self.query_start_loc.np[:] = np.minimum(np.arange(len(self.query_start_loc.np)), rows)
+            self.query_start_loc.copy_to_gpu()
+        mode, shape, *_ = self._determine_batch_execution_and_padding(
+            num_tokens=rows,
+            num_reqs=rows,
+            num_scheduled_tokens_np=np.ones(rows, np.int32),
+            max_num_scheduled_tokens=1,
+            use_cascade_attn=False,
+        )
+        padded, padded_rows, is_full = shape.num_tokens, shape.num_reqs or rows, mode == CUDAGraphMode.FULL
+        positions, embeddings = self.positions[:padded].zero_(), self.inputs_embeds.gpu[:padded]
+
+        def one_pass(embedded: Any) -> Any:
+            positions[:rows], embeddings[:rows] = self.seq_lens[:rows], embedded
+            self.seq_lens[:rows] += 1
+            self.optimistic_seq_lens_cpu[:rows] += 1
+            batch.block_table.compute_slot_mapping(rows, self.query_start_loc.gpu[: rows + 1], positions[:rows])
+            by_group, by_layer = self._get_slot_mappings(padded, padded_rows, rows)
+            metadata, _ = self._build_attention_metadata(
+                num_tokens=rows,
+                num_reqs=rows,
+                max_query_len=1,
+                num_tokens_padded=padded if is_full else None,
+                num_reqs_padded=padded_rows if is_full else None,
+                slot_mappings=by_group,
+            )
+            with set_forward_context(
+                metadata,
+                self.vllm_config,
+                num_tokens=padded,
+                cudagraph_runtime_mode=mode,
+                batch_descriptor=shape,
+                slot_mapping=by_layer,
+            ):
+                ids = self.input_ids.gpu[:padded]
+                return self.model(input_ids=ids, positions=positions, inputs_embeds=embeddings)[:rows]
+
+        return (padded, held_prompt), one_pass
+
+    def _sample(self, logits: Any, spec_decode_metadata: Any) -> Any:
+        output = super()._sample(logits, spec_decode_metadata)  # type: ignore[misc]
+        output.sampled_token_ids = self.more_tokens(logits, output.sampled_token_ids)
+        return output
+
+    def _ensure_omni_prefix_cache(self) -> None:
+        """That is a cache of hidden states, which we never read. vLLM's own cache of prefixes stays."""
+
+
+class GenerationSchedulerHooks(SchedulerHooks):
     def collect_chunks(self) -> None:
         """Leaves in the queues only the requests that have a chunk."""
         super()._process_pending_omni_inputs("generation")  # type: ignore[misc]
@@ -143,9 +237,6 @@ class GenerationSchedulerHooks:
     def check_output(self, request: Any) -> None:
         """The one moment between the check that a request is live and the check for its error."""
 
-    def release(self, request: Any) -> None:
-        """The request has ended, in whatever way."""
-
     def _process_pending_omni_inputs(self, model_mode: str) -> None:
         self.collect_chunks()
 
@@ -155,10 +246,6 @@ class GenerationSchedulerHooks:
     def _maybe_decode_pooling_output(self, request: Any, pooler_output: Any) -> Any:
         self.check_output(request)
         return super()._maybe_decode_pooling_output(request, pooler_output)  # type: ignore[misc]
-
-    def _free_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
-        self.release(request)
-        return super()._free_request(request, *args, **kwargs)  # type: ignore[misc]
 
 
 class MooncakeHooks:

@@ -25,6 +25,7 @@ def pipeline(name: str) -> PipelineConfig:
                 stage_id=0,
                 model_stage=TALKER_STAGE,
                 execution_type=StageExecutionType.LLM_AR,
+                scheduler_cls="vllm_omni_chatterbox.stages.talker.scheduler.TalkerScheduler",
                 owns_tokenizer=True,
                 engine_output_type="latent",
                 prompt_transform_func=f"{__package__}.admission.admit",

@@ -10,7 +10,7 @@ from typing import Any
 import aiohttp
 from urllib3.util import parse_url
 from vllm.connections import HTTPConnection
-from vllm.exceptions import VLLMClientError
+from vllm.exceptions import VLLMClientError, VLLMValidationError
 from vllm.multimodal.media import MediaConnector, MediaIO
 
 from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES, check_clip_size
@@ -39,6 +39,8 @@ async def fetch_reference(url: str, model_config: Any) -> bytes:
                 return await connector.load_from_url_async(url, _ClipBytes())
         except NotImplementedError as error:
             raise ValueError(f"a data URL must look like {DATA_URL}") from error
+        except VLLMValidationError as error:
+            raise ValueError(f"the clip is larger than {MAX_CLIP_BYTES // 2**20} MB") from error
         except VLLMClientError as error:  # its full message names vLLM's field for images
             raise ValueError(f"it could not be fetched ({error.args[0]})") from error
         except (aiohttp.ClientError, OSError) as error:
@@ -52,7 +54,7 @@ class _NoRedirects(HTTPConnection):
         response = await (await super().get_async_response(url, **options | {"allow_redirects": False}))
         if response.status != HTTPStatus.OK:
             response.close()
-            raise ValueError(f"its server answered HTTP {response.status}")
+            raise aiohttp.ClientResponseError(response.request_info, (), status=response.status)
         return response
 
 

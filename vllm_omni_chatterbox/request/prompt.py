@@ -23,6 +23,7 @@ class Information(TypedDict):
     seed: int
     token_limit: int
     chunked: bool
+    any_chunking: NotRequired[bool]
     speaker_vector: torch.Tensor
     talker_tokens: torch.Tensor
     flow_tokens: torch.Tensor
@@ -44,6 +45,7 @@ class Prompt:
     seed: int | None
     token_limit: int
     chunked: bool = False
+    any_chunking: bool = False  # its caller gave no seed, so its chunks may follow the load
     supplied_tokens: tuple[int, ...] | None = None  # code2wav says these in place of the talker's
 
     @property
@@ -64,6 +66,7 @@ class Prompt:
         )
         if self.supplied_tokens is not None:
             information["supplied_tokens"] = torch.tensor(self.supplied_tokens, dtype=torch.long)
+        information["any_chunking"] = self.any_chunking
         if caller_warns:
             information["caller_warns"] = True
         return {

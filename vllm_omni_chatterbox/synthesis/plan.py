@@ -69,7 +69,8 @@ class Planner:
     def _planned(self, segment: Segment) -> Planned:
         budget = min(DEFAULT_TOKEN_LIMIT, int(longest_seconds(segment.spoken) * TOKENS_PER_SECOND))
         prompt = self.model.prompt(segment.spoken, self.speaker, self.options)
-        prompt = replace(prompt, token_limit=self.options.max_new_tokens or budget)
+        has_seed = self.options.seed is not None or self.engine.default_seed is not None
+        prompt = replace(prompt, token_limit=self.options.max_new_tokens or budget, any_chunking=not has_seed)
         self.engine.token_limit(prompt)
         self.speech.input_tokens += len(prompt.text_ids)
         return Planned(segment, self._language, prompt)

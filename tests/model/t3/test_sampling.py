@@ -15,7 +15,12 @@ def test_each_row_is_filtered_as_transformers_would_alone(penalty_last):
     logits[:, START_OF_SPEECH] = -torch.inf
     history = logits.topk(5).indices.repeat(1, 2)
     controls = SamplingControls(*torch.tensor(ROWS).T)
-    ours = final_scores(logits, history, controls, penalty_last=penalty_last)
+    ours = final_scores(
+        logits,
+        torch.zeros_like(logits, dtype=torch.bool).scatter(1, history, True),
+        controls,
+        penalty_last=penalty_last,
+    )
     for row, (temperature, penalty, top_k, min_p, top_p) in enumerate(ROWS):
         steps = [
             theirs.TemperatureLogitsWarper(temperature),
@@ -35,4 +40,4 @@ def test_a_dropped_token_is_never_drawn(uniform, temperature):
     logits[0, [START_OF_SPEECH, 42]] = torch.tensor([99.0, 10.0])
     controls = SamplingControls(torch.tensor([temperature]), min_p=torch.tensor([0.05]))
     draw = torch.tensor([uniform], dtype=torch.float64)
-    assert sample(logits, torch.tensor([[START_OF_SPEECH]]), controls, draw, penalty_last=False).item() == 42
+    assert sample(logits, torch.zeros_like(logits, dtype=torch.bool), controls, draw, penalty_last=False).item() == 42

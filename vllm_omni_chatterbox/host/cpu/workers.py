@@ -13,14 +13,14 @@ from vllm_omni.worker.mixins import OmniWorkerMixin
 
 from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
 from vllm_omni_chatterbox.host import patches
+from vllm_omni_chatterbox.host.cache_size import cache_need
 from vllm_omni_chatterbox.host.cpu.timers import coarse_timers
 from vllm_omni_chatterbox.host.cpu.turns import Turns
+from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
 from vllm_omni_chatterbox.settings import Settings
 
-COMMON_REQUEST_TOKENS = 512
 
-
-class AutoregressiveRunner(GPUARModelRunner, CPUModelRunner):
+class AutoregressiveRunner(SeveralTokensRunner, GPUARModelRunner, CPUModelRunner):
     """This order puts the CPU runner between Omni's and vLLM's GPU runners."""
 
 
@@ -55,16 +55,18 @@ class Worker(OmniWorkerMixin, CPUWorker):
         super().shutdown()
 
     def determine_available_memory(self) -> int:
-        """The cache's size in the stage config is a ceiling. Requests that outgrow the cache are preempted."""
-        longest = sum(spec.max_memory_usage_bytes(self.vllm_config) for spec in self.get_kv_cache_spec().values())
-        common = COMMON_REQUEST_TOKENS * self.scheduler_config.max_num_seqs / self.model_config.max_model_len
+        """The cache's size in the stage config is a ceiling."""
         if ceiling := self.cache_config.kv_cache_memory_bytes:
-            self.cache_config.kv_cache_memory_bytes = min(ceiling, 1 + int(longest * max(1.1, common)))
+            self.cache_config.kv_cache_memory_bytes = min(ceiling, cache_need(self))
         return super().determine_available_memory()
 
 
 class AutoregressiveWorker(Worker):
     model_runner_cls = AutoregressiveRunner
+
+    def sample_tokens(self, grammar_output: Any) -> Any:
+        with self._turns.take() if self._turns else nullcontext():  # the step's further tokens are made in here
+            return super().sample_tokens(grammar_output)
 
 
 class GenerationWorker(Worker):

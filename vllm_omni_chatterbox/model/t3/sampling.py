@@ -22,14 +22,14 @@ class SamplingControls:
 
 def sample(
     logits: torch.Tensor,
-    history: torch.Tensor,
+    seen: torch.Tensor,
     controls: SamplingControls,
     uniform: torch.Tensor,
     *,
     penalty_last: bool,
 ) -> torch.Tensor:
     """Pick the token at which each row's cumulative probability passes its `uniform` in [0, 1)."""
-    scores = final_scores(logits, history, controls, penalty_last=penalty_last)
+    scores = final_scores(logits, seen, controls, penalty_last=penalty_last)
     # In float64 the sum of several thousand probabilities is the same in any order, as near as matters.
     cumulative = scores.softmax(-1).cumsum(-1, dtype=torch.float64)
     drawn = torch.searchsorted(cumulative, uniform[:, None] * cumulative[:, -1:], right=True)[:, 0]
@@ -38,18 +38,18 @@ def sample(
 
 
 def final_scores(
-    logits: torch.Tensor, history: torch.Tensor, controls: SamplingControls, *, penalty_last: bool
+    logits: torch.Tensor, seen: torch.Tensor, controls: SamplingControls, *, penalty_last: bool
 ) -> torch.Tensor:
-    """`history` holds each row's generated ids, padded with the start id, which is never drawn."""
+    """`seen` marks the ids that each row has generated."""
     scores = logits.to(torch.float32, copy=True)
     scores[:, START_OF_SPEECH] = -torch.inf
     if not penalty_last:
-        scores = _penalise(scores, history, controls.repetition_penalty)
+        scores = _penalise(scores, seen, controls.repetition_penalty)
     temperature = controls.temperature[:, None]
     scores = scores / torch.where(temperature < GREEDY_BELOW, 1.0, temperature)
     scores = _drop_below(scores, _floor(scores, controls))
     if penalty_last:
-        scores = _penalise(scores, history, controls.repetition_penalty)
+        scores = _penalise(scores, seen, controls.repetition_penalty)
     return scores
 
 
@@ -68,11 +68,10 @@ def _floor(scores: torch.Tensor, controls: SamplingControls) -> torch.Tensor:
     return floor
 
 
-def _penalise(scores: torch.Tensor, history: torch.Tensor, penalty: torch.Tensor | None) -> torch.Tensor:
+def _penalise(scores: torch.Tensor, seen: torch.Tensor, penalty: torch.Tensor | None) -> torch.Tensor:
     if penalty is None:
         return scores
-    seen = scores.gather(1, history)
-    return scores.scatter(1, history, torch.where(seen > 0, seen / penalty[:, None], seen * penalty[:, None]))
+    return torch.where(seen, torch.where(scores > 0, scores / penalty[:, None], scores * penalty[:, None]), scores)
 
 
 def _drop_below(scores: torch.Tensor, floor: torch.Tensor) -> torch.Tensor:

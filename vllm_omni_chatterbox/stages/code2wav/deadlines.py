@@ -1,45 +1,63 @@
-"""Which waiting chunks code2wav takes next: those whose listeners will be left in silence soonest."""
+"""Which waiting chunks code2wav takes next. Streams that are playing come first, and new work waits for room."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from vllm_omni_chatterbox.model.constants import TOKENS_PER_SECOND
 
-SAFETY_SECONDS = 1.0  # a stream with less left to play ranks before a new one
+SAFETY_SECONDS = 1.0  # a stream with less left to play ranks before all new work
+SHARE_OF_SLACK = 0.5  # for a batch with new work in it; the rest is for the chunk of the stream that waits behind it
+PACE_MEMORY = 0.7
 
 
 @dataclass(frozen=True)
 class Chunk:
     tokens: int
-    tokens_before: int
-    is_last: bool
+    is_whole_file: bool
     frames: int  # what it costs the flow
+    seconds: float  # of audio that it lets out
 
 
 @dataclass
 class Deadlines:
     _arrived: dict[str, float] = field(default_factory=dict)
-    _playing_since: dict[str, float] = field(default_factory=dict)
+    _plays_until: dict[str, float] = field(default_factory=dict)
+    _seconds_per_frame: float = 0
 
     def choose(self, waiting: Mapping[str, Chunk], max_frames: int, now: float) -> list[str]:
-        """The most urgent chunks that fit one batch, and always at least one."""
-        chosen: list[str] = []
-        deadlines = {request: self._deadline(request, chunk, now) for request, chunk in waiting.items()}
-        for request in sorted(waiting, key=deadlines.__getitem__):
-            if (max_frames := max_frames - waiting[request].frames) < 0 and chosen:
+        """The most urgent chunks that fit one batch. It is empty if they would all break a stream that is playing."""
+        slack = min((until - now for until in self._plays_until.values() if until > now), default=math.inf)
+        chosen, frames = list[str](), 0
+        ranks = {request: self._rank(request, chunk, now) for request, chunk in waiting.items()}
+        for request in sorted(waiting, key=ranks.__getitem__):
+            with_it = frames + waiting[request].frames
+            if chosen and with_it > max_frames:
                 break
-            chosen.append(request)
+            seconds = with_it * self._seconds_per_frame
+            if request in self._plays_until:
+                fits = not chosen or not frames * self._seconds_per_frame <= slack < seconds
+            else:
+                fits = seconds <= SHARE_OF_SLACK * slack
+            if fits:
+                chosen.append(request)
+                frames = with_it
         return chosen
 
-    def delivered(self, request: str, now: float) -> None:
-        self._playing_since.setdefault(request, now)
+    def delivered(self, chunks: Mapping[str, Chunk], started: float, now: float) -> None:
+        for request, chunk in chunks.items():
+            self._plays_until[request] = max(self._plays_until.get(request, now), now) + chunk.seconds
+        if frames := sum(chunk.frames for chunk in chunks.values()):
+            pace = (now - started) / frames
+            self._seconds_per_frame = PACE_MEMORY * (self._seconds_per_frame or pace) + (1 - PACE_MEMORY) * pace
 
     def forget(self, request: str) -> None:
         self._arrived.pop(request, None)
-        self._playing_since.pop(request, None)
+        self._plays_until.pop(request, None)
 
-    def _deadline(self, request: str, chunk: Chunk, now: float) -> float:
-        if request in self._playing_since:
-            return self._playing_since[request] + chunk.tokens_before / TOKENS_PER_SECOND - SAFETY_SECONDS
+    def _rank(self, request: str, chunk: Chunk, now: float) -> tuple[bool, float]:
+        if request in self._plays_until:
+            deadline = self._plays_until[request] - SAFETY_SECONDS
+            return deadline > now, deadline
         # Nobody is listening to a whole file yet. It may wait as long as it lasts, but no longer.
-        return self._arrived.setdefault(request, now) + (chunk.tokens / TOKENS_PER_SECOND if chunk.is_last else 0)
+        return True, self._arrived.setdefault(request, now) + chunk.is_whole_file * chunk.tokens / TOKENS_PER_SECOND

@@ -8,7 +8,7 @@ from vllm_omni.core.sched.omni_generation_scheduler import OmniGenerationSchedul
 from vllm_omni.distributed.omni_connectors.connectors.shm_connector import SharedMemoryConnector
 
 from vllm_omni_chatterbox.host.patches import GenerationSchedulerHooks
-from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
+from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.deadlines import Chunk, Deadlines
 from vllm_omni_chatterbox.stages.code2wav.model import FAULT
@@ -26,14 +26,18 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         self._deferred: list[Request] = []
         self._faults: dict[str, str] = {}
         self._just_ran = False
+        self._batch: dict[str, Chunk] = {}
+        self._batch_started = 0.0
         self._idle_seconds = IDLE_SECONDS.get(self.vllm_config.device_config.device_type, 0)
         connector = self.chunk_transfer_adapter.connector
         self._sweeper = Sweeper(connector.cleanup) if isinstance(connector, SharedMemoryConnector) else None
 
     def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
+        ran = scheduler_output.num_scheduled_tokens.keys() & self.requests.keys()
         self._just_ran = bool(scheduler_output.num_scheduled_tokens)
-        for request_id in scheduler_output.num_scheduled_tokens.keys() & self.requests.keys():
-            self._deadlines.delivered(request_id, time.monotonic())
+        delivered = {request_id: chunk for request_id, chunk in self._batch.items() if request_id in ran}
+        self._deadlines.delivered(delivered, self._batch_started, time.monotonic())
+        for request_id in ran:
             outputs = model_runner_output.inter_stage_outputs[model_runner_output.req_id_to_index[request_id]]
             if len(outputs[FAULT]):
                 self._faults[request_id] = bytes(outputs[FAULT].tolist()).decode()
@@ -55,7 +59,11 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         has_chunk = self.chunk_transfer_adapter.requests_with_ready_chunks
         ready = [request for request in (*self.running, *self.waiting) if request.request_id in has_chunk]
         chunks = {request.request_id: self._chunk(request.additional_information) for request in ready}
-        chosen = self._deadlines.choose(chunks, self._settings.max_batch_frames, time.monotonic())
+        self._batch_started = time.monotonic()
+        chosen = self._deadlines.choose(chunks, self._settings.max_batch_frames, self._batch_started)
+        self._batch = {request_id: chunks[request_id] for request_id in chosen}
+        if not chosen:
+            time.sleep(self._idle_seconds)
         self._deferred = [request for request in ready if request.request_id not in chosen]
         self.waiting.remove_requests(self._deferred)
         self.running[:] = [request for request in self.running if request not in self._deferred]
@@ -71,7 +79,8 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         tokens, before = len(ids.get("speech_token") or ids.get("output") or ()), meta.get("num_processed_tokens", 0)
         prompt = min(len(payload.get("embed", {}).get("speech_token", ())), self._settings.flow_prompt_tokens)
         frames = FRAMES_PER_TOKEN * (prompt + min(before, self._settings.context_tokens) + tokens)
-        return Chunk(tokens, before, meta.get("last_chunk", True), frames)
+        seconds = (tokens - (0 if before else self._settings.held_back_tokens)) / TOKENS_PER_SECOND
+        return Chunk(tokens, meta.get("last_chunk", True), frames, seconds)
 
     def check_output(self, request: Request) -> None:
         if fault := self._faults.pop(request.request_id, None):

@@ -26,7 +26,7 @@ class Gpt2Backbone(nn.Module):
         for block in self.model.h:  # the same function in one kernel, where vLLM's takes eight on a CPU
             block.mlp.act = nn.GELU(approximate="tanh")
 
-    def pack(self, rows: torch.Tensor, cfg_weights: Sequence[float]) -> torch.Tensor:
+    def pack(self, rows: torch.Tensor, cfg_weights: Sequence[float] | torch.Tensor) -> torch.Tensor:
         return rows[:, 0]
 
     def forward(self, positions: torch.Tensor, packed: torch.Tensor) -> torch.Tensor:
@@ -49,7 +49,7 @@ class GuidedLlamaBackbone(nn.Module):
         shape = (vllm_config.scheduler_config.max_num_batched_tokens, BRANCHES, self.model.config.hidden_size)
         self._branches = torch.zeros(shape)
 
-    def pack(self, rows: torch.Tensor, cfg_weights: Sequence[float]) -> torch.Tensor:
+    def pack(self, rows: torch.Tensor, cfg_weights: Sequence[float] | torch.Tensor) -> torch.Tensor:
         """One weight for each row, or one for all."""
         weights = to_device(cfg_weights, rows.dtype, rows.device).expand(len(rows))
         return torch.cat([rows.flatten(1), weights[:, None]], dim=1)

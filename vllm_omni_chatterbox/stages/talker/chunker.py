@@ -1,7 +1,4 @@
-"""Cuts the talker's tokens into chunks for code2wav. It runs on a thread of the talker's process.
-
-Where a chunk ends depends on the request alone, so a seed gives the same audio under any load.
-"""
+"""Packs the tokens that the scheduler has cut off as a chunk for code2wav. It runs on a thread of the talker."""
 
 import logging
 from collections.abc import Sequence
@@ -15,14 +12,12 @@ from vllm_omni.engine.serialization import deserialize_additional_information
 
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, END_OF_SPEECH
 from vllm_omni_chatterbox.request.prompt import Information
-from vllm_omni_chatterbox.settings import SECTION, Settings
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Progress:
-    settings: Settings
     information: Information
     chunks: int = 0
     read_tokens: int = 0
@@ -31,23 +26,14 @@ class Progress:
 
 def next_chunk(
     transfer_manager: Any, multimodal_output: Any, request: Request, is_finished: bool = False
-) -> OmniPayloadStruct | None:
-    """The next chunk, or None to wait. vLLM-Omni calls this after each talker step."""
+) -> OmniPayloadStruct:
+    """vLLM-Omni calls this with the request as it stood at each cut, and at its end."""
     states = transfer_manager.request_payload  # vLLM-Omni drops a request's entry when it ends
     if request.external_req_id not in states:
-        settings = Settings.parse(transfer_manager.connector.config.get(SECTION, {}))
-        states[request.external_req_id] = Progress(
-            settings, deserialize_additional_information(request.additional_information)
-        )
+        states[request.external_req_id] = Progress(deserialize_additional_information(request.additional_information))
     progress: Progress = states[request.external_req_id]
     information, generated = progress.information, request.output_token_ids
-
-    end = len(generated)
-    if not is_finished:
-        end = progress.read_tokens + progress.settings.chunk_tokens(progress.chunks)
-        if not (information["chunked"] and progress.settings.chunking) or len(generated) < end:
-            return None
-    tokens = [token for token in generated[progress.read_tokens : end] if token < AUDIO_TOKENS]
+    tokens = [token for token in generated[progress.read_tokens :] if token < AUDIO_TOKENS]
     chunk = OmniPayloadStruct(
         # One placeholder stands for the chunk: vLLM-Omni's scheduler would cut a run of real tokens at
         # its budget, and would never deliver an empty one.
@@ -67,7 +53,7 @@ def next_chunk(
     elif is_finished and _ended_at_limit_unreported(generated, information):
         logger.warning("Request %s ended at its token limit, and may be cut short", request.external_req_id)
     progress.chunks += 1
-    progress.read_tokens = end
+    progress.read_tokens = len(generated)
     progress.sent_tokens += len(tokens)
     return chunk
 

@@ -1,6 +1,6 @@
 """Stage 0: a voice and text in, speech tokens out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,14 @@ from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.cpu.linear import speed_up_linear_layers
+from vllm_omni_chatterbox.model.constants import SPEECH_POSITIONS
 from vllm_omni_chatterbox.model.onednn import use_onednn
+from vllm_omni_chatterbox.model.s3gen.batching import cuda_capture
 from vllm_omni_chatterbox.model.t3.embeddings import EmbeddingsAndHead
 from vllm_omni_chatterbox.request.prompt import Information
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.talker.backbones import BACKBONES
-from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler
+from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler, SamplerGraph, checked_graphs
 from vllm_omni_chatterbox.stages.talker.transfer import to_device
 
 
@@ -29,7 +31,9 @@ class ChatterboxTalker(nn.Module):
     has_preprocess = True
     prefer_model_sampler = True
     logitsprocs_need_output_token_ids = True
-    requires_full_prefix_cached_hidden_states = False  # code2wav reads tokens
+    # Code2wav reads tokens, so hidden states need not leave the device.
+    requires_full_prefix_cached_hidden_states = False
+    omni_pooler_payload_include_hidden = False
 
     embeddings: EmbeddingsAndHead
 
@@ -41,7 +45,10 @@ class ChatterboxTalker(nn.Module):
         self._weights = Weights(checkpoint)
         self._penalty_last = checkpoint.variant.penalty_last
         self.backbone = BACKBONES[self._weights.talker_size.backbone](vllm_config, maybe_prefix(prefix, "backbone"))
-        self._int8 = Settings.of_stage(vllm_config.model_config).int8_talker
+        self._settings = Settings.of_stage(vllm_config.model_config)
+        self._slots = vllm_config.scheduler_config.max_num_seqs
+        self._graphs: list[SamplerGraph] = []
+        self._requests: list[Information] = []
         self._batch: list[str] = []
         self._sampler: BatchSampler | None = None
 
@@ -51,19 +58,22 @@ class ChatterboxTalker(nn.Module):
         if missing := dict(self.backbone.model.named_parameters()).keys() - loaded:
             raise ValueError(f"no tensor was loaded into {', '.join(sorted(missing))}")
         # These few layers stay in float32 whatever the backbone's type.
-        self.embeddings = self._weights.embeddings_and_head().to(next(self.backbone.parameters()).device)
+        device = next(self.backbone.parameters()).device
+        self.embeddings = self._weights.embeddings_and_head().to(device)
         del self._weights
         if current_platform.is_cpu():
             use_onednn(self.embeddings)
-            speed_up_linear_layers(self.backbone, int8=self._int8)
+            speed_up_linear_layers(self.backbone, int8=self._settings.int8_talker)
+        elif self._settings.cuda_graphs and current_platform.is_cuda():
+            self._graphs = checked_graphs(self._slots, device, cuda_capture(), penalty_last=self._penalty_last)
 
     def preprocess_batch(
         self, req_ids: Sequence[str], model_intermediate_buffer: Mapping[str, Information], device: torch.device
     ) -> None:
         if list(req_ids) != self._batch:
             self._batch = list(req_ids)
-            requests = [model_intermediate_buffer[request_id] for request_id in req_ids]
-            self._sampler = BatchSampler(requests, device, penalty_last=self._penalty_last)
+            self._requests = [model_intermediate_buffer[request_id] for request_id in req_ids]
+            self._sampler = BatchSampler(self._requests, device, penalty_last=self._penalty_last, graphs=self._graphs)
 
     def preprocess(
         self, input_ids: torch.Tensor, input_embeds: torch.Tensor | None, **request: Any
@@ -105,3 +115,26 @@ class ChatterboxTalker(nn.Module):
         sampling_metadata.generators.clear()
         tokens = self._sampler.draw(logits, sampling_metadata.output_token_ids)
         return SamplerOutput(sampled_token_ids=tokens.int()[:, None], logprobs_tensors=None)
+
+    def tokens_left(self, made: Sequence[int]) -> int:
+        """The most that any request of the batch may still make, and that all of them have positions for."""
+        wanted = max(request["token_limit"] - count for request, count in zip(self._requests, made, strict=True))
+        return min(wanted, SPEECH_POSITIONS - max(made))
+
+    def continuation(
+        self, forward: Callable[[torch.Tensor], torch.Tensor], lengths: Sequence[int]
+    ) -> Callable[[torch.Tensor], torch.Tensor]:
+        """From the batch's newest tokens to the next logits, again and again. `lengths` do not count the first."""
+        starts = [length - patches.span_of(request)[1] for request, length in zip(self._requests, lengths, strict=True)]
+        positions = to_device(starts, torch.long, self.embeddings.speech_emb.weight.device)
+        weights = to_device([request["cfg_weight"] for request in self._requests], torch.float32, positions.device)
+
+        def next_logits(tokens: torch.Tensor) -> torch.Tensor:
+            rows = self.embeddings.speech_rows(tokens, positions.add_(1))
+            return self.compute_logits(forward(self.backbone.pack(rows, weights)))
+
+        return next_logits
+
+    def draw_next(self, logits: torch.Tensor) -> torch.Tensor:
+        assert self._sampler is not None
+        return self._sampler.draw_next(logits)

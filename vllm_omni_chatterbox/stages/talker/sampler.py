@@ -1,54 +1,136 @@
-"""Gathers a batch's per-request sampling state, and draws its tokens."""
+"""Draws a batch's tokens. Its state stays on the device, so that a draw never waits for the one before."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
 
-from vllm_omni_chatterbox.model.constants import END_OF_SPEECH, START_OF_SPEECH
+from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
 from vllm_omni_chatterbox.model.noise import Noise
+from vllm_omni_chatterbox.model.s3gen.batching import Capture
 from vllm_omni_chatterbox.model.t3.sampling import SamplingControls, sample
 from vllm_omni_chatterbox.stages.talker.transfer import to_device
 
+logger = logging.getLogger(__name__)
+
 VOCABULARY = END_OF_SPEECH + 1
+# In the order of `SamplingControls`, each with the value that turns it off.
+CONTROLS = {"temperature": None, "repetition_penalty": 1, "top_k": VOCABULARY, "min_p": 0, "top_p": 1}
+
+Request = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class _State:
+    controls: torch.Tensor  # [controls, rows]
+    limits: torch.Tensor
+    steps: torch.Tensor  # how many tokens each row has drawn
+    seen: torch.Tensor  # [rows, vocabulary]
+
+    @classmethod
+    def empty(cls, rows: int, device: torch.device) -> Self:
+        limits, steps = torch.ones(2, rows, dtype=torch.long, device=device)
+        controls = torch.ones(len(CONTROLS), rows, dtype=torch.float32, device=device)
+        return cls(controls, limits, steps, torch.zeros(rows, VOCABULARY, dtype=torch.bool, device=device))
+
+    def draw(
+        self, logits: torch.Tensor, uniform: torch.Tensor, controls: SamplingControls, penalty_last: bool
+    ) -> torch.Tensor:
+        logits[:, END_OF_SPEECH].masked_fill_(self.steps == 0, -torch.inf)  # no tokens would be no audio
+        drawn = sample(logits, self.seen, controls, uniform, penalty_last=penalty_last)
+        drawn = drawn.masked_fill(self.steps >= self.limits, END_OF_SPEECH)
+        self.seen.scatter_(1, drawn[:, None], True)
+        self.steps.add_(1)
+        return drawn
+
+
+class SamplerGraph:
+    """A draw for up to `rows` requests as one CUDA graph, in place of about 40 kernels."""
+
+    def __init__(self, rows: int, device: torch.device, capture: Capture, *, penalty_last: bool) -> None:
+        self.rows, self.state = rows, _State.empty(rows, device)
+        self._logits = torch.zeros(rows, VOCABULARY, dtype=torch.float32, device=device)
+        self._uniform = torch.zeros(rows, dtype=torch.float64, device=device)
+        controls = SamplingControls(*self.state.controls)
+        self._replay = capture(lambda: self.state.draw(self._logits, self._uniform, controls, penalty_last))
+
+    def draw(self, logits: torch.Tensor, uniform: torch.Tensor) -> torch.Tensor:
+        self._logits[: len(logits)], self._uniform[: len(logits)] = logits, uniform
+        return self._replay()[: len(logits)].clone()
 
 
 class BatchSampler:
-    """Made when the batch's requests change, and used for every step until they change again."""
+    """Made when the batch's requests change, and used until they change again."""
 
-    def __init__(self, requests: Sequence[Mapping[str, Any]], device: torch.device, *, penalty_last: bool) -> None:
-        def column(values: list[float], off: float) -> torch.Tensor | None:
-            return None if all(value == off for value in values) else to_device(values, torch.float32, device)
-
-        self._penalty_last = penalty_last
+    def __init__(
+        self,
+        requests: Sequence[Request],
+        device: torch.device,
+        *,
+        penalty_last: bool,
+        graphs: Sequence[SamplerGraph] = (),
+    ) -> None:
+        rows = len(requests)
+        self._device, self._penalty_last = device, penalty_last
+        self._graph = next((graph for graph in graphs if graph.rows >= rows), None)
+        self._state = state = self._graph.state if self._graph else _State.empty(rows, device)
         self._noises = [Noise(request["seed"]) for request in requests]
-        self._limits = to_device([request["token_limit"] for request in requests], torch.long, device)
-        self._controls = SamplingControls(
-            temperature=to_device([request["temperature"] for request in requests], torch.float32, device),
-            repetition_penalty=column([request["repetition_penalty"] for request in requests], off=1),
-            top_k=column(
-                [request["top_k"] if request["top_k"] > 0 else VOCABULARY for request in requests], VOCABULARY
-            ),
-            min_p=column([request["min_p"] for request in requests], off=0),
-            top_p=column([request["top_p"] for request in requests], off=1),
-        )
+        self._lengths: list[int] = []  # what the state on the device stands at
+
+        table = np.array([[request[name] for request in requests] for name in CONTROLS], np.float32)
+        table[2, table[2] <= 0] = VOCABULARY
+        state.controls[:, :rows] = to_device(table, torch.float32, device)
+        state.limits[:rows] = to_device([request["token_limit"] for request in requests], torch.long, device)
+        in_use = [off is None or (values != off).any() for values, off in zip(table, CONTROLS.values(), strict=True)]
+        columns: list[Any] = [column if used else None for column, used in zip(state.controls, in_use, strict=True)]
+        self._controls = SamplingControls(*columns)
 
     def draw(self, logits: torch.Tensor, generated: Sequence[Sequence[int]]) -> torch.Tensor:
         """`generated` holds each request's speech so far, and none of its prompt."""
-        lengths = [len(tokens) for tokens in generated]
-        history = np.full((len(generated), max(lengths) + 1), START_OF_SPEECH)
-        for row, tokens in zip(history, generated, strict=True):
-            row[: len(tokens)] = tokens
-        draws = [noise.token_draw(step) for noise, step in zip(self._noises, lengths, strict=True)]
-        steps = to_device(lengths, torch.long, logits.device)
+        if (lengths := [len(tokens) for tokens in generated]) != self._lengths:  # new, or a draw was not kept
+            seen = np.zeros((len(generated), VOCABULARY), bool)
+            for row, tokens in zip(seen, generated, strict=True):
+                row[tokens] = True
+            self._state.seen[: len(seen)] = to_device(seen, torch.bool, self._device)
+            self._state.steps[: len(seen)] = to_device(lengths, torch.long, self._device)
+            self._lengths = lengths
+        return self.draw_next(logits)
 
-        logits[:, END_OF_SPEECH].masked_fill_(steps == 0, -torch.inf)  # no tokens would be no audio
-        drawn = sample(
-            logits,
-            to_device(history, torch.long, logits.device),
-            self._controls,
-            to_device(draws, torch.float64, logits.device),
-            penalty_last=self._penalty_last,
-        )
-        return drawn.masked_fill(steps >= self._limits, END_OF_SPEECH)
+    def draw_next(self, logits: torch.Tensor) -> torch.Tensor:
+        """Goes on from the last draw, whose tokens the host need not have seen."""
+        draws = [noise.token_draw(step) for noise, step in zip(self._noises, self._lengths, strict=True)]
+        uniform = to_device(draws, torch.float64, self._device)
+        self._lengths = [length + 1 for length in self._lengths]
+        if self._graph:
+            return self._graph.draw(logits, uniform)
+        return self._state.draw(logits, uniform, self._controls, self._penalty_last)
+
+
+def checked_graphs(most_rows: int, device: torch.device, capture: Capture, *, penalty_last: bool) -> list[SamplerGraph]:
+    """From the smallest up. If one fails, or draws other tokens than eager, there are none."""
+    sizes = sorted({min(4**power, most_rows) for power in range(most_rows.bit_length())})
+    try:
+        graphs = [SamplerGraph(rows, device, capture, penalty_last=penalty_last) for rows in sizes]
+        for graph in graphs:
+            if _example_draws(graph.rows, device, penalty_last, [graph]) != _example_draws(
+                graph.rows, device, penalty_last
+            ):
+                raise ArithmeticError(f"with {graph.rows} rows it drew other tokens than eager")
+    except Exception as error:
+        logger.warning("The talker's sampler runs eagerly, which is slower: its CUDA graph failed (%s)", error)
+        return []
+    return graphs
+
+
+def _example_draws(
+    rows: int, device: torch.device, penalty_last: bool, graphs: Sequence[SamplerGraph] = ()
+) -> list[list[int]]:
+    controls = {"temperature": 0.8, "repetition_penalty": 2, "top_k": 50, "min_p": 0.01, "top_p": 0.9, "token_limit": 9}
+    requests = [controls | {"seed": seed} for seed in range(rows)]
+    sampler = BatchSampler(requests, device, penalty_last=penalty_last, graphs=graphs)
+    random = torch.Generator("cpu").manual_seed(0)
+    logits = 3 * torch.randn(rows, VOCABULARY, generator=random, dtype=torch.float32, device="cpu").to(device)
+    return [sampler.draw(logits, [[]] * rows).tolist(), *(sampler.draw_next(logits).tolist() for _ in range(3))]

@@ -1,0 +1,56 @@
+"""The loop's check of itself. tests/stages/test_engine.py holds the loop to the oracle."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
+
+
+class Runner(SeveralTokensRunner):
+    """One request, whose logits follow from its length alone."""
+
+    device, use_async_scheduling = torch.device("cpu"), False
+    model_config = SimpleNamespace(max_model_len=999, stage_connector_config={})
+
+    def __init__(self, slip):
+        super().__init__()
+        self.length, self._slip = 50, slip
+        self.input_batch = SimpleNamespace(req_ids=["a"], req_output_token_ids=[[1] * 30])
+        self.model = SimpleNamespace(
+            continuation=self._passes, draw_next=lambda x: x.argmax(-1), tokens_left=lambda _: 99
+        )
+
+    def sequence_lengths(self):
+        return [self.length]
+
+    def every_row_gave_a_token(self):
+        return True
+
+    def decode_passes(self):
+        return (1, False), None
+
+    def step(self):
+        self.length += 1
+        return self.more_tokens(logits_at(self.length), torch.ones(1, 1, dtype=torch.int)).shape[1]
+
+    def _passes(self, *_):
+        return lambda tokens: logits_at(self.length + 1 + self._slip())
+
+
+def logits_at(length):
+    return torch.randn(1, 100, generator=torch.Generator().manual_seed(length))
+
+
+def test_it_is_used_once_it_has_agreed_with_an_ordinary_step():
+    runner = Runner(slip=lambda: 0)
+    assert [runner.step() for _ in range(3)] == [1, 10, 10]
+
+
+@pytest.mark.parametrize(("slip", "cause"), [(lambda: 1, "logits differ"), (lambda: 1 / 0, "ZeroDivisionError")])
+def test_a_loop_that_is_wrong_or_fails_gives_no_token_and_is_reported(slip, cause, caplog):
+    runner = Runner(slip)
+    assert [runner.step() for _ in range(3)] == [1, 1, 1]
+    assert caplog.text.count("one token a step") == 1
+    assert cause in caplog.text

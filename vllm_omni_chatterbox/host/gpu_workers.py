@@ -1,0 +1,57 @@
+"""vLLM-Omni's GPU workers, without the start-up work and the memory that these two models do not need."""
+
+import logging
+import time
+from typing import Any
+
+from vllm_omni.worker.gpu_ar_model_runner import GPUARModelRunner
+from vllm_omni.worker.gpu_ar_worker import GPUARWorker
+from vllm_omni.worker.gpu_generation_worker import GPUGenerationWorker
+
+from vllm_omni_chatterbox.host import patches
+from vllm_omni_chatterbox.host.cache_size import cache_need
+from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
+
+logger = logging.getLogger(__name__)
+
+
+class QuickStart:
+    """Comes before a worker."""
+
+    stage: str
+    vllm_config: Any
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        patches.leave_out_flashinfer_sampler()
+        super().__init__(*args, **kwargs)
+        self._started = time.monotonic()
+
+    def load_model(self, *args: Any, **kwargs: Any) -> None:
+        logger.info("%s is loading its weights", self.stage)
+        super().load_model(*args, **kwargs)  # type: ignore[misc]
+
+    def compile_or_warm_up_model(self) -> Any:
+        # These take minutes to compile kernels for other models, and for a sampler that is never called.
+        kernels = self.vllm_config.kernel_config
+        kernels.enable_jit_warmup = kernels.enable_cutedsl_warmup = kernels.enable_flashinfer_autotune = False
+        result = super().compile_or_warm_up_model()  # type: ignore[misc]
+        logger.info("%s is ready after %.0f s", self.stage, time.monotonic() - self._started)
+        return result
+
+
+class TalkerRunner(SeveralTokensRunner, GPUARModelRunner):
+    pass
+
+
+class TalkerWorker(QuickStart, GPUARWorker):
+    stage = "The talker"
+    model_runner_cls = TalkerRunner
+
+    def determine_available_memory(self) -> int:
+        """`gpu_memory_utilization` is a ceiling. A `kv_cache_memory_bytes` is taken as it is."""
+        available = super().determine_available_memory()
+        return available if self.cache_config.kv_cache_memory_bytes else min(available, cache_need(self))
+
+
+class Code2WavWorker(QuickStart, GPUGenerationWorker):
+    stage = "Code2wav"
