@@ -1,4 +1,4 @@
-# Both stages on one GPU of 16 GB or more, Ampere or later.
+# Both stages on one GPU of 8 GB or more. Original and Multilingual need Ampere or later.
 base_config: base.yaml
 
 stages:

@@ -100,7 +100,7 @@ def test_the_checks_and_the_estimate_need_no_torch():
     code = """
 import sys
 sys.modules.update(torch=None, vllm=None)
-import vllm_omni_chatterbox.host.gpu_checks as checks, vllm_omni_chatterbox.stages.code2wav.memory
+import vllm_omni_chatterbox.host.gpu_checks as checks, vllm_omni_chatterbox.host.code2wav_memory
 checks.toolchain_problems()
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -67,11 +68,16 @@ def rig(seeded, variant, tmp_path_factory):
     (config := scratch / "cramped.yaml").write_text(
         json.dumps({"base_config": str(base), "connectors": connectors, "stages": stages})
     )
+    told, listener = [], logging.Handler()
+    listener.emit = lambda record: told.append(record.getMessage())
+    logging.getLogger("vllm_omni_chatterbox").addHandler(listener)
     with Chatterbox(seeded(variant), stage_config=config, settings={"watermark": False}) as tts:
+        logging.getLogger("vllm_omni_chatterbox").removeHandler(listener)
         rig = Rig(tts, variant, scratch)
         rig.ask(0, "watch")
         if variant == "turbo":  # so the comparisons with the oracle hold for it too
             assert rig.ask(0, "linear_methods") == [[["FewRowsMethod"]]]
+        assert "The watermark is switched off" in told, "a stage's warning did not reach this process"
         yield rig
         stages = [child for child in psutil.Process().children() if "Stage" in child.name()]
     assert [is_gone(stage) for stage in stages] == [True, True]

@@ -61,7 +61,8 @@ def _option_help(name: str, field: FieldInfo) -> str:
 def add_model(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("model")
     group.add_argument(
-        "--model", help=f"{', '.join(MODEL_NAMES)}, a hub id, a folder or a talker's file (default: original)"
+        "--model",
+        help=f"{', '.join(MODEL_NAMES)}, a hub id, a folder, a talker's file or a LoRA adapter (default: original)",
     )
     group.add_argument(
         "--variant",
@@ -71,7 +72,7 @@ def add_model(parser: ArgumentParser) -> None:
     group.add_argument(
         "--base",
         metavar="MODEL",
-        help="where the files that a fine-tune lacks come from (default: the published model)",
+        help="an adapter's model, or the source of the files that a fine-tune lacks (default: the published one)",
     )
     group.add_argument(
         "--preset", choices=PRESETS, default="exact", help="fast trades exactness for speed (default: %(default)s)"
@@ -82,6 +83,14 @@ def add_model(parser: ArgumentParser) -> None:
         "--deploy-config",
         metavar="NAME",
         help="cpu, one_gpu, two_gpus, four_gpus, two_machines or a YAML file (default: cpu or one_gpu, as installed)",
+    )
+    group.add_argument(
+        "--gpu-memory",
+        dest="set",
+        action="append",
+        type=lambda size: ("gpu_memory_gb", size.upper().removesuffix("B").removesuffix("G").strip()),
+        metavar="GB",
+        help="the most to take of each card (default: what the slots need, if that is free)",
     )
     add_voices_dir(group)
     group.add_argument("-v", "--verbose", action="store_true", help="show the engine's logs")

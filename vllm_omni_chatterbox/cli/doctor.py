@@ -21,6 +21,7 @@ from vllm_omni_chatterbox.checkpoint.watermark import load_detector
 from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.local import open_model, running
 from vllm_omni_chatterbox.cli.terminal import show
+from vllm_omni_chatterbox.host import gpu_checks
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.quality.items import read_items
 from vllm_omni_chatterbox.quality.recognizers import open_recognizer
@@ -38,6 +39,7 @@ SENTENCES = [item.text for item in read_items()[:5]]
 WORST_ERROR_RATE = 0.2
 LEAST_WATERMARK_SCORE = 0.5
 VLLM_VERSION = "0.30."
+FALLBACK_WORDS = "which is slower"
 Spoken = dict[str, list[Audio]]
 
 
@@ -73,8 +75,10 @@ def run(args: Namespace) -> int:
         check_values(opened.checkpoint)
         model = opened
     if model:
-        with report.check("synthesis") as found, running(args, model) as synthesizer:
+        with _fallbacks() as slower, report.check("synthesis") as found, running(args, model) as synthesizer:
             spoken = asyncio.run(_speak(synthesizer, args.voice, found))
+        for message in dict.fromkeys(slower):
+            report.line("SLOW", "fall-back", message)
         if not resemble.is_installed():
             report.line("SKIP", "parity", "chatterbox-tts is not installed; `./run setup --dev` adds it")
         else:
@@ -89,6 +93,24 @@ def run(args: Namespace) -> int:
             _require(lowest >= LEAST_WATERMARK_SCORE, "not detected")
     show(f"{report.failures} of the checks failed." if report.failures else "No check failed.")
     return 1 if report.failures else 0
+
+
+@contextmanager
+def _fallbacks() -> Iterator[list[str]]:
+    """The warnings, from any stage, that a slower path is in use."""
+    messages: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if FALLBACK_WORDS in (message := record.getMessage()):
+                messages.append(message)
+
+    package, collector = logging.getLogger("vllm_omni_chatterbox"), Collector()
+    package.addHandler(collector)
+    try:
+        yield messages
+    finally:
+        package.removeHandler(collector)
 
 
 def _versions(found: list[str]) -> None:
@@ -113,8 +135,10 @@ def _device(found: list[str]) -> None:
     except PackageNotFoundError:
         found += ["the CPU build of vLLM leaves the GPU unused"] * bool(gpus)
     else:
+        if not gpus:
+            found += filter(None, map(gpu_checks.driver_problem, gpu_checks.find_cards()))
         _require(bool(gpus), "the GPU build of vLLM is installed, but torch finds no GPU")
-        _require(gpus[0].major >= 8, "the GPU stage configs need an Ampere GPU or later")
+        _require(not (problems := gpu_checks.toolchain_problems()), "; ".join(problems))
 
 
 async def _speak(synthesizer: Synthesizer, voice: str | None, found: list[str]) -> Spoken:

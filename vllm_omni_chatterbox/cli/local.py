@@ -31,7 +31,9 @@ def open_model(args: Namespace, *, demo_if_unavailable: bool = False) -> LoadedM
         logger.warning("%s", error)
         logger.warning("Using the demo model instead: one small English voice, which does not sound like Chatterbox.")
         name = "demo"
-    return LoadedModel(name, args.variant, args.base, args.voices_dir)
+    model = LoadedModel(name, args.variant, args.base, args.voices_dir)
+    logger.info("%s", model.checkpoint.summary)
+    return model
 
 
 def recognizer_of(args: Namespace) -> str | None:

@@ -6,8 +6,12 @@ COMMON_REQUEST_TOKENS = 512
 ONE_LONGEST_REQUEST = 1.1
 
 
+def cached_tokens(slots: int, longest: int) -> int:
+    return max(int(ONE_LONGEST_REQUEST * longest), COMMON_REQUEST_TOKENS * slots)
+
+
 def cache_need(worker: Any) -> int:
     """In bytes."""
-    longest = sum(spec.max_memory_usage_bytes(worker.vllm_config) for spec in worker.get_kv_cache_spec().values())
-    common = COMMON_REQUEST_TOKENS * worker.scheduler_config.max_num_seqs / worker.model_config.max_model_len
-    return 1 + int(longest * max(ONE_LONGEST_REQUEST, common))
+    longest = worker.model_config.max_model_len
+    one = sum(spec.max_memory_usage_bytes(worker.vllm_config) for spec in worker.get_kv_cache_spec().values())
+    return 1 + one * cached_tokens(worker.scheduler_config.max_num_seqs, longest) // longest

@@ -2,16 +2,25 @@
 
 import hashlib
 import json
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.checkpoint.files import cache_folder
-from vllm_omni_chatterbox.host import patches
+from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.host import gpu_checks, gpu_plan, patches, stage_logs
 from vllm_omni_chatterbox.host.registration import claim_folder
 from vllm_omni_chatterbox.settings import SECTION, Settings
+from vllm_omni_chatterbox.voices.library import VoiceLibrary
+
+logger = logging.getLogger(__name__)
 
 
 def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
@@ -44,7 +53,11 @@ def stage_config(base: str | os.PathLike[str] | None, settings: Mapping[str, Any
     config = resolve_deploy_yaml(path)
     for connector in config.get("connectors", {}).values():
         extra = connector.setdefault("extra", {})
-        extra[SECTION] = Settings.parse(extra.get(SECTION, {}) | dict(settings)).model_dump()
+        extra[SECTION] = Settings.parse(extra.get(SECTION, {}) | dict(settings)).model_dump(exclude_unset=True)
+    return _saved(config)
+
+
+def _saved(config: Mapping[str, Any]) -> Path:
     text = json.dumps(config, indent=2).encode()
     resolved = cache_folder("stage_configs") / f"{hashlib.sha256(text).hexdigest()[:16]}.yaml"
     with replacing(resolved) as file:
@@ -55,12 +68,46 @@ def stage_config(base: str | os.PathLike[str] | None, settings: Mapping[str, Any
 def start_engine(folder: Path, config: Path) -> Any:
     from vllm_omni import AsyncOmni
 
-    claim_folder(str(folder))
+    config = _prepare(folder, config, (0, 1))
     with patches.without_main_module(), patches.ending_stages_on_failure():
         return AsyncOmni(model=str(folder), deploy_config=str(config))
 
 
 def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
-    claim_folder(str(folder))
+    words = [word for argument in arguments for word in argument.replace("--stage_id", "--stage-id").split("=", 1)]
+    stages = [int(number) for flag, number in pairwise(words) if flag == "--stage-id"]
+    config = _prepare(folder, config, stages or (0, 1))
     with patches.without_main_module(), patches.ending_stages_on_failure():
         patches.run_vllm_command(["serve", str(folder), "--omni", "--deploy-config", str(config), *arguments])
+
+
+def _prepare(folder: Path, config: Path, local_stages: Collection[int]) -> Path:
+    """The stage config to start with. On a GPU, what would fail minutes later is refused now."""
+    import torch
+    from vllm.platforms import current_platform
+
+    claim_folder(str(folder))
+    stage_logs.listen()
+    if current_platform.is_cpu() or not torch.version.cuda:
+        return config
+    # CUDA can work where nvidia-smi does not, or on an older driver through NVIDIA's compatibility libraries.
+    cuda_works = torch.cuda.is_available()
+    try:
+        cards = [replace(card, driver="") if cuda_works else card for card in gpu_checks.find_cards()]
+    except gpu_checks.NoCards as error:
+        if not cuda_works:
+            raise
+        logger.warning("The GPU's free memory is unknown: %s", error)
+        return config
+    weights, fitted = Weights(locate(folder)), json.loads(config.read_bytes())
+    problems = gpu_plan.fit(fitted, weights.talker_size, weights.s3gen_size, cards, local_stages)
+    if problems := problems + gpu_checks.toolchain_problems():
+        raise SynthesisError("\n".join(problems))
+    return _saved(fitted)
+
+
+def encode_voices_on_gpu(voices: VoiceLibrary, omni: Any) -> None:
+    """For an engine that will meet many voices, once it is up. It takes seconds."""
+    talker = omni.vllm_config
+    if talker.device_config.device_type == "cuda" and Settings.of_stage(talker.model_config).gpu_voices:
+        voices.use_gpu()

@@ -1,5 +1,6 @@
 """Stands in as the main module of a stage's process, so it runs before anything else there."""
 
-from vllm_omni_chatterbox.host.patches import collect_rarely
+from vllm_omni_chatterbox.host import patches, stage_logs
 
-collect_rarely()
+patches.collect_rarely()
+stage_logs.send_to_parent()

@@ -6,8 +6,9 @@ from dataclasses import replace
 import torch
 
 from vllm_omni_chatterbox.checkpoint.locate import ModelName, engine_folder, locate
+from vllm_omni_chatterbox.checkpoint.vocabulary import load_tokenizer
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest, blame
+from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import (
     FRAMES_PER_TOKEN,
     MEL_BANDS,
@@ -20,9 +21,10 @@ from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt
 from vllm_omni_chatterbox.model.t3.embeddings import EMBEDDINGS_AND_HEAD
 from vllm_omni_chatterbox.request.options import DEFAULT_TOKEN_LIMIT, MODEL_CONTROLS, Options
 from vllm_omni_chatterbox.request.prompt import Prompt
-from vllm_omni_chatterbox.text.languages import script_warning
+from vllm_omni_chatterbox.text.languages import language_name, script_warning
+from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.text.readings import MissingSupport
-from vllm_omni_chatterbox.text.tokenizer import TOKENIZERS
+from vllm_omni_chatterbox.text.spoken import spell_out
 from vllm_omni_chatterbox.voices.library import Speaker, VoiceLibrary
 from vllm_omni_chatterbox.voices.store import StrPath, VoiceStore
 from vllm_omni_chatterbox.voices.voice import Voice
@@ -48,32 +50,40 @@ class LoadedModel:
         self.voices = VoiceLibrary(self.checkpoint, weights, VoiceStore(voices_dir))
         self._size = weights.talker_size
         self._embeddings = EMBEDDINGS_AND_HEAD[self._size.backbone]
-        try:
-            self.tokenizer = TOKENIZERS[self.variant.text_scheme](self.checkpoint.others)
-        except Exception as error:  # the tokenizers library raises plain exceptions
-            files = [str(path) for path in self.checkpoint.others.values() if path.suffix != ".pt"]
-            raise CheckpointError(f"the tokenizer cannot be read from {', '.join(files)} ({error})") from error
+        self.tokenizer = load_tokenizer(self.variant, self.checkpoint.others)
+        self.sound_tags = self.tokenizer.tags
+        self.lexicon = Lexicon({})  # a request's pronunciations are laid over it
 
     @property
     def name(self) -> str:
-        return "demo" if self.checkpoint.is_demo else self.variant.name
+        return self.checkpoint.name
 
     @property
     def is_multilingual(self) -> bool:
         return self.variant.text_scheme == "multilingual"
 
+    @property
+    def languages(self) -> dict[str, str]:
+        """By code, those that the model is known or likely to speak."""
+        codes = self.checkpoint.trained_languages or self.tokenizer.languages or ["en"]
+        return {code: language_name(code) for code in codes}
+
     def language(self, speaker: Speaker, options: Options) -> str:
-        return (options.language or speaker.language or "en") if self.is_multilingual else "en"
+        """A saved voice also serves models that do not speak its language, so only a Multilingual one heeds that."""
+        of_voice = speaker.language if self.is_multilingual else None
+        return options.language or of_voice or self.checkpoint.default_language or "en"
 
     def warnings(self, text: str, speaker: Speaker, options: Options) -> list[str]:
         """What the caller should know of a request that will succeed all the same."""
         idle = [name for name in MODEL_CONTROLS if name not in self.variant.controls and getattr(options, name)]
-        if not self.is_multilingual and options.language not in (None, "en"):
-            idle.append("language")
         warnings = [f"{name} has no effect on the {self.name} model" for name in idle]
+        language, trained = self.language(speaker, options), self.checkpoint.trained_languages
+        if trained and language not in trained:
+            speaks = f"speaks only {language_name(trained[0])}" if len(trained) == 1 else "was not trained on it"
+            warnings.append(f"the language is {language_name(language)}, but the {self.name} model {speaks}")
         if self.checkpoint.is_demo and not speaker.is_built_in:
             warnings.append("the demo model has one voice and ignores the reference clip")
-        if garbled := script_warning(text, self.language(speaker, options)):
+        if garbled := script_warning(text, language):
             warnings.append(garbled)
         return warnings
 
@@ -109,7 +119,9 @@ class LoadedModel:
         tokens = torch.full((1,), SILENCE_TOKEN)
         flow = FlowPrompt(tokens, torch.zeros(FRAMES_PER_TOKEN, MEL_BANDS), torch.ones(XVECTOR_SIZE))
         speaker = Speaker(Voice(torch.zeros(SPEAKER_SIZE), tokens, flow))
-        return self.prompt("Hello.", speaker, Options.parse({"max_new_tokens": TRIAL_TOKENS}))
+        language = "en" if "en" in (known := self.tokenizer.languages or ["en"]) else next(iter(known))
+        spell_out("It is 1.", language)  # the first reading loads its rules
+        return self.prompt("Hello.", speaker, Options.parse({"max_new_tokens": TRIAL_TOKENS, "language": language}))
 
     def _prompt(self, text_ids: list[int], voice: Voice, options: Options) -> Prompt:
         chosen = {name: value for name in self.variant.controls if (value := getattr(options, name)) is not None}

@@ -7,6 +7,7 @@ from threading import Thread
 from typing import Any
 
 from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.text.live import LiveSplitter
 
 STALL_SECONDS = 0.3
@@ -14,8 +15,10 @@ STALL_SECONDS = 0.3
 _END: Any = object()
 
 
-async def passages(pieces: AsyncIterable[str], language: str) -> AsyncGenerator[str, None]:
-    splitter, source = LiveSplitter(language), aiter(pieces)
+async def passages(
+    pieces: AsyncIterable[str], language: str, *, normalize: bool = True, lexicon: Lexicon | None = None
+) -> AsyncGenerator[str, None]:
+    splitter, source = LiveSplitter(language, normalize=normalize, lexicon=lexicon), aiter(pieces)
     while True:
         arrival = asyncio.ensure_future(anext(source, _END))
         try:

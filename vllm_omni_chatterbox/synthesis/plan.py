@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
 
 from vllm_omni_chatterbox.errors import blame
 from vllm_omni_chatterbox.model.constants import TOKENS_PER_SECOND
@@ -12,8 +14,18 @@ from vllm_omni_chatterbox.request.options import DEFAULT_TOKEN_LIMIT, Options
 from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.synthesis.engine import Engine
 from vllm_omni_chatterbox.synthesis.live import passages
+from vllm_omni_chatterbox.synthesis.preview import preview_json
 from vllm_omni_chatterbox.synthesis.result import Speech
-from vllm_omni_chatterbox.text.script import SENTENCE_PAUSE, Pause, Segment, longest_seconds, write_script
+from vllm_omni_chatterbox.text.lexicon import Lexicon
+from vllm_omni_chatterbox.text.script import (
+    Line,
+    Pause,
+    Segment,
+    VoiceChange,
+    longest_seconds,
+    pause_after,
+    write_script,
+)
 from vllm_omni_chatterbox.voices.library import Speaker
 
 SILENCE_FOR_NOTHING = 0.25  # seconds, for text such as "." that some clients send as a probe
@@ -36,41 +48,81 @@ class Planner:
     model: LoadedModel
     engine: Engine
     speech: Speech
-    speaker: Speaker
+    speaker: Speaker  # the one who speaks next
     options: Options
 
     async def whole(self, text: str) -> list[Step]:
         return await asyncio.to_thread(self._plan, text) or [Pause(SILENCE_FOR_NOTHING)]
 
     async def live(self, pieces: AsyncIterable[str]) -> AsyncGenerator[Step, None]:
-        after_speech = False
-        async with aclosing(passages(pieces, self._language)) as ready:
+        gap, language = 0.0, self.model.language(self.speaker, self.options)
+        ready = passages(pieces, language, normalize=self.options.normalize, lexicon=self._lexicon)
+        async with aclosing(ready):
             async for passage in ready:
-                steps = await asyncio.to_thread(self._plan, passage)
-                if steps and after_speech and isinstance(steps[0], Planned):
-                    yield Pause(SENTENCE_PAUSE)
-                for step in steps:
-                    after_speech = isinstance(step, Planned)
-                    yield step
+                if steps := await asyncio.to_thread(self._plan, passage):
+                    if gap and isinstance(steps[0], Planned):
+                        yield Pause(gap)
+                    for step in steps:
+                        yield step
+                    gap = pause_after(passage) if isinstance(steps[-1], Planned) else 0
 
-    @property
-    def _language(self) -> str:
-        return self.model.language(self.speaker, self.options)
+    async def preview(self, text: str) -> dict[str, Any]:
+        script = await asyncio.to_thread(self._script, text)
+        return preview_json([line for line, _ in script], self.speech.warnings)
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        with blame("pronunciations"):
+            return self.model.lexicon.overlaid(self.options.pronunciations)
 
     def _plan(self, text: str) -> list[Step]:
-        options = self.options
-        with blame("input"):
-            script = write_script(text, self._language, normalize=options.normalize, splitting=options.split)
-        spoken = " ".join(line.spoken for line in script if isinstance(line, Segment))
-        for warning in self.model.warnings(spoken, self.speaker, options):
-            self.speech.warn(warning)
-        return [self._planned(line) if isinstance(line, Segment) else line for line in script]
+        script = self._script(text)
+        return [
+            line if isinstance(line, Pause) else self._planned(line, speaker)
+            for line, speaker in script
+            if not isinstance(line, VoiceChange)
+        ]
 
-    def _planned(self, segment: Segment) -> Planned:
+    def _script(self, text: str) -> list[tuple[Line, Speaker]]:
+        """Each voice's part is read in that voice's language."""
+        parts_in = cache(lambda language: self._parts(text, language))
+        find = cache(self.model.voices.find)  # a name is never taken for a path
+        parts, script = parts_in(self.model.language(self.speaker, self.options)), []
+        for index, part in enumerate(parts):
+            if part and isinstance(change := part[0], VoiceChange):
+                self.speaker = find(change.name)
+            lines = parts_in(self.model.language(self.speaker, self.options))[index]
+            script += [(line, self.speaker) for line in lines]
+            spoken = " ".join(line.spoken for line in lines if isinstance(line, Segment))
+            for warning in self.model.warnings(spoken, self.speaker, self.options):
+                self.speech.warn(warning)
+        return script
+
+    def _parts(self, text: str, language: str) -> list[list[Line]]:
+        """The script, cut before each change of voice."""
+        parts: list[list[Line]] = [[]]
+        with blame("input"):
+            script = write_script(
+                text,
+                language,
+                normalize=self.options.normalize,
+                splitting=self.options.split,
+                lexicon=self._lexicon,
+                tags=self.model.sound_tags,
+                warn=self.speech.warn,
+                voices=True,
+            )
+        for line in script:
+            if isinstance(line, VoiceChange):
+                parts.append([])
+            parts[-1].append(line)
+        return parts
+
+    def _planned(self, segment: Segment, speaker: Speaker) -> Planned:
         budget = min(DEFAULT_TOKEN_LIMIT, int(longest_seconds(segment.spoken) * TOKENS_PER_SECOND))
-        prompt = self.model.prompt(segment.spoken, self.speaker, self.options)
+        prompt = self.model.prompt(segment.spoken, speaker, self.options)
         has_seed = self.options.seed is not None or self.engine.default_seed is not None
         prompt = replace(prompt, token_limit=self.options.max_new_tokens or budget, any_chunking=not has_seed)
         self.engine.token_limit(prompt)
         self.speech.input_tokens += len(prompt.text_ids)
-        return Planned(segment, self._language, prompt)
+        return Planned(segment, self.model.language(speaker, self.options), prompt)

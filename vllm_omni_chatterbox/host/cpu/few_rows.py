@@ -67,7 +67,7 @@ def start_threads() -> bool:
     try:
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     except ValueError:
-        logger.warning("The talker would be faster with the system's OpenMP library (libgomp1) installed")
+        logger.warning("The talker runs without its own loops, which is slower: install the OpenMP library (libgomp1)")
         return False
     torch.set_num_threads(threads)  # Numba has reset it
     return numba.threading_layer() == "omp"

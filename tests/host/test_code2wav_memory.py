@@ -7,14 +7,14 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from vllm_omni_chatterbox.host import code2wav_memory as memory
+from vllm_omni_chatterbox.host.code2wav_memory import GB, batch_frames_within, code2wav_bytes
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
 from vllm_omni_chatterbox.model.layers import prepare
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
 from vllm_omni_chatterbox.model.s3gen.hift import HiFT
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth
 from vllm_omni_chatterbox.settings import Settings
-from vllm_omni_chatterbox.stages.code2wav import memory
-from vllm_omni_chatterbox.stages.code2wav.memory import GB, batch_frames_within, code2wav_bytes
 
 ORIGINAL, TURBO = S3GenDimensions(), S3GenDimensions(meanflow=True)
 SHALLOW = replace(TURBO, encoder_layers=1, estimator_blocks=1, estimator_mid_groups=0)  # layers reuse their memory

@@ -1,0 +1,76 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.synthesis.ordered import from_iterable
+from vllm_omni_chatterbox.synthesis.plan import Planned, Planner
+from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.text.lexicon import Lexicon
+
+ROOMY = SimpleNamespace(token_limit=lambda _: 1000, default_seed=None)
+
+
+@pytest.fixture(scope="module")
+def model(seeded, clips, tmp_path_factory):
+    model = LoadedModel(seeded("multilingual"), voices_dir=tmp_path_factory.mktemp("voices"))
+    model.voices.store.add("Uwe", clips[0], language="de")
+    return model
+
+
+def planner(model, **options):
+    return Planner(model, ROOMY, Speech(0), model.voices.find(None), Options.parse(options))
+
+
+def whole(model, text, **options):
+    return asyncio.run(planner(model, **options).whole(text))
+
+
+def said(steps):
+    return [step.segment.spoken if isinstance(step, Planned) else step.seconds for step in steps]
+
+
+def test_a_voice_tag_changes_the_voice_and_its_language_from_there_on(model):
+    steps = whole(model, "I have 3. [voice:uwe] Ich habe 3. [voice:default] Just 3.")
+    assert said(steps) == ["I have three.", 0.1, "Ich habe drei.", 0.1, "Just three."]
+    voices = [model.voices.find(name).voice for name in (None, "Uwe", None)]
+    assert [step.prompt.voice.talker_digest for step in steps[::2]] == [voice.talker_digest for voice in voices]
+    assert [step.language for step in steps[::2]] == ["en", "de", "en"]
+
+
+def test_a_voice_tag_names_a_saved_voice_and_never_a_file(model, clips):
+    for name in ("nobody", clips[0]):
+        with pytest.raises(InvalidRequest, match="no voice named"):
+            whole(model, f"Hello. [voice:{name}] Hello.")
+
+
+def test_live_text_keeps_its_voice_its_pronunciations_and_its_paragraphs(model):
+    text, options = "[voice:Uwe] Das ist SQL Server. Es kostet 3 Euro.\n\nUnd mehr nicht.", {"split": "sentences"}
+    options["pronunciations"] = {"SQL Server": "Siquel"}
+
+    async def live():
+        return [step async for step in planner(model, **options).live(from_iterable(text))]
+
+    assert said(asyncio.run(live())) == said(whole(model, text, **options))
+    assert said(asyncio.run(live())) == ["Das ist Siquel.", 0.1, "Es kostet drei Euro.", 0.4, "Und mehr nicht."]
+
+
+def test_a_requests_pronunciations_lie_over_the_servers(model, monkeypatch):
+    monkeypatch.setattr(model, "lexicon", Lexicon({"SQL": "sequel", "GIF": "jif"}))
+    assert said(whole(model, "SQL or GIF.", pronunciations={"GIF": "gift"})) == ["sequel or gift."]
+    with pytest.raises(InvalidRequest, match="^pronunciations"):
+        whole(model, "Hi.", pronunciations={" ": "x"})
+
+
+def test_language_works_on_an_english_model_with_a_warning_and_a_tag_that_it_lacks_is_left_out():
+    shown = asyncio.run(planner(LoadedModel("demo"), language="de").preview("Nur 3 [laugh]. [pause:2s]"))
+    assert shown["text"] == "Nur drei.\n[pause:2s]"
+    assert shown["lines"][1] == {"type": "pause", "seconds": 2}
+    assert ["[laugh]" in shown["warnings"][0], "speaks only English" in shown["warnings"][1]] == [True, True]
+
+
+def test_only_a_request_without_a_seed_may_have_its_chunks_follow_the_load(model):
+    assert [whole(model, "Hi.", seed=seed)[0].prompt.any_chunking for seed in (None, 0)] == [True, False]
