@@ -24,9 +24,9 @@ from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.checkpoint.weights import assign
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, FRAMES_PER_TOKEN, MEL_BANDS, SAMPLE_RATE, XVECTOR_SIZE
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
+from vllm_omni_chatterbox.model.graphs import cuda_capture
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
-from vllm_omni_chatterbox.model.s3gen.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.hift import HiFT
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.model.s3gen.shapes import flow_shapes, smallest_fit, vocoder_shapes

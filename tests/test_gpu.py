@@ -12,11 +12,11 @@ import torch
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.model.graphs import cuda_capture
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen import renderer as renderer_module
 from vllm_omni_chatterbox.model.s3gen import shapes
 from vllm_omni_chatterbox.model.s3gen.batching import Batched
-from vllm_omni_chatterbox.model.s3gen.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt, Joins, Utterance
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth

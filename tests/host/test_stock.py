@@ -63,7 +63,7 @@ class TestStockServer:
             stock, input="word " * 900 + "[pause:2s]", max_new_tokens=2, response_format="pcm", speed=2
         )
         segments = 900 * 5 // 300
-        assert len(response.content) / 2 == (segments * 2 * 960) / 2 + ((segments - 1) * 0.1 + 2) * support.RATE
+        assert len(response.content) / 2 == segments * 960 + round(((segments - 1) * 0.1 + 2) * support.RATE)
 
     @pytest.mark.parametrize(
         ("fields", "named"),

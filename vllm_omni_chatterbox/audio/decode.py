@@ -92,7 +92,7 @@ def _frames(data: bytes | Path) -> Iterator[tuple[Samples, int]]:
             for packet in container.demux(container.streams.audio[0]):
                 for frame in _decoded(packet):
                     for converted in to_float.resample(frame):
-                        samples = converted.to_ndarray().reshape(converted.samples, -1)
+                        samples = converted.to_ndarray().astype(np.float32, copy=False).reshape(converted.samples, -1)
                         if not np.isfinite(samples).all():
                             raise ValueError("the audio holds samples that are not finite")
                         yield samples, converted.sample_rate

@@ -14,10 +14,10 @@ from tests.model.s3gen.rows import CPU, mixed_batch, replaying, utterance
 from tests.support import assert_same_audio
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.model.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen import renderer as renderer_module
 from vllm_omni_chatterbox.model.s3gen import shapes
 from vllm_omni_chatterbox.model.s3gen.batching import Batched
-from vllm_omni_chatterbox.model.s3gen.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.loading import load_renderer

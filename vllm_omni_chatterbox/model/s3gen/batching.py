@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from vllm_omni_chatterbox.model.graphs import Capture
 from vllm_omni_chatterbox.model.layers import upload
-from vllm_omni_chatterbox.model.s3gen.graphs import Capture
 from vllm_omni_chatterbox.model.s3gen.shapes import Shape, smallest_fit
 
 logger = logging.getLogger(__name__)

@@ -7,12 +7,12 @@ from functools import partial
 import torch
 
 from vllm_omni_chatterbox.model.constants import MEL_BANDS, SAMPLES_PER_FRAME
+from vllm_omni_chatterbox.model.graphs import Capture
 from vllm_omni_chatterbox.model.onednn import use_onednn
 from vllm_omni_chatterbox.model.s3gen import shapes, speedups
 from vllm_omni_chatterbox.model.s3gen.batching import Batched, Row
 from vllm_omni_chatterbox.model.s3gen.estimator import AttentionKernel
 from vllm_omni_chatterbox.model.s3gen.flow import Flow, FlowRow
-from vllm_omni_chatterbox.model.s3gen.graphs import Capture
 from vllm_omni_chatterbox.model.s3gen.hift import HiFT, SnakeKernel
 from vllm_omni_chatterbox.model.s3gen.solver import Solver
 from vllm_omni_chatterbox.model.s3gen.utterance import Utterance

@@ -6,10 +6,10 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, FRAMES_PER_TOKEN, MEL_BANDS, XVECTOR_SIZE
+from vllm_omni_chatterbox.model.graphs import Capture
 from vllm_omni_chatterbox.model.layers import upload
 from vllm_omni_chatterbox.model.s3gen.batching import Batched, Row
 from vllm_omni_chatterbox.model.s3gen.flow import CONDITION_CHANNELS, Flow, FlowRow
-from vllm_omni_chatterbox.model.s3gen.graphs import Capture
 from vllm_omni_chatterbox.model.s3gen.shapes import FLOW_OVERHEAD, Shape, plan_groups
 
 

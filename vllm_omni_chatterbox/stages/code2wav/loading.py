@@ -7,8 +7,8 @@ import torch
 
 from vllm_omni_chatterbox.checkpoint.watermark import load_watermark
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.model.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
-from vllm_omni_chatterbox.model.s3gen.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention, load_snake

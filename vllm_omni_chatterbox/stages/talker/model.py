@@ -17,8 +17,8 @@ from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.cpu.linear import speed_up_linear_layers
 from vllm_omni_chatterbox.model.constants import SPEECH_POSITIONS
+from vllm_omni_chatterbox.model.graphs import cuda_capture
 from vllm_omni_chatterbox.model.onednn import use_onednn
-from vllm_omni_chatterbox.model.s3gen.batching import cuda_capture
 from vllm_omni_chatterbox.model.t3.embeddings import EmbeddingsAndHead
 from vllm_omni_chatterbox.request.prompt import Information
 from vllm_omni_chatterbox.settings import Settings

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
+from vllm_omni_chatterbox.model.graphs import Capture
 from vllm_omni_chatterbox.model.noise import Noise
-from vllm_omni_chatterbox.model.s3gen.batching import Capture
 from vllm_omni_chatterbox.model.t3.sampling import SamplingControls, sample
 from vllm_omni_chatterbox.stages.talker.transfer import to_device
 
