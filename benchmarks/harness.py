@@ -138,9 +138,9 @@ def run_requests(
     return timings, wall
 
 
-def metric(http: httpx.Client, name: str) -> float:
-    """Summed over its labels."""
-    lines = http.get("/metrics").text.splitlines()
+def metric(http: httpx.Client, name: str, label: str = "") -> float:
+    """Summed over the series that have `label`."""
+    lines = [line for line in http.get("/metrics").text.splitlines() if label in line]
     return sum(float(line.split()[-1]) for line in lines if line.startswith((f"{name} ", f"{name}{{")))
 
 
