@@ -12,12 +12,13 @@ from typing import Any
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.encode import to_pcm
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.text.languages import LANGUAGES
 
 
 @dataclass
 class StandIn:
     speak: Callable[[dict[str, Any]], Samples]  # from a request's body; a ValueError refuses it
-    model: dict[str, Any] = field(default_factory=lambda: {"id": "stand-in", "tags": []})
+    model: dict[str, Any] = field(default_factory=lambda: {"id": "stand-in", "tags": [], "languages": LANGUAGES})
     voices: dict[str, tuple[str | None, bytes]] = field(default_factory=dict)  # each one's language and clip
     url: str = ""
 

@@ -344,6 +344,18 @@ def test_a_book_streams_to_a_pipe_as_it_is_recorded(say, server):
     assert_same_audio(from_pcm(piped.stdout), from_pcm(Path("book.pcm").read_bytes()), 1e-4)
 
 
+def test_a_voice_and_a_lexicon_last_through_live_text(server):
+    Path("words.csv").write_text("SQL,sequel")
+    words = [command("chatterbox-omni"), "say", "-o", "-", "--lexicon", "words.csv", "--server", server.url]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as say:
+        say.stdin.write(f"[voice:ada] {STORY[0]} ".encode())
+        eventually(lambda: server.requests, 60)
+        say.communicate(STORY[1].encode())
+    last = server.requests[-1]
+    assert (last["input"].startswith("[voice:ada]"), STORY[0] in last["input"]) == (True, False)
+    assert last["pronunciations"] == {"SQL": "sequel"}
+
+
 def test_the_watermark_survives_mastering(say, demo_server, clips):
     (demo_server.voices / "Reader.wav").write_bytes(clips[0].read_bytes())
     try:

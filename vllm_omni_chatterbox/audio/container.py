@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import av
 import numpy as np
@@ -124,7 +124,9 @@ class Container:
         # More players read ID3 2.3 than 2.4. Only FFmpeg's general MP4 muxer accepts a cover through PyAV.
         options = {"fflags": "+bitexact", "id3v2_version": "3", "brand": f"{encoding.format.upper():4}"}
         self._container = av.open(file, "w", format=format.container, container_options=options)
-        self._stream: Any = self._container.add_stream(str(format.codec), rate=encoding.rate, layout="mono")
+        self._stream = cast(
+            av.AudioStream, self._container.add_stream(str(format.codec), rate=self._rate, layout="mono")
+        )
         if bit_rate := encoding.bit_rate or format.bit_rate:
             self._stream.bit_rate = bit_rate
         if format.codec == "aac":  # on speech it is three times as quick as the default, and overshoots peaks less

@@ -1,5 +1,6 @@
 """Measures loudness and limits peaks as ITU-R BS.1770 defines them, a block at a time."""
 
+import gc
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from vllm_omni_chatterbox.audio.decode import Samples
 
 SILENT = -70.0  # LUFS; what is quieter, or shorter than 0.4 s, has no loudness
 OVERSAMPLING = 4
+FRAME_SAMPLES = 4800  # each filter keeps buffers many times the size of the largest frame that it was given
 
 
 class Meter:
@@ -29,6 +31,7 @@ class Meter:
 
     def finish(self) -> None:
         self.add(np.zeros(self._step, np.float32))  # the filter reports only whole steps
+        del self._filters
 
 
 def measure(blocks: Iterable[Samples], rate: int) -> Meter:
@@ -57,6 +60,14 @@ def resampled(blocks: Iterable[Samples], rate: int, new_rate: int) -> Iterator[S
     yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
+def free_graphs() -> None:
+    """A filter graph that has ended holds megabytes in a reference cycle, and our commands collect garbage rarely.
+
+    It looks only at young objects, which is quick, and misses a graph that was in use at an earlier call.
+    """
+    gc.collect(1)
+
+
 class _Filters:
     """A chain of FFmpeg's filters, each as `name=arguments`."""
 
@@ -69,12 +80,15 @@ class _Filters:
         ).configure()
 
     def feed(self, samples: Samples) -> list[av.AudioFrame]:
-        if len(samples):
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="flt", layout="mono")
+        frames = []
+        for start in range(0, len(samples), FRAME_SAMPLES):
+            block = np.ascontiguousarray(samples[start : start + FRAME_SAMPLES])
+            frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")
             frame.sample_rate, frame.pts = self._rate, self._position
             self._graph.push(frame)
-            self._position += len(samples)
-        return self._ready()
+            self._position += len(block)
+            frames += self._ready()
+        return frames
 
     def finish(self) -> list[av.AudioFrame]:
         self._graph.push(None)

@@ -41,10 +41,12 @@ def silence_gutenberg(pages: Iterable[Sequence[Paragraph]]) -> None:
 
 def silence_contents(page: Sequence[Paragraph], chapter_anchors: Collection[str], declared: str | None) -> None:
     """`declared` is the id at which the book says that its contents begin on this page, or "" for its top."""
+    searched = 0
     for at, paragraph in enumerate(page):
         is_named = bool(CONTENTS.fullmatch(paragraph.text))
-        if is_named or declared in paragraph.anchors or (declared == "" and at == 0):
+        if at >= searched and (is_named or declared in paragraph.anchors or (declared == "" and at == 0)):
             entries = _entries(page, at + 1, chapter_anchors)
+            searched = at + 1 + len(entries)
             if any(entry.linked for entry in entries):
                 _silence([paragraph, *entries])
             elif is_named and (paragraph.is_heading or paragraph.text.isupper()):

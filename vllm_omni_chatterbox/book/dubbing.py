@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.audio.loudness import free_graphs
 from vllm_omni_chatterbox.audio.stretch import Stretcher
 from vllm_omni_chatterbox.book.contents import Chapter, Slot
 from vllm_omni_chatterbox.book.takes import Take, shifted, silence_after
@@ -22,7 +23,7 @@ MARGIN_SAMPLES = SAMPLE_RATE // 50  # of quiet, kept for a soft first or last so
 
 _TIME = r"(?:\d{1,4}:)?\d{1,2}:\d{1,2}(?:[.,]\d{1,6})?"
 _TIMES = re.compile(rf"[ \t]*({_TIME})[ \t]*-->[ \t]*({_TIME})(?:\s.*)?")
-_ARROW_LINE = re.compile(r"(?m)^(?:[ \t]*\d+[ \t]*\n)?([ \t]*[\d-][^\n]*?-->.*)$")
+_ARROW_LINE = re.compile(r"(?m)^(?:[ \t]*\d+[ \t]*\n)?([ \t]*-?\d+:[^\n]*?-->.*)$")
 _SPEAKER = re.compile(r"<v(?:\.[\w.-]*)? ([^<>\[\]]{1,100})>")
 
 
@@ -97,6 +98,7 @@ def _trimmed(takes: list[Take]) -> list[Take]:
 def _stretched(samples: Samples, speed: float) -> Samples:
     if speed == 1:
         return samples
+    free_graphs()
     stretcher = Stretcher(speed, SAMPLE_RATE)
     return np.concatenate([stretcher.feed(samples), stretcher.finish()])
 

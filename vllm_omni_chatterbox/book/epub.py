@@ -157,7 +157,7 @@ def _chapters(
         top = named.get("") or (next(iter(named.values())) if named and known.isdisjoint(named) else "")
         if top or not has_contents:
             sections.append((top, []))
-        for before, paragraph in pairwise([None, *page]):
+        for before, paragraph in pairwise([Paragraph(""), *page]):
             for title in [named[anchor] for anchor in paragraph.anchors if anchor in named]:
                 last_title, body = sections[-1]
                 if len(body) == 1 and body[0] is before and before.is_heading and paragraph.is_heading:

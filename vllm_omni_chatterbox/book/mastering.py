@@ -11,7 +11,7 @@ import numpy as np
 
 from vllm_omni_chatterbox.audio.container import Encoding, Labels, write_file
 from vllm_omni_chatterbox.audio.decode import Samples, decode_blocks
-from vllm_omni_chatterbox.audio.loudness import SILENT, Meter, limited, measure, resampled
+from vllm_omni_chatterbox.audio.loudness import SILENT, Meter, free_graphs, limited, measure, resampled
 from vllm_omni_chatterbox.book.takes import Take
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 
@@ -46,6 +46,7 @@ class Master:
         return _factor(self.gains.get(take.part.voice, 0))
 
     def _write_once(self, file: IO[bytes], blocks: Iterable[Samples], labels: Labels) -> Meter:
+        free_graphs()
         rate = self.encoding.rate
         blocks = limited(resampled(blocks, SAMPLE_RATE, rate), rate, self.ceiling)
         if self.encoding.is_lossy:

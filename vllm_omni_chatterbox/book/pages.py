@@ -64,8 +64,8 @@ class _Reader:
         tag = element.tag
         if tag in _BLOCKS:
             self.end_paragraph()
-        elif tag in ("td", "th") and (cell := "".join(self._pieces).rstrip()):
-            self._pieces = [cell, ", " if cell[-1].isalnum() else " "]
+        elif tag in ("td", "th"):
+            self._end_cell()
         self.next.anchors += _anchors(element)
         if _leads_inside(element):
             self.next.linked += len(words_of(element))
@@ -87,6 +87,13 @@ class _Reader:
                 self.next.text, self.next.is_heading = text, is_heading
                 self.paragraphs.append(self.next)
                 self.next = Paragraph("")
+
+    def _end_cell(self) -> None:
+        while self._pieces and self._pieces[-1].isspace():
+            self._pieces.pop()
+        if self._pieces:
+            last = self._pieces.pop().rstrip()
+            self._pieces.append(last + (", " if last[-1].isalnum() else " "))
 
     def _add(self, text: str | None) -> None:
         if text:

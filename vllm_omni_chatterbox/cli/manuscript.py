@@ -4,7 +4,7 @@ import io
 import logging
 import sys
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,7 +61,7 @@ def _read(args: Namespace, is_piped: bool) -> tuple[Book, str | None]:
     if name is None:
         text = raw = args.text
     else:
-        with sys.stdin.buffer if is_piped else Path(name).expanduser().open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if is_piped else Path(name).expanduser().open("rb") as file:
             data = file.read(SIGNATURE_BYTES)
             if is_epub(name, data) and not args.timed:
                 return read_epub(file if file.seekable() else io.BytesIO(data + file.read()), markdown=markdown), None

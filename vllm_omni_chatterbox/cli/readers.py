@@ -20,7 +20,7 @@ from vllm_omni_chatterbox.settings import with_preset
 from vllm_omni_chatterbox.synthesis.remote import Remote
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.voices.reference import decode_reference
-from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, CLIP_SUFFIXES, SavedVoice, VoiceStore, read_clip
+from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, CLIP_SUFFIXES, VoiceStore, read_clip
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ KEY_VARIABLE = "CHATTERBOX_API_KEY"
 REMOTE_PASSAGES_AHEAD = 3
 SEGMENTS_IN_A_PASSAGE = 3
 MOST_NAMES_IN_A_MESSAGE = 20
+INAUDIBLE_SETTINGS = ("gpu_memory_gb", "max_batch_frames", "deadline_order", "take_turns", "cuda_graphs")
 
 Text = str | AsyncIterable[str]
 Voice = str | Path | None  # a name, a clip, or None for the command's own voice
@@ -96,13 +97,13 @@ def remote_for(args: Namespace) -> tuple[Remote, str | bytes | None]:
 class _Silent:
     def __init__(self, args: Namespace, options: Options) -> None:
         model = preview(args.model or args.variant or DEFAULT_MODEL, args.variant, args.base)
-        self._voices = {voice.name: voice for voice in VoiceStore(args.voices_dir).list()}
+        saved = VoiceStore(args.voices_dir).list()
+        self._voices = {voice.name: None if model.is_english_only else voice.language for voice in saved}
         self._own, self._chosen, self._default = args.voice, options.language, model.default_language or "en"
         self.tags, self.saved_voices, self.language = model.tags, list(self._voices), self.language_of(None)
 
     def language_of(self, voice: Voice) -> str:
-        saved: SavedVoice | None = self._voices.get(_among(self._voices, voice or self._own) or "")
-        return self._chosen or (saved and saved.language) or self._default
+        return self._chosen or self._voices.get(_among(self._voices, voice or self._own) or "") or self._default
 
 
 class _Local:
@@ -130,7 +131,9 @@ class _Local:
         source = self._own if voice is None else voice
         saved = self._model.voices.store.get(source) if isinstance(source, str) else None
         clip = read_clip(source) if isinstance(source, Path) else saved.read_audio() if saved else b""
-        return self._model_digest, with_preset(self._args.preset, dict(self._args.set)), _sha256(clip)
+        settings = with_preset(self._args.preset, dict(self._args.set))
+        audible = {name: value for name, value in settings.items() if name not in INAUDIBLE_SETTINGS}
+        return self._model_digest, audible, _sha256(clip)
 
     @contextmanager
     def open(self) -> Iterator[tuple[Speak, int]]:
@@ -166,7 +169,8 @@ class _Remote:
 
     def language_of(self, voice: Voice) -> str:
         own = self.saved_voices.get(_among(self.saved_voices, voice or self._own) or "")
-        return self._chosen or own or self._model.get("default_language") or "en"
+        known = list(self._model["languages"])
+        return self._chosen or (known[0] if len(known) == 1 else own or self._model.get("default_language") or "en")
 
     def digest(self, voice: Voice) -> object:
         sent = self._as_sent(voice)

@@ -44,7 +44,7 @@ def cached(production: Production, reader: AudibleReader, folder: Path, retakes:
         recipes[name] = [reader.digest(voice), options]
     cache = Cache(folder, production.reading.options.seed, recipes)
     missing, count = cache.missing(parts, again), sum(bool(part.text) for part in parts)
-    logger.info("Making %d of %d segments; the others are in %s", len(missing), count, folder)
+    logger.info("Making %d of %d segments", len(missing), count)
     if missing:
         with (
             reader.open() as (speak, ahead),

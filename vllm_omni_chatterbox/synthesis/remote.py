@@ -22,7 +22,8 @@ from vllm_omni_chatterbox.synthesis.live import passages
 from vllm_omni_chatterbox.synthesis.ordered import in_order
 from vllm_omni_chatterbox.synthesis.result import Cue, Speech
 from vllm_omni_chatterbox.synthesis.timeline import Event, Timeline, Timings, lay_out
-from vllm_omni_chatterbox.text.script import SENTENCE_PAUSE, Pause
+from vllm_omni_chatterbox.text.lexicon import Lexicon
+from vllm_omni_chatterbox.text.script import Pause, pause_after
 from vllm_omni_chatterbox.text.tags import VOICE_TAG
 
 CONNECT_SECONDS = 10
@@ -48,12 +49,14 @@ class Remote:
             fields["voice"] = voice
 
         async def live(pieces: AsyncIterable[str]) -> AsyncGenerator[AsyncGenerator[Event, None], None]:
-            index, voice_tag = 0, ""
-            async for passage in passages(pieces, options.language or "en"):
+            index, gap, voice_tag, lexicon = 0, 0.0, "", Lexicon(options.pronunciations or {})
+            async for passage in passages(
+                pieces, options.language or "en", normalize=options.normalize, lexicon=lexicon
+            ):
                 passage_fields = fields | {"input": voice_tag + passage, "seed": derive_seed(speech.seed, index)}
                 voice_tag = [voice_tag, *(f"{tag[0]}\n\n" for tag in re.finditer(VOICE_TAG, passage))][-1]
-                yield self._request(passage_fields, speech, pause_before=SENTENCE_PAUSE if index else 0)
-                index += 1
+                yield self._request(passage_fields, speech, pause_before=gap)
+                index, gap = index + 1, pause_after(passage)
 
         if isinstance(text, str):
             events = self._request(fields | {"input": text}, speech)
