@@ -1,5 +1,6 @@
 import io
 import wave
+from typing import get_args
 
 import av
 import numpy as np
@@ -11,7 +12,7 @@ from tests.support import RATE, strongest_hertz, tone
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.audio.encode import Encoder, Pipe, encode
 from vllm_omni_chatterbox.audio.files import replacing
-from vllm_omni_chatterbox.audio.formats import FORMATS
+from vllm_omni_chatterbox.audio.formats import FORMATS, SampleRate
 from vllm_omni_chatterbox.audio.stretch import Stretcher
 from vllm_omni_chatterbox.audio.windows import windows
 from vllm_omni_chatterbox.voices.reference import decode_reference
@@ -130,3 +131,14 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         file.write(b"half")
         raise KeyboardInterrupt
     assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("book.mp3", b"old")]
+
+
+@pytest.mark.parametrize(("format", "codes"), [("mulaw", b"\xff\x80\x00"), ("alaw", b"\xd5\xaa\x2a")])
+def test_g711_is_a_byte_a_sample_with_no_header(format, codes):
+    assert encode(np.array([0, 1, -1], np.float32), format, 8000) == codes
+
+
+@pytest.mark.parametrize("rate", get_args(SampleRate))
+@pytest.mark.parametrize("format", ["mp3", "aac", "flac"])
+def test_a_codec_takes_every_rate(format, rate):
+    assert strongest_hertz(decode(encode(tone(0.5, rate=rate), format, rate), RATE)) == pytest.approx(220, abs=3)

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.audio.formats import FORMATS, Format
+from vllm_omni_chatterbox.audio.formats import ALL_FORMATS, Format
 
 UNKNOWN_LENGTH = 0xFFFFFFFF
 WAV_HEADER_BYTES = 44
@@ -34,10 +34,10 @@ def encode(samples: Samples, format: str, rate: int) -> bytes:
 class Encoder:
     """Writes to `sink`. If that can seek, the header gets the true length on `close`."""
 
-    def __init__(self, sink: "IO[bytes] | Pipe", format: str, rate: int) -> None:
+    def __init__(self, sink: "IO[bytes] | Pipe", format: str, rate: int, bit_rate: int | None = None) -> None:
         self._sink, self._format, self._rate = sink, format, rate
         self._samples = 0
-        self._codec = _Codec(sink, FORMATS[format], rate) if FORMATS[format].codec else None
+        self._codec = _Codec(sink, ALL_FORMATS[format], rate, bit_rate) if ALL_FORMATS[format].codec else None
         if format == "wav":
             sink.write(_wav_header(rate, UNKNOWN_LENGTH))
 
@@ -72,12 +72,12 @@ class Pipe:
 
 
 class _Codec:
-    def __init__(self, sink: Any, format: Format, rate: int) -> None:
+    def __init__(self, sink: Any, format: Format, rate: int, bit_rate: int | None) -> None:
         self._rate = rate
         self._container = av.open(sink, "w", format=format.container, container_options=_PROMPT_WRITES)
         self._stream = cast(av.AudioStream, self._container.add_stream(str(format.codec), rate=rate, layout="mono"))
         if format.bit_rate:
-            self._stream.bit_rate = format.bit_rate
+            self._stream.bit_rate = bit_rate or format.bit_rate
 
     def write(self, pcm: bytes, position: int) -> None:
         frame = av.AudioFrame.from_ndarray(np.frombuffer(pcm, "<i2")[None], format="s16", layout="mono")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
-SampleRate = Literal[8000, 16000, 22050, 24000, 44100, 48000]
+FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "mulaw", "alaw"]
+SampleRate = Literal[8000, 16000, 22050, 24000, 32000, 44100, 48000]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,13 @@ FORMATS = {
     "wav": Format("audio/wav"),
     "pcm": Format("audio/pcm"),
 }
+# G.711. It has no header, and whoever reads it takes it for 8 kHz, so it is not offered for files.
+TELEPHONE_FORMATS = {
+    "mulaw": Format("audio/pcmu", "mulaw", "pcm_mulaw"),
+    "alaw": Format("audio/pcma", "alaw", "pcm_alaw"),
+}
+TELEPHONE_RATE = 8000
+ALL_FORMATS = FORMATS | TELEPHONE_FORMATS
 _SUFFIXES = {f".{name}": name for name in FORMATS} | {".ogg": "opus", ".raw": "pcm"}
 
 
