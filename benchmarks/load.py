@@ -15,6 +15,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
 from benchmarks.harness import Server, client_for, run_requests, serving
+from benchmarks.neighbours import beside_neighbours
 from benchmarks.workload import SENTENCES
 from vllm_omni_chatterbox.audio.encode import from_pcm
 
@@ -92,12 +93,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--requests", type=int, default=1000)
+    parser.add_argument("--only", choices=["crowd", "neighbours"])
     args = parser.parse_args()
+    result: dict[str, Any] = {}
     with serving(["--model", "demo"]) as server:
-        result = asyncio.run(crowd(server, args.clients, args.requests))
-        result |= {"idle_share_of_a_core": asyncio.run(idle_share(server))} | scaling(server)
+        if args.only != "neighbours":
+            result |= asyncio.run(crowd(server, args.clients, args.requests))
+            result |= {"idle_share_of_a_core": asyncio.run(idle_share(server))} | scaling(server)
+        if args.only != "crowd":
+            result["first audio of a short request"] = asyncio.run(beside_neighbours(server))
     print(json.dumps(result, indent=2))
-    if unexpected := result["outcomes"].keys() - {"right audio", "bad input: 400", "left after the first audio: 200"}:
+    if unexpected := set(result.get("outcomes", ())) - {
+        "right audio",
+        "bad input: 400",
+        "left after the first audio: 200",
+    }:
         sys.exit(f"Unexpected outcomes: {', '.join(unexpected)}")
 
 

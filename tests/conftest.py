@@ -77,7 +77,9 @@ def clips(tmp_path_factory):
 def demo_server(tmp_path_factory):
     voices = tmp_path_factory.mktemp("voices")
     arguments = ["--model", "demo", "--voices-dir", voices, "--api-key", support.KEY, "--max-requests", "24"]
-    with serving([*arguments, "--recognizer", "openai/whisper-tiny"]) as server:
+    with serving(
+        [*arguments, "--recognizer", "openai/whisper-tiny", "--word-timestamps", "--watchdog-seconds", "15"]
+    ) as server:
         server.voices = voices
         yield server
 

@@ -1,3 +1,4 @@
+import re
 import time
 from contextlib import ExitStack
 
@@ -21,6 +22,8 @@ LONG = {"input": " ".join(SENTENCES * 50), "response_format": "pcm"}
         "GET /v1/audio/voices/ada/audio",
         "DELETE /v1/audio/voices/ada",
         "GET /v1/audio/models",
+        "POST /v1/text-to-speech/ada",
+        "GET /v1/voices",
         "POST /tts",
         "GET /get_predefined_voices",
         "POST /invocations",
@@ -31,9 +34,22 @@ def test_the_key_guards_every_route(demo_server, route, key):
     assert (response.status_code, response.json()["error"]["code"]) == (401, "invalid_api_key")
 
 
-@pytest.mark.parametrize("path", ["/", "/page/main.js", "/health", "/metrics", "/docs"])
+@pytest.mark.parametrize("path", ["/", "/page/main.js", "/health", "/metrics", "/docs", "/static/swagger-ui.css"])
 def test_what_needs_no_key(demo_server, path):
     assert support.client(demo_server, None).get(path).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "path", ["/v1/omni/sleep", "/v1/omni/wakeup", "/v1/chat/completions", "/v1/videos", "/invocations"]
+)
+def test_vllm_omnis_routes_for_other_models_are_absent(http, path):
+    assert http.post(path, json={"stage_ids": [0, 1]}).status_code == 404
+
+
+def test_the_docs_need_no_script_or_style_from_outside(http):
+    sources = re.findall(r'(?:src|stylesheet" href)="([^"]+)"', http.get("/docs").text)
+    assert len(sources) == 2
+    assert all(source.startswith("/") and http.get(source).is_success for source in sources)
 
 
 def test_cors_is_off(http):
@@ -68,9 +84,17 @@ def test_a_full_queue_refuses_and_closed_streams_free_everything(demo_server, ht
 
 
 def test_a_client_that_leaves_a_whole_file_request_frees_it(demo_server, http):
+    def counted(*labels):
+        lines = [line for line in http.get("/metrics").text.splitlines() if all(label in line for label in labels)]
+        return sum(float(line.split()[-1]) for line in lines)
+
+    kinds = [("http_requests_total{", '"5xx"'), ("chatterbox_requests_total{", "client_left")]
+    before = [counted(*kind) for kind in kinds]
     with pytest.raises(Exception, match="timed out"):
         http.post(SPEECH, json=LONG | {"stream": False}, timeout=2)
-    eventually(lambda: metric(http, "chatterbox_queue_depth") == 0)
+    eventually(lambda: [counted(*kind) for kind in kinds] == [before[0], before[1] + 1])
+    assert "vllm:num_requests_running{" in http.get("/metrics").text
+    assert metric(http, "chatterbox_queue_depth") == metric(http, "vllm:num_requests_running") == 0
 
     def busy_share():
         before = sum(sum(process.cpu_times()[:2]) for process in demo_server.processes())

@@ -17,24 +17,35 @@ from tests.support import KEY, SENTENCES, SPEECH, assert_same_audio, chunk_files
 ENDLESS = {"input": "[pause:60s]" * 30 + " ".join(SENTENCES * 20), "response_format": "pcm"}
 
 
-def test_operator_flags_then_a_drain_and_a_second_signal(seeded, clips):
+def test_operator_flags_then_a_drain_and_a_second_signal(seeded, clips, tmp_path):
+    (lexicon := tmp_path / "words.csv").write_text("SQL,sequel\n")
     flags = ["--api-key", KEY, "--open-listings", "--cors-origin", "http://app.test", "--drain-seconds", "300"]
-    flags += ["--allowed-local-media-path", clips[0].parent, "--allowed-media-domains", "127.0.0.1"]
+    flags += [
+        "--allowed-local-media-path",
+        clips[0].parent,
+        "--allowed-media-domains",
+        "127.0.0.1",
+        "--lexicon",
+        lexicon,
+    ]
     with serving(["--model", seeded("turbo"), *flags]) as server, ThreadPoolExecutor() as pool:
         http, stranger, processes = support.client(server), support.client(server, None), server.processes()
         check_open_listings_and_cors(stranger)
         check_allowed_references(http, clips)
         check_turbos_idle_controls(http)
+        assert http.post(f"{SPEECH}/preview", json={"input": "Use SQL."}).json()["text"] == "Use sequel."
 
         with http.stream("POST", SPEECH, json=ENDLESS):
             pending = pool.submit(speak, http, SENTENCES[0], stream=False, max_new_tokens=300)
-            eventually(lambda: metric(http, "chatterbox_queue_depth") == 2)
+            too_long = pool.submit(http.post, SPEECH, json=ENDLESS | {"stream": False})
+            eventually(lambda: metric(http, "chatterbox_queue_depth") == 3)
             server.process.send_signal(signal.SIGTERM)
             eventually(lambda: http.get("/health").status_code == 503)
             assert http.post(SPEECH, json={"input": "Hello."}).status_code == 503
             assert len(pending.result()) == 960 * 303
             assert server.process.poll() is None
             server.process.send_signal(signal.SIGTERM)
+            assert (too_long.result().status_code, too_long.result().json()["error"]["code"]) == (503, "shutting_down")
             assert server.process.wait(60) == 0
     eventually(lambda: all(map(is_gone, processes)))
 
@@ -70,14 +81,17 @@ def check_turbos_idle_controls(http):
 
 
 @pytest.mark.last
-def test_a_dead_stage_breaks_the_stream_and_ends_the_server(demo_server, http):
+def test_a_stage_that_hangs_is_killed_which_breaks_the_stream_and_ends_the_server(demo_server, http):
     before, processes = chunk_files(), demo_server.processes()
     with http.stream("POST", SPEECH, json={"input": " ".join(SENTENCES * 5), "stream_format": "sse"}) as response:
         lines = response.iter_lines()
         next(lines)
-        next(process for process in processes if "stage1" in " ".join(process.cmdline())).kill()
+        next(process for process in processes if "stage1" in " ".join(process.cmdline())).suspend()
+        seen = []
         with pytest.raises(httpx.RemoteProtocolError):
-            list(lines)
+            seen.extend(filter(None, lines))
+    assert "hangs" in seen[-1]
+    assert "hangs" in http.get("/health").json()["reason"]
     assert demo_server.process.wait(60) == 1
     eventually(lambda: all(map(is_gone, processes)))
     assert chunk_files() <= before

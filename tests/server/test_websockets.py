@@ -4,35 +4,10 @@ import time
 
 import pytest
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
-from tests.support import KEY, SENTENCES, assert_same_audio, eventually, metric, speak, synthetic_clip
+from tests.server.sockets import OMNIS, REALTIME, Realtime, open_socket
+from tests.support import SENTENCES, assert_same_audio, eventually, metric, speak, synthetic_clip
 from vllm_omni_chatterbox.audio.encode import from_pcm
-
-REALTIME, OMNIS = "/v1/realtime?model=gpt-realtime-2.1-mini", "/v1/audio/speech/stream"
-
-
-def open_socket(server, path, key=KEY):
-    url = server.url.replace("http", "ws") + path
-    return connect(url, additional_headers={"Authorization": f"Bearer {key}"}, proxy=None, compression=None)
-
-
-class Realtime:
-    def __init__(self, socket):
-        self.socket = socket
-
-    def send(self, type, **fields):
-        self.socket.send(json.dumps({"type": type, **fields}))
-
-    def create(self, text, **fields):
-        said = [{"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}]
-        self.send("response.create", response={"input": said, "instructions": "Read it.", **fields})
-
-    def until(self, type):
-        seen = [json.loads(self.socket.recv(120))]
-        while seen[-1]["type"] != type:
-            seen.append(json.loads(self.socket.recv(120)))
-        return seen
 
 
 @pytest.fixture
@@ -110,7 +85,7 @@ def test_the_queue_bounds_responses_too(realtime):
         ({"type": "response.create", "response": {"input": [1]}}, "input"),
         ({"type": "response.create", "response": {"input": [{"content": [{"text": "a" * 100_001}]}]}}, "input"),
         ({"type": "session.update", "session": {"audio": {"output": {"voice": "nobody"}}}}, "voice"),
-        ({"type": "session.update", "session": {"audio": {"output": {"format": {"type": "audio/pcmu"}}}}}, "format"),
+        ({"type": "session.update", "session": {"audio": {"output": {"format": {"type": "audio/opus"}}}}}, "format"),
         ([], "body"),
     ],
     ids=range(7),
@@ -134,6 +109,7 @@ def test_omnis_websocket_speaks_with_a_saved_voice_as_http_does(demo_server, htt
         audio = b""
         while isinstance(message := socket.recv(60), bytes):
             audio += message
+    expected = speak(http, text, voice="Socket")
     http.delete("/v1/audio/voices/Socket")
     assert json.loads(message)["error"] is False
-    assert_same_audio(from_pcm(audio), speak(http, text))
+    assert_same_audio(from_pcm(audio), expected)

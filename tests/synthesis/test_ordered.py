@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
+from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order, merged
 
 
 class Jobs:
@@ -61,3 +61,14 @@ def test_a_failure_comes_at_its_place():
     with pytest.raises(LookupError):
         asyncio.run(read(seen := []))
     assert seen == [(0, 0)]
+
+
+def test_merged_streams_do_not_wait_for_each_other_and_close_together():
+    async def read():
+        jobs = Jobs()
+        items = merged(jobs.job(0, [10**6]), jobs.job(1, [0, 1, 2, 10**6]))
+        assert [await anext(items) for _ in range(3)] == [(1, 0), (1, 1), (1, 2)]
+        await items.aclose()
+        assert sorted(jobs.closed) == [0, 1]
+
+    asyncio.run(read())

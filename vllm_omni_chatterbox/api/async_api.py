@@ -8,6 +8,8 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self, overload
 
+import numpy as np
+
 from vllm_omni_chatterbox.api.startup import Setup
 from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL, ModelName
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
@@ -78,9 +80,10 @@ class AsyncChatterbox:
         """Chunks as they are made. `text` may itself still be arriving, as an iterator of pieces."""
         pieces = text if isinstance(text, str | AsyncIterable) else off_loop(text)
         speech = await self._synthesizer.speak(pieces, await self._speaker(voice), Options.parse(options), stream=True)
-        async with aclosing(speech.chunks) as chunks:
-            async for samples in chunks:
-                yield Audio(samples, SAMPLE_RATE, speech.seed, tuple(speech.warnings), tuple(speech.cues[-1:]))
+        async with aclosing(speech.with_words(speech.chunks)) as parts:
+            async for part in parts:
+                samples, words = (np.empty(0, np.float32), tuple(part)) if isinstance(part, list) else (part, ())
+                yield Audio(samples, SAMPLE_RATE, speech.seed, tuple(speech.warnings), tuple(speech.cues[-1:]), words)
 
     async def convert(
         self, source: str | os.PathLike[str] | bytes, voice: VoiceSource = None, *, seed: int | None = None

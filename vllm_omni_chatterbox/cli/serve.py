@@ -10,11 +10,12 @@ from pathlib import Path
 from vllm_omni_chatterbox.cli.local import open_model, recognizer_of
 from vllm_omni_chatterbox.cli.readers import KEY_VARIABLE
 from vllm_omni_chatterbox.cli.terminal import EngineLog
-from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.errors import SynthesisError, blame
 from vllm_omni_chatterbox.host import launch
 from vllm_omni_chatterbox.host.registration import installed_plugin_names
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS, ServerConfig
 from vllm_omni_chatterbox.settings import with_preset
+from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.voices.store import FOLDER_VARIABLE
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,9 @@ def run(args: Namespace) -> None:
         raise ValueError("--api-server-count is not supported, as the queue is one process's; run several servers")
     if "--headless" not in given and "--uds" not in given:
         _check_port(args.host, args.port)
+    if args.lexicon:
+        with blame(str(args.lexicon)):  # now, and not once the engine has started
+            Lexicon.read(args.lexicon)
     model = open_model(args)
     # vLLM-Omni's own check knows no open listings, and leaves some of its routes unguarded.
     from_environment = [os.environ.get(KEY_VARIABLE), os.environ.pop("VLLM_API_KEY", None)]
@@ -39,6 +43,10 @@ def run(args: Namespace) -> None:
         drain_seconds=args.drain_seconds,
         recognizer=recognizer_of(args),
         verify_tries=args.verify_tries,
+        word_timestamps=args.word_timestamps,
+        aligner=args.aligner,
+        lexicon=args.lexicon and str(args.lexicon),
+        watchdog_seconds=args.watchdog_seconds,
     ).export()
     os.environ[FOLDER_VARIABLE] = str(model.voices.store.folder)
     os.environ["VLLM_PLUGINS"] = ",".join(filter(None, [os.environ.get("VLLM_PLUGINS"), *installed_plugin_names()]))
@@ -49,6 +57,8 @@ def run(args: Namespace) -> None:
     defaults = {"--served-model-name": list(names), "--allowed-origins": [json.dumps(args.cors_origin or [])]}
     arguments = ["--host", args.host, "--port", str(args.port), *args.host_arguments]
     arguments += [word for flag, values in defaults.items() if flag not in given for word in (flag, *values)]
+    if "--disable-fastapi-docs" not in given:
+        arguments.append("--enable-offline-docs")  # otherwise /docs loads its scripts from the internet
     if not args.verbose:
         arguments += ["--disable-uvicorn-access-log", "--uvicorn-log-level", "warning"]
     logger.info("Starting the talker and code2wav")

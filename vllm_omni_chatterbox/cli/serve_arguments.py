@@ -1,8 +1,9 @@
 """The arguments of `serve`."""
 
 from argparse import ArgumentParser
+from pathlib import Path
 
-from vllm_omni_chatterbox.cli.arguments import add_model, add_recognizer, positive
+from vllm_omni_chatterbox.cli.arguments import add_model, add_recognizer, natural, positive
 from vllm_omni_chatterbox.server.config import ServerConfig
 
 
@@ -24,6 +25,22 @@ def add_serve_arguments(parser: ArgumentParser) -> None:
         type=float,
         default=ServerConfig.drain_seconds,
         help="patience on SIGTERM (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--watchdog-seconds",
+        type=natural,
+        default=ServerConfig.watchdog_seconds,
+        help="work that waits this long with no progress ends the server; 0 is never (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--word-timestamps", action="store_true", help="load an aligner, so that requests can ask for words"
+    )
+    parser.add_argument("--aligner", metavar="MODEL", help="a Whisper model for that (default: openai/whisper-base)")
+    parser.add_argument(
+        "--lexicon",
+        type=lambda path: Path(path).expanduser().absolute(),
+        metavar="FILE",
+        help="pronunciations for every request, as JSON or two columns",
     )
     parser.add_argument("--verify", action="store_true", help="load a recogniser, so that requests can ask to verify")
     add_model(parser)

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import torch
 from vllm_omni.entrypoints.openai.protocol.audio import OpenAICreateSpeechRequest
+from vllm_omni.entrypoints.openai.speech_text_splitter import SpeechTextSplitter
 from vllm_omni.entrypoints.openai.tts_adapters import ARTTSAdapter, PreparedRequest, SpeechServingContext
 from vllm_omni.entrypoints.openai.tts_adapters.base import TTSCapabilities
 
@@ -24,8 +25,10 @@ from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, SAMPLES_PER_TOKEN,
 from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
 from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.synthesis.slots import Slots
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.text.languages import LANGUAGES
+from vllm_omni_chatterbox.text.script import MOST_SILENCE
 from vllm_omni_chatterbox.voices.library import Speaker
 from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME
 
@@ -35,14 +38,16 @@ class ChatterboxAdapter(ARTTSAdapter):
     stage_keys = frozenset({TALKER_STAGE})
     supported_output_sample_rates = frozenset(get_args(SampleRate))
     native_speed_control = True
+    text_splitter = SpeechTextSplitter  # so that our server's WebSocket cuts sentences where vLLM-Omni's does
 
     def __init__(self, ctx: SpeechServingContext) -> None:
         super().__init__(ctx)
         self._model_config = ctx.engine_client.model_config
         model = LoadedModel(Path(self._model_config.model))
         engine = OmniEngine(ctx.engine_client, model.ending)
-        # Half of the talker's slots, so that one long text leaves room for others.
-        self.synthesizer = Synthesizer(model, engine, ahead=max(2, engine.slots // 2))
+        ahead = max(2, engine.slots // 2)
+        self.synthesizer = Synthesizer(model, engine, ahead, slots=Slots(engine.slots), most_silence=MOST_SILENCE)
+        self.most_batch_items: int = ctx.engine_client.tts_batch_max_items
         self.uploads_go_to_our_store = False  # our own server takes over the route for uploads
         patches.generate_with(ctx.server, _outputs)
 

@@ -1,14 +1,19 @@
 """Runs one prompt on vLLM-Omni's engine, and makes sure that all of its audio came back."""
 
+import multiprocessing
+import time
 import uuid
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from multiprocessing.process import BaseProcess
 from typing import Any
 
+import psutil
 import torch
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
+from vllm_omni_chatterbox.host.patches import STAGE_PROCESS_NAME
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending
 from vllm_omni_chatterbox.request.prompt import Prompt
 
@@ -19,6 +24,9 @@ class OmniEngine:
         self.slots: int = omni.vllm_config.scheduler_config.max_num_seqs
         self.default_seed: int | None = omni.default_sampling_params_list[0].seed
         self.last_request_failed = False
+        self.running = 0
+        self.silent_since: float | None = None
+        self._fault: str | None = None
 
     def token_limit(self, prompt: Prompt) -> int:
         room = self._omni.model_config.max_model_len - len(prompt.token_ids)
@@ -29,7 +37,22 @@ class OmniEngine:
     def reached_limit(self, prompt: Prompt, samples: int) -> bool:
         return samples >= self._ending.count_samples(self.token_limit(prompt))
 
+    def busy_seconds(self) -> float:
+        seconds = 0.0
+        if self._omni.vllm_config.device_config.device_type == "cpu":  # a stage also spins while its GPU hangs
+            for stage in _local_stages():
+                with suppress(psutil.Error):
+                    seconds += sum(psutil.Process(stage.pid).cpu_times()[:2])
+        return seconds
+
+    def give_up(self, reason: str) -> None:
+        self._fault = reason
+        for stage in _local_stages():  # vLLM-Omni then fails their requests
+            stage.kill()
+
     async def check_health(self) -> None:
+        if self._fault:
+            raise SynthesisError(self._fault)
         try:
             await self._omni.check_health()
         except Exception as error:
@@ -48,9 +71,12 @@ class OmniEngine:
             output_modalities=["audio"],
         )
         received, talker = 0, None
+        self.running += 1
+        self.silent_since = self.silent_since or time.monotonic()
         try:
             async with aclosing(outputs):
                 async for output in outputs:
+                    self.silent_since = time.monotonic()
                     talker = (output.metrics or {}).get("stage_metrics", {}).get("0") or talker
                     for samples in _audio(output):
                         received += len(samples)
@@ -61,7 +87,11 @@ class OmniEngine:
                 )
         except Exception as error:
             self.last_request_failed = True
-            raise SynthesisError(str(error) or type(error).__name__) from error
+            raise SynthesisError(self._fault or str(error) or type(error).__name__) from error
+        finally:
+            self.running -= 1
+            if received and not self.running:
+                self.silent_since = None
         self.last_request_failed = False
 
     def _expected_samples(self, prompt: Prompt, talker: dict[str, Any] | None) -> int:
@@ -70,6 +100,10 @@ class OmniEngine:
         if talker is None:
             raise SynthesisError("the talker did not report how many tokens it made")
         return self._ending.count_samples(talker["num_tokens_out"] - (talker["finish_reason"] == "stop"))
+
+
+def _local_stages() -> list[BaseProcess]:
+    return [child for child in multiprocessing.active_children() if child.name.startswith(STAGE_PROCESS_NAME)]
 
 
 def _audio(output: Any) -> list[Samples]:

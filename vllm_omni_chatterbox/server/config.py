@@ -18,6 +18,10 @@ class ServerConfig:
     drain_seconds: float = 30
     recognizer: str | None = None
     verify_tries: int = 3
+    word_timestamps: bool = False
+    aligner: str | None = None
+    lexicon: str | None = None
+    watchdog_seconds: float = 60
 
     def export(self) -> None:
         os.environ[VARIABLE] = json.dumps(asdict(self))

@@ -2,10 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from vllm_omni_chatterbox.server.delivery import SpeechResponse
 from vllm_omni_chatterbox.server.errors import OpenAIRoute
-from vllm_omni_chatterbox.server.service import service_of
-from vllm_omni_chatterbox.server.speech import accept_speech
+from vllm_omni_chatterbox.server.speech import respond
 from vllm_omni_chatterbox.server.speech_request import read_json
 from vllm_omni_chatterbox.server.voices import list_voices
 
@@ -19,7 +17,7 @@ async def speak(request: Request) -> Response:
         del fields["seed"]
     if not fields.get("output_format"):
         fields.setdefault("response_format", "wav")
-    return SpeechResponse(*await accept_speech(service_of(request), fields))
+    return await respond(request, fields)
 
 
 @router.get("/get_predefined_voices")

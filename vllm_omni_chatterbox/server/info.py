@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.host.gauges import exposition
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS
 from vllm_omni_chatterbox.server.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.service import service_of
-from vllm_omni_chatterbox.text.languages import LANGUAGES
 
 router = APIRouter(route_class=OpenAIRoute)
 
@@ -24,11 +25,18 @@ async def list_models(request: Request) -> dict[str, list[dict[str, Any]]]:
         "id": name,
         "name": name,
         "controls": model.variant.controls,
-        "languages": LANGUAGES if model.is_multilingual else {"en": LANGUAGES["en"]},
+        "languages": model.languages,
         "tags": model.tokenizer.tags,
         "can_verify": synthesizer.verifier is not None,
+        "word_timestamps": synthesizer.aligner is not None,
     }
     return {"models": [loaded, *({"id": alias, "name": alias} for alias in OPENAI_MODELS)]}
+
+
+@router.get("/metrics", include_in_schema=False)
+def metrics(request: Request) -> Response:
+    is_idle = not service_of(request).synthesizer.engine.running
+    return Response(exposition(engine_is_idle=is_idle), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 async def health(request: Request) -> JSONResponse:

@@ -1,5 +1,7 @@
 """The `vllm.endpoint_plugins` entry point."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import APIRouter, FastAPI
@@ -7,12 +9,45 @@ from fastapi.middleware import Middleware
 from fastapi.openapi.utils import get_openapi
 
 from vllm_omni_chatterbox.host.registration import NAME
-from vllm_omni_chatterbox.server import conversions, devnen, info, page, realtime, speech, voices
+from vllm_omni_chatterbox.server import (
+    batch,
+    conversions,
+    devnen,
+    elevenlabs,
+    info,
+    page,
+    realtime,
+    speech,
+    speech_socket,
+    voices,
+)
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
 from vllm_omni_chatterbox.server.service import Service
 
-ROUTERS = [module.router for module in (speech, voices, conversions, info, devnen, realtime, page)]
+ROUTERS = [
+    module.router
+    for module in (speech, batch, speech_socket, realtime, voices, conversions, elevenlabs, devnen, info, page)
+]
+# Of the routes that vLLM and vLLM-Omni bring. The profiler's are there only if the stage config asks for them.
+KEPT_PATHS = {
+    "/v1/models",
+    "/health",
+    "/ping",
+    "/version",
+    "/load",
+    "/docs",
+    "/static",
+    "/start_profile",
+    "/stop_profile",
+}
+THEIR_PACKAGES = {
+    "vllm",
+    "vllm_omni",
+    "prometheus_fastapi_instrumentator",
+    "prometheus_client",
+    "model_hosting_container_standards",
+}
 
 
 class ServerPlugin:
@@ -20,10 +55,10 @@ class ServerPlugin:
     required_tasks = ("speech",)
 
     def attach_router(self, app: FastAPI) -> None:
-        """vLLM-Omni adds its own speech routes after this, and the first match wins."""
+        """vLLM-Omni adds its own routes after this."""
         config = ServerConfig.from_environment()
         app.state.chatterbox = service = Service(config)
-        for router in [APIRouter(lifespan=service.lifespan), *ROUTERS]:
+        for router in [APIRouter(lifespan=_only_what_we_support), APIRouter(lifespan=service.lifespan), *ROUTERS]:
             app.include_router(router)
         # Innermost, so that vLLM-Omni's CORS answers preflights and marks our refusals too.
         app.user_middleware.append(Middleware(Gate, config, service.queue, app.state.args.allowed_origins))
@@ -32,6 +67,18 @@ class ServerPlugin:
 
     async def init_state(self, *_: Any) -> None:
         """vLLM-Omni never calls it; `Service.lifespan` does its work."""
+
+
+@asynccontextmanager
+async def _only_what_we_support(app: FastAPI) -> AsyncIterator[None]:
+    """The others are for other kinds of model, and some would silence this one. Other plugins' routes stay."""
+
+    def stays(route: Any) -> bool:
+        owner = (getattr(route, "endpoint", None) or route.app).__module__.partition(".")[0]
+        return route.path in KEPT_PATHS or owner not in THEIR_PACKAGES
+
+    app.router.routes[:] = [elevenlabs.MODELS_ROUTE, *filter(stays, app.router.routes)]
+    yield
 
 
 def _schema() -> dict[str, Any]:

@@ -1,29 +1,26 @@
 """`/v1/realtime`: the part of OpenAI's Realtime protocol that clients use for text-to-speech."""
 
 import asyncio
-import base64
-import json
-import time
-import uuid
-from contextlib import ExitStack, aclosing, suppress
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 from typing import Any
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
-from vllm_omni_chatterbox.audio.encode import to_pcm
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
-from vllm_omni_chatterbox.server.delivery import EVENT_SAMPLES, usage
+from vllm_omni_chatterbox.server import sockets
 from vllm_omni_chatterbox.server.errors import Refusal, describe
-from vllm_omni_chatterbox.server.metrics import measured
+from vllm_omni_chatterbox.server.framing import Json, as_text, listed, words_field
+from vllm_omni_chatterbox.server.output import Output
+from vllm_omni_chatterbox.server.realtime_state import Conversation, Settings, new_id, object_in
 from vllm_omni_chatterbox.server.service import service_of
 from vllm_omni_chatterbox.server.speech import accept_speech
-from vllm_omni_chatterbox.server.speech_request import parse_speech_request, read_json
+from vllm_omni_chatterbox.server.speech_request import read_json
+from vllm_omni_chatterbox.server.trace import Trace, trace_of
 
 router = APIRouter()
 
-PCM = {"type": "audio/pcm", "rate": SAMPLE_RATE}
-Json = dict[str, Any]
+SERVED = "session.update, conversation.item.create, .delete and .truncate, response.create and response.cancel"
 
 
 @router.websocket("/v1/realtime")
@@ -36,21 +33,22 @@ async def realtime(websocket: WebSocket) -> None:
 class Session:
     def __init__(self, websocket: WebSocket) -> None:
         self._socket, self._service = websocket, service_of(websocket)
-        self._id = _new_id("sess")
-        self._output: Json = {"format": PCM, "voice": "default", "speed": 1.0}
+        self._id = new_id("sess")
+        self._settings, self._conversation = Settings(), Conversation()
         self._responses: dict[str, asyncio.Task[None]] = {}
+        self._is_open = True
 
     async def run(self) -> None:
         await self._send_session("session.created")
         try:
-            while (message := await self._socket.receive())["type"] != "websocket.disconnect":
+            async for message in sockets.messages(self._socket):
                 event: Json = {}
                 try:
-                    event = read_json(message.get("text") or message.get("bytes") or "")
-                    await self._handle(event)
+                    await self._handle(event := read_json(message))
                 except (InvalidRequest, Refusal) as error:
                     await self._send("error", error=describe(error)[1] | {"event_id": event.get("event_id")})
         finally:
+            self._is_open = False
             for task in self._responses.values():
                 task.cancel()
             if self._responses:
@@ -59,11 +57,23 @@ class Session:
     async def _handle(self, event: Json) -> None:
         match event.get("type"):
             case "session.update":
-                output = self._output_of(_object(event, "session"))
-                request, _ = parse_speech_request({"input": "", "voice": output["voice"], "speed": output["speed"]})
-                await self._service.find_speaker(request.voice, None)
-                self._output = output
+                settings = self._settings.under(object_in(event, "session"))
+                request = settings.request("")
+                self._service.synthesizer.check(request)
+                speaker = await self._service.adapter.find_speaker(request.voice, request.ref_audio)
+                await self._service.synthesizer.preview("", speaker, request)  # which checks the pronunciations
+                self._settings = settings
                 await self._send_session("session.updated")
+            case "conversation.item.create":
+                added = self._conversation.add(object_in(event, "item"), event.get("previous_item_id"))
+                await self._send("conversation.item.added", **added)
+                await self._send("conversation.item.done", **added)
+            case "conversation.item.delete":
+                self._conversation.delete(event.get("item_id"))
+                await self._send("conversation.item.deleted", item_id=event["item_id"])
+            case "conversation.item.truncate":  # agents send it when they are interrupted; no audio is kept to cut
+                place = {name: event.get(name) for name in ("item_id", "content_index", "audio_end_ms")}
+                await self._send("conversation.item.truncated", **place)
             case "response.create":
                 await self._create(event)
             case "response.cancel":
@@ -74,84 +84,74 @@ class Session:
                     task.cancel()
                 await asyncio.wait(tasks)
             case other:
-                raise InvalidRequest(
-                    "type", f"{other!r:.60} is not served; only session.update, response.create and response.cancel are"
-                )
+                raise InvalidRequest("type", f"{other!r:.60} is not served; only {SERVED} are")
 
     async def _create(self, event: Json) -> None:
-        asked = _object(event, "response")
-        output = self._output_of(asked)
-        fields = {"input": _text_of(asked), "voice": output["voice"], "speed": output["speed"], "stream": True}
-        fields["extra_params"] = asked.get("extra_params")
-        response: Json = {"id": _new_id("resp"), "object": "realtime.response", "metadata": asked.get("metadata")}
-        place = ExitStack()
-        place.enter_context(self._service.queue.place())
-        task = self._responses[response["id"]] = asyncio.create_task(self._respond(response, fields, event))
-        task.add_done_callback(lambda _: place.close())
+        asked = object_in(event, "response")
+        response = {
+            "id": new_id("resp"),
+            "object": "realtime.response",
+            "metadata": asked.get("metadata"),
+            "output": [],
+        }
+        trace = trace_of(self._socket).part(response["id"])
+        try:
+            settings = self._settings.under(asked)
+            self._service.queue.check()  # before the items are used up
+            text = self._conversation.take(asked.get("input"))
+        except (InvalidRequest, Refusal) as error:
+            failure = describe(error, trace)[1]
+            trace.close()
+            await self._send("error", error=failure | {"event_id": event.get("event_id")})
+            return
+        self._responses[response["id"]] = asyncio.create_task(self._respond(response, settings, text, event, trace))
         await asyncio.sleep(0)  # it must have begun before a cancel can reach it
 
-    async def _respond(self, response: Json, fields: Json, event: Json) -> None:
-        arrival, samples = time.monotonic(), 0
-        part = {"response_id": response["id"], "item_id": _new_id("item"), "output_index": 0, "content_index": 0}
+    async def _respond(self, response: Json, settings: Settings, text: str, event: Json, trace: Trace) -> None:
+        output, failure = None, None
         try:
-            await self._send("response.created", response=response | {"status": "in_progress", "output": []})
-            speech, _ = await accept_speech(self._service, fields)
-            async with aclosing(measured(speech.chunks, arrival)) as chunks:
-                async for chunk in chunks:
-                    samples += len(chunk)
-                    for start in range(0, len(chunk), EVENT_SAMPLES):
-                        delta = base64.b64encode(to_pcm(chunk[start : start + EVENT_SAMPLES])).decode()
-                        await self._send("response.output_audio.delta", delta=delta, **part)
-            await self._send("response.output_audio.done", **part)
-            end = {"status": "completed", "usage": usage(speech, samples), "seed": speech.seed}
-            end["warnings"] = speech.warnings
-        except asyncio.CancelledError:
+            async with self._service.queue.ticket() as ticket:
+                ticket.take()
+                await self._send("response.created", response=response | {"status": "in_progress"})
+                output = await accept_speech(self._service, settings.request(text), trace, settings.idle)
+                await self._speak(response["id"], output)
+            speech = output.speech
+            end = {"status": "completed", "usage": output.usage(), "seed": speech.seed, "warnings": speech.warnings}
+        except (asyncio.CancelledError, WebSocketDisconnect) as error:
+            trace.outcome = (
+                "cancelled" if self._is_open and isinstance(error, asyncio.CancelledError) else "client_left"
+            )
             end = {"status": "cancelled", "status_details": {"type": "cancelled", "reason": "client_cancelled"}}
-        except WebSocketDisconnect:
-            return
         except Exception as error:
-            failure = describe(error)[1]
+            failure = describe(error, trace)[1]
             end = {"status": "failed", "status_details": {"type": "failed", "error": failure}}
-            with suppress(WebSocketDisconnect):
-                await self._send("error", error=failure | {"event_id": event.get("event_id")})
         finally:
             del self._responses[response["id"]]
+            trace.close()
         with suppress(WebSocketDisconnect):
-            await self._send("response.done", response=response | {"output": []} | end)
+            if failure:
+                await self._send("error", error=failure | {"event_id": event.get("event_id")})
+            await self._send("response.done", response=response | end | (words_field(output) if output else {}))
 
-    def _output_of(self, settings: Json) -> Json:
-        """The session's output settings, with those in `settings` laid over them."""
-        given = _object(_object(settings, "audio"), "output")
-        if {name: value for name, value in _object(given, "format").items() if value != PCM.get(name)}:
-            raise InvalidRequest("format", f"the only output format is audio/pcm at {SAMPLE_RATE} Hz")
-        if settings.get("output_modalities") not in (None, ["audio"]):
-            raise InvalidRequest("output_modalities", 'the only modality is ["audio"]')
-        return self._output | {name: given[name] for name in ("voice", "speed") if given.get(name) is not None}
+    async def _speak(self, response_id: str, output: Output) -> None:
+        place = {"response_id": response_id, "item_id": new_id("item"), "output_index": 0, "content_index": 0}
+
+        async def audio() -> AsyncGenerator[Json, None]:
+            async with aclosing(output.audio()) as parts:
+                async for part in parts:
+                    yield {"type": "response.output_audio.delta", "delta": as_text(part)}
+            yield {"type": "response.output_audio.done"}  # it does not wait for the last words
+
+        async with aclosing(output.speech.with_words(audio())) as events:
+            async for event in events:
+                if isinstance(event, list):
+                    await self._send("response.output_audio.words", words=listed(event), **place)
+                else:
+                    await self._send(**event, **place)
 
     async def _send_session(self, type: str) -> None:
         session = {"id": self._id, "object": "realtime.session", "type": "realtime", "output_modalities": ["audio"]}
-        await self._send(type, session=session | {"audio": {"output": self._output}})
+        await self._send(type, session=session | self._settings.shown())
 
     async def _send(self, type: str, **fields: Any) -> None:
-        """It waits while the client is not reading, which holds back synthesis too."""
-        try:
-            await self._socket.send_text(json.dumps({"type": type, "event_id": _new_id("event"), **fields}))
-        except RuntimeError as error:  # what a send raises once the socket has closed
-            raise WebSocketDisconnect from error
-
-
-def _text_of(response: Json) -> str:
-    try:
-        return "\n\n".join(part["text"] for item in response["input"] for part in item["content"])
-    except (KeyError, TypeError) as error:
-        raise InvalidRequest("input", "give the text to speak as response.input[0].content[0].text") from error
-
-
-def _object(parent: Json, name: str) -> Json:
-    if not isinstance(value := parent.get(name) or {}, dict):
-        raise InvalidRequest(name, "it must be a JSON object")
-    return value
-
-
-def _new_id(kind: str) -> str:
-    return f"{kind}_{uuid.uuid4().hex[:24]}"
+        await sockets.send(self._socket, {"type": type, "event_id": new_id("event"), **fields})

@@ -9,11 +9,12 @@ from pydantic import AliasChoices, Field, field_validator
 from vllm_omni_chatterbox.audio.formats import FormatName, SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
-from vllm_omni_chatterbox.server.delivery import Delivery
+from vllm_omni_chatterbox.server.output import Delivery
 
 SPLIT_SWITCHES = ("split_text", "sentence_chunking")
 NOTHING_TO_REPORT = ("ref_text", "task_type", "voice_mode")  # they only restate what other fields say
 MOST_IDLE_FIELDS_NAMED = 20
+MOST_JSON_MARKS = 200_000  # the longest text fits, even if it is all brackets
 
 
 class SpeechRequest(Options):
@@ -32,7 +33,7 @@ class SpeechRequest(Options):
     response_format: FormatName = Field("mp3", validation_alias=AliasChoices("response_format", "output_format"))
     stream_format: Literal["audio", "sse"] | None = None
     stream: bool | None = Field(None, description="false asks for the exact whole-file pass, which wav gets by default")
-    sample_rate: SampleRate = 24000
+    sample_rate: SampleRate | None = Field(None, description="24000 by default, and 8000 for mulaw and alaw")
 
     @field_validator("voice", mode="before")
     @classmethod
@@ -42,21 +43,26 @@ class SpeechRequest(Options):
     @field_validator("response_format", mode="before")
     @classmethod
     def _any_case(cls, format: Any) -> Any:
-        return {"ogg": "opus"}.get(format.lower(), format.lower()) if isinstance(format, str) else format
+        return (
+            {"ogg": "opus", "ulaw": "mulaw"}.get(format.lower(), format.lower()) if isinstance(format, str) else format
+        )
 
     @property
     def streams(self) -> bool:
         if self.stream is not None:
             return self.stream
-        return self.stream_format is not None or self.response_format != "wav"
+        return self.stream_format is not None or not (self.response_format == "wav" or self.word_timestamps)
 
-    def delivery(self) -> Delivery:
-        if self.response_format == "opus" and self.sample_rate in (22050, 44100):
-            raise InvalidRequest("sample_rate", "opus takes 8000, 16000, 24000 or 48000")
-        return Delivery(self.response_format, not self.streams, self.stream_format == "sse", self.sample_rate)
+    def delivery(self, bit_rate: int | None = None) -> Delivery:
+        whole = not self.streams and self.stream_format != "sse"
+        return Delivery.of(self.response_format, whole, self.sample_rate, bit_rate)
 
 
 def read_json(body: bytes | str) -> dict[str, Any]:
+    # Counting is quick. Parsing millions of values would hold up every stream, and take 20 times their size.
+    marks = (body.count(mark) for mark in "[{,") if isinstance(body, str) else (body.count(mark) for mark in b"[{,")
+    if sum(marks) > MOST_JSON_MARKS:
+        raise InvalidRequest("body", f"it has more than {MOST_JSON_MARKS} brackets and commas")
     try:
         fields = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -66,8 +72,19 @@ def read_json(body: bytes | str) -> dict[str, Any]:
     return fields
 
 
-def parse_speech_request(fields: Mapping[str, Any]) -> tuple[SpeechRequest, list[str]]:
-    """The request, and a warning for each field that had no effect."""
+def parse_speech_request(*layers: Mapping[str, Any]) -> tuple[SpeechRequest, list[str]]:
+    """The request, and a warning for each field that had no effect. A later layer wins over an earlier one."""
+    known: dict[str, Any] = {}
+    idle = []
+    for layer in layers:
+        own, unused = sort_out(layer)
+        known |= own
+        idle += unused
+    return SpeechRequest.parse(known), idle[:MOST_IDLE_FIELDS_NAMED]
+
+
+def sort_out(fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The fields that we know, under their own names, and a warning for each of the others."""
     extra = fields.get("extra_params") or {}
     if not isinstance(extra, dict):
         raise InvalidRequest("extra_params", "it must be a JSON object")
@@ -84,4 +101,4 @@ def parse_speech_request(fields: Mapping[str, Any]) -> tuple[SpeechRequest, list
                 idle.append(f"{name} had no effect, since {spellings[name]} was given twice")
         elif value != "":
             idle.append(f"{name[:40]} has no effect on this server")
-    return SpeechRequest.parse(known), idle[:MOST_IDLE_FIELDS_NAMED]
+    return known, idle

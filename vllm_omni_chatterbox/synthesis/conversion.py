@@ -16,6 +16,7 @@ from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.ordered import in_order
 from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.synthesis.slots import Share
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.voices.library import Speaker
 
@@ -29,7 +30,7 @@ CROSSFADE_SAMPLES = 480
 async def convert(
     synthesizer: Synthesizer, source: bytes | Path, speaker: Speaker, seed: int | None, max_seconds: float | None = None
 ) -> Speech:
-    speech = Speech(synthesizer.seed_for(Options.parse({"seed": seed})))
+    speech, share = Speech(synthesizer.seed_for(Options.parse({"seed": seed}))), Share()
     await asyncio.to_thread(check_source, source, max_seconds)
     if synthesizer.model.checkpoint.is_demo:
         speech.warn("the demo model cannot convert voices: its speech tokenizer is random, so the result is noise")
@@ -37,7 +38,7 @@ async def convert(
     async def say(window: Window, index: int) -> AsyncGenerator[tuple[Samples, Samples], None]:
         tokens = await synthesizer.model.voices.tokenize(window.samples)
         prompt = synthesizer.model.conversion_prompt(tokens, speaker.voice, derive_seed(speech.seed, index))
-        async with aclosing(synthesizer.engine.run(prompt)) as chunks:
+        async with aclosing(synthesizer.run(prompt, share)) as chunks:
             samples = np.concatenate([chunk async for chunk in chunks])
         start, end = (offset * SAMPLE_RATE // ANALYSIS_SAMPLE_RATE for offset in (window.start, window.end))
         samples = np.pad(samples, (0, max(0, end - len(samples))))  # the source's last 10 ms may make no token

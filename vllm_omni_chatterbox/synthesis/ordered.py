@@ -1,4 +1,4 @@
-"""Runs streams concurrently, and reads them out one after another."""
+"""Runs streams concurrently, and reads them out one after another or as they come."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Coroutine, Iterable
@@ -67,6 +67,25 @@ async def in_order(
             task.cancel()
         if tasks:
             await asyncio.wait(tasks)  # unlike gather, it leaves their clean-up alone if it is cancelled itself
+
+
+async def merged(*streams: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    """The items of all, as they come. No stream runs more than one item ahead of the reader."""
+    reads = {asyncio.ensure_future(anext(stream, _End())): stream for stream in streams}
+    try:
+        while reads:
+            await asyncio.wait(reads, return_when=asyncio.FIRST_COMPLETED)
+            stream = reads.pop(read := next(read for read in reads if read.done()))
+            if not isinstance(item := read.result(), _End):
+                yield item
+                reads[asyncio.ensure_future(anext(stream, _End()))] = stream
+    finally:
+        for read in reads:
+            read.cancel()
+        if reads:
+            await asyncio.wait(reads)
+        for stream in streams:
+            await stream.aclose()
 
 
 async def from_iterable(items: Iterable[T]) -> AsyncGenerator[T, None]:

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +15,11 @@ from vllm_omni_chatterbox.audio.encode import encode
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.audio.formats import format_of
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.synthesis.words import Word, WordTimer
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 TOKEN_LIMIT_WARNING = "speech ended at its token limit"
 
@@ -39,6 +43,7 @@ class Audio:
     seed: int
     warnings: tuple[str, ...] = ()
     segments: tuple[Cue, ...] = ()
+    words: tuple[Word, ...] = ()
 
     @property
     def duration(self) -> float:
@@ -59,14 +64,26 @@ class Speech:
     warnings: list[str] = field(default_factory=list)
     cues: list[Cue] = field(default_factory=list)
     input_tokens: int = 0
+    logs_warnings: bool = True  # they may quote the text
+    timer: WordTimer | None = None
     chunks: AsyncGenerator[Samples, None] = field(init=False)
+
+    @property
+    def words(self) -> list[Word]:
+        return self.timer.words if self.timer else []
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
-            logger.warning("%s", message)
             self.warnings.append(message)
+            if self.logs_warnings:
+                logger.warning("%s", message)
+
+    def with_words(self, audio: AsyncGenerator[T, None]) -> AsyncGenerator[T | list[Word], None]:
+        """`audio` is `chunks`, or made from them. If words were asked for, each segment's come between its parts."""
+        return self.timer.along(audio) if self.timer else audio
 
     async def whole(self) -> Audio:
-        async with aclosing(self.chunks):
-            samples = np.concatenate([np.empty(0, np.float32), *[chunk async for chunk in self.chunks]])
-        return Audio(samples, SAMPLE_RATE, self.seed, tuple(self.warnings), tuple(self.cues))
+        async with aclosing(self.with_words(self.chunks)) as parts:
+            chunks = [part async for part in parts if not isinstance(part, list)]
+        samples = np.concatenate([np.empty(0, np.float32), *chunks])
+        return Audio(samples, SAMPLE_RATE, self.seed, tuple(self.warnings), tuple(self.cues), tuple(self.words))

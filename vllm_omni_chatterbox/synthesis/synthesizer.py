@@ -1,9 +1,11 @@
 """Speaks text of any length: its segments run concurrently, and come out in order as one stream."""
 
-from collections.abc import AsyncGenerator, AsyncIterable
+import asyncio
+import math
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,18 +14,25 @@ from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.synthesis.engine import Engine
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.plan import Planned, Planner, Step
 from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Speech
+from vllm_omni_chatterbox.synthesis.slots import Share, Slots
 from vllm_omni_chatterbox.synthesis.timeline import Event, Opening, Timeline, lay_out
-from vllm_omni_chatterbox.text.script import Pause
+from vllm_omni_chatterbox.synthesis.words import Aligner, Said, WordTimer
+from vllm_omni_chatterbox.text.script import PARAGRAPH_PAUSE, Pause
 from vllm_omni_chatterbox.text.split import weigh
 from vllm_omni_chatterbox.voices.library import Speaker
 
+T = TypeVar("T")
+
 TRIES_AFTER_A_RUNAWAY = 2
 QUOTED_CHARACTERS = 60
+FASTEST_SILENCE = 100  # times real time, while the engine has work
+LONG_TEXT = 2000  # characters
 
 
 class Verifier(Protocol):
@@ -37,6 +46,7 @@ class Verifier(Protocol):
 class _Request:
     speech: Speech
     options: Options
+    share: Share
 
 
 @dataclass
@@ -45,21 +55,67 @@ class Synthesizer:
     engine: Engine
     ahead: int  # segments of one request that may be under way
     verifier: Verifier | None = None
+    aligner: Aligner | None = None
+    # What a server sets, since its callers are strangers to each other.
+    slots: Slots = field(default_factory=Slots)
+    most_silence: float = math.inf  # of text that is still arriving; a whole text's is checked as it is planned
+    logs_warnings: bool = True
+    _planning: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def speak(
-        self, text: str | AsyncIterable[str], speaker: Speaker, options: Options, *, stream: bool
+        self,
+        text: str | AsyncIterable[str],
+        speaker: Speaker,
+        options: Options,
+        *,
+        stream: bool,
+        share: Share | None = None,
     ) -> Speech:
         """Whatever can be refused is refused here, before the engine sees it."""
-        if options.verify and self.verifier is None:
-            raise InvalidRequest("verify", "there is no recogniser; start with --recognizer, or pass recognizer=")
-        speech = Speech(self.seed_for(options))
-        request, planner = _Request(speech, options), Planner(self.model, self.engine, speech, speaker, options)
+        self.check(options)
         if isinstance(text, str) and not text.strip():
             raise InvalidRequest("input", "there is no text to speak")
-        steps = from_iterable(await planner.whole(text)) if isinstance(text, str) else planner.live(text)
+        speech = Speech(self.seed_for(options), logs_warnings=self.logs_warnings)
+        if options.word_timestamps and self.aligner:
+            speech.timer = WordTimer(self.aligner, options.speed, speech.warn)
+        request = _Request(speech, options, share or Share())
+        planner = Planner(self.model, self.engine, speech, speaker, options)
+        if isinstance(text, str):
+            steps = from_iterable(await self._in_turn(text, options, lambda: planner.whole(text)))
+        else:
+            steps = planner.live(text)
         jobs = self._jobs(steps, request, stream=stream and not options.verify, live=not isinstance(text, str))
-        speech.chunks = lay_out(in_order(jobs, self.ahead, first_alone=stream), Timeline(speech.cues, options.speed))
+        timeline = Timeline(speech.cues, options.speed, timer=speech.timer)
+        speech.chunks = self._paced(lay_out(in_order(jobs, self.ahead, first_alone=stream), timeline))
         return speech
+
+    async def preview(self, text: str, speaker: Speaker, options: Options) -> dict[str, Any]:
+        """What `speak` would give the model. The engine does nothing."""
+        planner = Planner(self.model, self.engine, Speech(0, logs_warnings=False), speaker, options)
+        return await self._in_turn(text, options, lambda: planner.preview(text))
+
+    def check(self, options: Options) -> None:
+        if options.verify and self.verifier is None:
+            raise InvalidRequest("verify", "there is no recogniser; start with --recognizer, or pass recognizer=")
+        if options.word_timestamps and self.aligner is None:
+            raise InvalidRequest(
+                "word_timestamps",
+                "there is no aligner; start with --word-timestamps, or pass word_timestamps=True to Chatterbox",
+            )
+
+    async def _in_turn(self, text: str, options: Options, plan: Callable[[], Awaitable[T]]) -> T:
+        """Long texts are planned one at a time. So they take one thread, and those whose senders leave take none."""
+        if len(text) + len(options.pronunciations or ()) <= LONG_TEXT:
+            return await plan()
+        await self._planning.acquire()
+        planning = asyncio.ensure_future(plan())
+        planning.add_done_callback(lambda _: self._planning.release())
+        return await asyncio.shield(planning)  # a thread cannot be stopped, so the turn lasts until it ends
+
+    async def run(self, prompt: Prompt, share: Share) -> AsyncGenerator[Samples, None]:
+        async with self.slots.slot(share), aclosing(self.engine.run(prompt)) as chunks:
+            async for samples in chunks:
+                yield samples
 
     def seed_for(self, options: Options) -> int:
         return next(seed for seed in (options.seed, self.engine.default_seed, random_seed()) if seed is not None)
@@ -70,13 +126,24 @@ class Synthesizer:
             async for _ in chunks:
                 pass
 
+    async def _paced(self, blocks: AsyncGenerator[Samples, None]) -> AsyncGenerator[Samples, None]:
+        """A pause waits for nothing, so it would keep the event loop, and a core that the engine needs."""
+        async with aclosing(blocks):
+            async for block in blocks:
+                yield block
+                gives_way = not block.any() and self.engine.running
+                await asyncio.sleep(len(block) / SAMPLE_RATE / FASTEST_SILENCE if gives_way else 0)
+
     async def _jobs(
         self, steps: AsyncIterable[Step], request: _Request, *, stream: bool, live: bool
     ) -> AsyncGenerator[AsyncGenerator[Event, None], None]:
-        pause, index, said = 0.0, 0, 0.0
+        pause, index, said, silence = 0.0, 0, 0.0, 0.0
         async for step in steps:
             if isinstance(step, Pause):
                 pause += step.seconds
+                silence += step.seconds if live and step.seconds > PARAGRAPH_PAUSE else 0
+                if silence > self.most_silence:
+                    raise InvalidRequest("input", f"its pauses add up to more than {self.most_silence:.0f} s")
                 continue
             # One exact pass is cheaper than chunks, and will do once enough speech is ahead of it.
             chunked = stream and (live or said < weigh(step.segment.spoken) / 2)
@@ -94,14 +161,17 @@ class Synthesizer:
             yield Opening(segment.text, pause, verified)
             yield samples
         else:
-            prompt, count = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, 0), chunked=True), 0
-            async with aclosing(self.engine.run(prompt)) as chunks:
+            prompt, parts = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, 0), chunked=True), []
+            async with aclosing(self.run(prompt, request.share)) as chunks:
                 async for samples in chunks:
-                    if count == 0:
+                    if not parts:
                         yield Opening(segment.text, pause)
-                    count += len(samples)
+                    parts.append(samples)
                     yield samples
-            cut_short, verified = self.engine.reached_limit(prompt, count), None
+            samples = np.concatenate([np.empty(0, np.float32), *parts])
+            cut_short, verified = self.engine.reached_limit(prompt, len(samples)), None
+        if len(samples):
+            yield Said(segment, planned.language, samples)
         quoted = segment.text[:QUOTED_CHARACTERS]
         if cut_short:
             request.speech.warn(f'{TOKEN_LIMIT_WARNING} in segment {index + 1}, "{quoted}"')
@@ -115,7 +185,7 @@ class Synthesizer:
         spoken, takes = planned.segment.spoken, []
         for attempt in range(1 if request.options.temperature == 0 else tries):  # greedy would repeat itself
             prompt = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, attempt))
-            async with aclosing(self.engine.run(prompt)) as chunks:
+            async with aclosing(self.run(prompt, request.share)) as chunks:
                 samples = np.concatenate([chunk async for chunk in chunks])
             cut_short = self.engine.reached_limit(prompt, len(samples))
             ran_away = cut_short and request.options.max_new_tokens is None

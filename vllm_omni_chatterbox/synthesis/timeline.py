@@ -10,9 +10,11 @@ from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.stretch import Stretcher
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.result import Cue
+from vllm_omni_chatterbox.synthesis.words import Said, WordTimer
 from vllm_omni_chatterbox.text.script import Pause
 
 RELEASE_SAMPLES = 120
+STRETCHED_PAUSE_SECONDS = 2  # by then the stretcher holds only silence, and more silence can go round it
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,14 @@ class Timings:
     samples: int
 
 
-Event = Opening | Timings | Pause | Samples
+Event = Opening | Said | Timings | Pause | Samples
 
 
 class Timeline:
-    def __init__(self, cues: list[Cue], speed: float = 1, start: int = 0) -> None:
+    def __init__(self, cues: list[Cue], speed: float = 1, start: int = 0, timer: WordTimer | None = None) -> None:
         """It keeps `cues` up to date. `start` is the number of samples that went before it."""
-        self._cues, self._speed, self._position = cues, speed, start
+        self._cues, self._speed, self._timer = cues, speed, timer
+        self._position: float = start
         self._stretcher = None if speed == 1 else Stretcher(speed, SAMPLE_RATE)
         self._last_sample = 0.0
         self._open: Cue | None = None
@@ -51,6 +54,9 @@ class Timeline:
                 yield from self._pause(event.pause_before)
                 self._open = Cue(event.text, self._seconds(), self._seconds(), event.verified)
                 self._cues.append(self._open)
+            case Said():
+                if self._timer and self._open:
+                    self._timer.add(event, self._open.start)
             case Timings():
                 offset = self._seconds(-event.samples)
                 self._cues += [replace(cue, start=cue.start + offset, end=cue.end + offset) for cue in event.cues]
@@ -68,13 +74,17 @@ class Timeline:
 
     def _pause(self, seconds: float) -> Iterator[Samples]:
         """In blocks of a second. It lasts as long as it says at any speed."""
-        length = round(seconds * self._speed * SAMPLE_RATE)
+        plain = max(0, int(seconds - STRETCHED_PAUSE_SECONDS)) if self._stretcher else 0
+        length = round((seconds - plain) * self._speed * SAMPLE_RATE)
         for start in range(0, length, SAMPLE_RATE):
             block = np.zeros(min(SAMPLE_RATE, length - start), np.float32)
             if start == 0:  # a sudden drop from the last sample would click
                 release = min(RELEASE_SAMPLES, len(block))
                 block[:release] = np.linspace(self._last_sample, 0, release)
             yield from self._append(block)
+        for _ in range(plain):
+            self._position += self._speed * SAMPLE_RATE
+            yield np.zeros(SAMPLE_RATE, np.float32)
 
     def _append(self, block: Samples) -> Iterator[Samples]:
         if len(block):

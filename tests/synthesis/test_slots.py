@@ -1,0 +1,76 @@
+import asyncio
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vllm_omni_chatterbox.synthesis.slots import Share, Slots
+
+
+class Engine:
+    """Each segment holds its slot until it is cancelled."""
+
+    def __init__(self, count):
+        self.slots, self.shares, self.running, self.tasks = Slots(count), {}, [], {}
+
+    async def ask(self, *segments):
+        """A segment's name is its request's letter and a number."""
+
+        async def hold(name):
+            async with self.slots.slot(self.shares.setdefault(name[0], Share())):
+                self.running.append(name)
+                try:
+                    await asyncio.Future()
+                finally:
+                    self.running.remove(name)
+
+        self.tasks |= {name: asyncio.create_task(hold(name)) for name in segments}
+        await self.end()
+
+    async def end(self, *segments):
+        for name in segments:
+            self.tasks.pop(name).cancel()
+        for _ in range(3):
+            await asyncio.sleep(0)
+
+
+def test_a_first_segment_finds_room_and_a_freed_slot_goes_to_who_holds_fewest():
+    async def run():
+        engine = Engine(4)
+        await engine.ask("a0", "a1", "a2", "a3", "a4")
+        assert engine.running == ["a0", "a1", "a2"]
+        await engine.ask("b0", "b1")
+        assert engine.running == ["a0", "a1", "a2", "b0"]
+        await engine.end("a0", "b0")
+        assert engine.running == ["a1", "a2", "b1"]
+
+    asyncio.run(run())
+
+
+def test_a_flood_of_new_requests_does_not_starve_one_that_is_playing():
+    async def run():
+        engine = Engine(4)
+        await engine.ask("a0", "b0", "c0", "d0", "e0", "a1", "a2")
+        await engine.end("a0")
+        assert engine.running == ["b0", "c0", "d0", "e0", "a1"]
+
+    asyncio.run(run())
+
+
+@given(st.integers(2, 9), st.lists(st.one_of(st.sampled_from("abcd"), st.integers(0, 99)), max_size=40))
+def test_later_segments_never_fill_the_engine_and_no_slot_is_lost(count, moves):
+    async def run():
+        engine, firsts = Engine(count), {}
+        for number, move in enumerate(moves):
+            if isinstance(move, str):
+                firsts.setdefault(move, f"{move}{number}")
+                await engine.ask(f"{move}{number}")
+            elif engine.tasks:
+                await engine.end(list(engine.tasks)[move % len(engine.tasks)])
+            assert len(set(engine.running) - set(firsts.values())) < count
+            assert set(firsts.values()) & engine.tasks.keys() <= set(engine.running)
+        while engine.tasks:
+            assert engine.running
+            await engine.end(engine.running[0])
+        assert not any(share.held for share in engine.shares.values())
+
+    asyncio.run(run())
