@@ -42,7 +42,7 @@ class WhisperAligner:
             raise CheckpointError(f"the aligner {model} cannot be loaded ({reason})") from error
         self._model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
         self._model.set_attn_implementation("eager")  # the faster kinds do not show their weights
-        self._heads = getattr(self._model.generation_config, "alignment_heads", None)
+        self._heads = getattr(self._model.generation_config, "alignment_heads", None) or []
         if not self._heads:
             raise CheckpointError(f"the aligner {model} names no alignment_heads in its generation_config.json")
         self._worker = ThreadPoolExecutor(1, "aligner")

@@ -88,7 +88,7 @@ class Session:
 
     async def _create(self, event: Json) -> None:
         asked = object_in(event, "response")
-        response = {
+        response: Json = {
             "id": new_id("resp"),
             "object": "realtime.response",
             "metadata": asked.get("metadata"),
@@ -134,7 +134,7 @@ class Session:
             await self._send("response.done", response=response | end | (words_field(output) if output else {}))
 
     async def _speak(self, response_id: str, output: Output) -> None:
-        place = {"response_id": response_id, "item_id": new_id("item"), "output_index": 0, "content_index": 0}
+        place: Json = {"response_id": response_id, "item_id": new_id("item"), "output_index": 0, "content_index": 0}
 
         async def audio() -> AsyncGenerator[Json, None]:
             async with aclosing(output.audio()) as parts:

@@ -127,7 +127,7 @@ class Session:
         self, utterance: Utterance, text: str | AsyncIterable[str], place: Json, trace: Trace
     ) -> None:
         request, sent, failed = utterance.config.request, 0, False
-        start = {
+        start: Json = {
             "sentence_text": text if isinstance(text, str) else utterance.so_far,
             "format": request.response_format,
         }

@@ -161,7 +161,8 @@ class Synthesizer:
             yield Opening(segment.text, pause, verified)
             yield samples
         else:
-            prompt, parts = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, 0), chunked=True), []
+            prompt = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, 0), chunked=True)
+            parts: list[Samples] = []
             async with aclosing(self.run(prompt, request.share)) as chunks:
                 async for samples in chunks:
                     if not parts:
