@@ -37,7 +37,11 @@ REPEATED = [
     "<",
     ">",
     "a",
+    "/a",
+    "1:",
+    "12 Elm St. ",
     "a\n\n",
+    "```\n" + "It goes on. " * 10_000,
 ]
 SIZES = (25_000, 100_000)
 FIRST_USE = """
@@ -95,11 +99,11 @@ def agreement(folder: Path) -> None:
         if not cases:
             continue
         read = [(spell_out(written, language), right) for written, *right in cases]
-        exact, loose = (
-            statistics.mean(any(letters(ours, skipped) == letters(r, skipped) for r in right) for ours, right in read)
-            for skipped in ("", "and")
-        )
-        print(f"{language}: {exact:.0%} of {len(cases)}" + (f', {loose:.0%} without "and"' if language == "en" else ""))
+        for skipped in ("", "and") if language == "en" else ("",):
+            hits = [any(letters(ours, skipped) == letters(r, skipped) for r in right) for ours, right in read]
+            every, odd, even = (statistics.mean(part) for part in (hits, hits[::2], hits[1::2]))
+            name = f'{language} without "{skipped}"' if skipped else language
+            print(f"{name}: {every:.0%} of {len(cases)}; odd-numbered {odd:.0%}, even-numbered {even:.0%}")
 
 
 def main() -> None:

@@ -49,6 +49,7 @@ PARTS = [
         "dif-\nferent",
         "&amp;",
     ],
+    *["12 Elm St.", "Reno, NV 89501", "Tue., Dec. 2", "approx. 5", "5 fl. oz. each", "The balance is ($45.00)"],
     "When the ferry finally left the north pier early on that cold morning, we",
     "*This is vital. Do it now.*",
     "**Read this. All of it.**",
@@ -112,6 +113,12 @@ def test_a_books_passages_have_the_books_words(text, language):
 )
 def test_no_cut_follows_an_abbreviation_or_an_ordinal(language, sentence, stall):
     assert live(re.findall(r"\S+ ", sentence * 2), language, stall) == [sentence] * 2
+
+
+@pytest.mark.parametrize("ending", ["in Reno, NV 89501", "on Tue, Dec 2"])
+def test_a_long_first_clause_is_not_cut_inside_a_reading(ending):
+    text = f"When the ferry finally left the north pier on that cold morning we were {ending} and cold."
+    assert words(live(text), "en") == words([text], "en")
 
 
 def test_speech_starts_right_after_a_reasoning_block():

@@ -134,6 +134,6 @@ def test_piped_text_may_be_cut_inside_a_character(encoding):
 
 
 def test_subtitles():
-    cues = [("A <b>.", 0.0, 3661.25)]
-    assert "".join(subtitles(cues, ".srt")) == "1\n00:00:00,000 --> 01:01:01,250\nA <b>.\n\n"
-    assert "".join(subtitles(cues, ".vtt")) == "WEBVTT\n\n1\n00:00:00.000 --> 01:01:01.250\nA &lt;b&gt;.\n\n"
+    cues = [("A <b>.", 3660.0, 3661.25)]
+    assert "".join(subtitles(cues, ".srt")) == "1\n01:01:00,000 --> 01:01:01,250\nA <b>.\n\n"
+    assert "".join(subtitles(cues, ".vtt")) == "WEBVTT\n\n1\n01:01:00.000 --> 01:01:01.250\nA &lt;b&gt;.\n\n"

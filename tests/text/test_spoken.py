@@ -8,7 +8,7 @@ CASES = """
 en | The balance is -$20. | The balance is minus twenty dollars.
 en | $-20, (−5) | minus twenty dollars, (minus five)
 en | Take .5 mg for $.99 | Take point five milligrams for ninety-nine cents
-en | Take 2 500 mg tablets | Take two five hundred milligrams tablets
+en | Take 2 500 mg tablets | Take two five hundred milligram tablets
 en | Wait 30s in the '90s, in her 30s | Wait thirty seconds in the nineties, in her thirties
 en | >90% agreed | more than ninety percent agreed
 en | 14:05:30 | fourteen oh five and thirty seconds
@@ -39,6 +39,42 @@ en | 192.168.1.100 | one nine two dot one six eight dot one dot one zero zero
 en | j_smith42@example.com | j underscore smith four two at example dot com
 en | example.com/help | example dot com slash help
 en | CHAPTER IV, Henry VIII, the part I MIX | CHAPTER four, Henry the eighth, the part I MIX
+en | 10.0.0.1:8080 | one zero dot zero dot zero dot one colon eight zero eight zero
+en | fe80::1, /usr/bin | fe eight zero colon colon one, slash usr slash bin
+en | @j_doe sent v2.pdf | at j underscore doe sent v two dot pdf
+en | The balance is ($45.00), $(5) | The balance is minus forty-five dollars, minus five dollars
+en | Pay the balance ($45.00). | Pay the balance (forty-five dollars).
+en | balance: - $20, €5,50 | balance: minus twenty dollars, five euros and fifty cents
+en | -5--10, 2025-03, 1st-3rd | minus five to minus ten, twenty twenty-five dash zero three, first to third
+en | Room 1204, a flight 250 miles long | Room twelve oh four, a flight two hundred fifty miles long
+en | 708 N 1st St, Reno, NV 89501 | seven oh eight North first Street, Reno, Nevada eight nine five zero one
+en | 12 Elm Dr. is near 4 Oak St. It is red. | twelve Elm Drive is near four Oak Street. It is red.
+en | 3 Mount St. Helens, his 2nd Dr. visit | three Mount St. Helens, his second Dr. visit
+en | 150 Wall Street bankers | one hundred fifty Wall Street bankers
+en | Dr. Lee, Elm Dr., St. Paul, fig. etc. | Dr. Lee, Elm Dr., St. Paul, fig. etc.
+en | Fig. 3, pp. 10-12, ext. 12 | Figure three, pages ten to twelve, extension twelve
+en | I ate a fig. 3 are left. | I ate a fig. three are left.
+en | 120/80 mmHg | one hundred twenty over eighty millimeters of mercury
+en | 5 mg/kg/day, 2 lbs. of it | five milligrams per kilogram per day, two pounds of it
+en | a 27" screen; "a 5" he said | a twenty-seven inch screen; "a five" he said
+en | ¾ cup, 45°N | three quarters of a cup, forty-five degrees north
+en | 2m30s, 1:02:03 | two minutes thirty seconds, one hour two minutes and three seconds
+en | 17:00 UTC-05:00 | seventeen hundred UTC minus five
+en | Tue, Dec 2, 14-Mar-2025 | Tuesday, December second, the fourteenth of March, twenty twenty-five
+en | 5 != 6, √2, § 3 | five is not six, the square root of two, section three
+en | x + 1 = y, part b-1-5 | x plus one equals y, part b-one dash five
+en | Use 482913 to log in | Use four eight two, nine one three to log in
+en | Chapters IV-VI, Henry VIII's | Chapters four to six, Henry the eighth's
+de | um 9:05:30 | um neun Uhr, fünf Minuten und dreißig Sekunden
+de | § 5 Abs. 2, 1/2 Jahr | Paragraf fünf Absatz zwei, ein halbes Jahr
+fr | 12€50, 5 k€ | douze euros cinquante centimes, cinq mille euros
+fr | 06 12 34 56 70 | zéro six, douze, trente-quatre, cinquante-six, soixante-dix
+es | $1,500 y 1/2 taza | mil quinientos dólares y media taza
+it | 1 ora, 1 h, 1/2 ora, 1 anno | un'ora, un'ora, mezz'ora, un anno
+it | 5 €/ora, 1 kWh, 21 anni | cinque euro all'ora, un chilowattora, ventun anni
+zh | 房间1204，下午2:05:30 | 房间一二零四，下午两点零五分三十秒
+ko | 6월 | 유월
+ru | в 2025 году, 2%, 3-м | в две тысячи двадцать пятом году, два процента, третьем
 de | 24.12.2026 | vierundzwanzigster Dezember zweitausendsechsundzwanzig
 de | am 3. Oktober um 14:30 Uhr | am dritten Oktober um vierzehn Uhr dreißig
 de | 1 Katze für 29,99 € | eine Katze für neunundzwanzig Euro neunundneunzig Cent
@@ -68,6 +104,7 @@ def test_readings(case):
 
 
 PIECES = "0|1|2|12|30|2025|000|.|,|:|-|/| |$|€|%|°|º|er|th|s|h|m|km|e|x|½|March |IV|Chapter |am |#|+|'|年"
+PIECES += '|(|)|"|UTC|::|d|Room | Elm St|p. |-м| году|/kg'
 
 
 @given(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import regex
 
@@ -12,11 +13,13 @@ from vllm_omni_chatterbox.text.markup import LONGEST_TAG, without_reasoning
 from vllm_omni_chatterbox.text.script import read
 from vllm_omni_chatterbox.text.sentences import may_go_on, sentence_ends
 from vllm_omni_chatterbox.text.split import BUDGET, CLAUSE, LEAST_SENTENCE, STOP, WORD, weigh
+from vllm_omni_chatterbox.text.spoken.english import SHORT_WEEKDAYS
 from vllm_omni_chatterbox.text.tags import LONGEST_VOICE
 
 FIRST_CLAUSE = 60
 LATER_CLAUSE = 200
 LOOK_AHEAD = 60  # further than any reading looks
+MOST_TRIES = 64  # each reads all the text before its cut
 
 _OPEN = re.compile(
     rf"\[(?:[^\[\]\n]|\n(?!\s*\n)){{0,{LONGEST_TAG}}}\Z|(?i:\[voice)[^\[\]\n]{{0,{LONGEST_VOICE + 2}}}\Z"
@@ -27,7 +30,10 @@ _PARAGRAPH_END = re.compile(r"\n\s*\n")
 _CLOSERS = "\"'”’»」』)*_`~"
 _ENDS_WITH_STOP = re.compile(rf"(?:\D\.|[!?…。！？।؟])[{_CLOSERS}]{{0,9}}\Z")
 _MARKED_STOP = re.compile(r"(?<=[.!?])(?:[*_`]{1,3}|</\w{1,9}>)+(?=\s)")
-_PLAIN_CLAUSE = regex.compile(r"(?<=\p{L}\W{1,4})\p{L}")
+# Not between a weekday and its date, nor before what may be a state and its ZIP code.
+_PLAIN_CLAUSE = regex.compile(
+    rf"(?<=\p{{L}}\W{{1,4}})(?<!\b(?:{SHORT_WEEKDAYS})\W+)(?![A-Z]\Z|[A-Z]{{2}},?\s*(?:\d|\Z))\p{{L}}"
+)
 
 
 class LiveSplitter:
@@ -76,11 +82,11 @@ class LiveSplitter:
             self._reasoning = f"{self._reasoning[:16]} {self._reasoning[-16:]}"
 
     def _last_cut(self, *, stalled: bool) -> int:
-        text = self._pending
-        for cut in self._cuts(stalled):
-            if self._is_safe(cut) and (stalled or not looks_like_a_title(text[:cut].strip().split("\n")[-1:])):
-                return cut
-        return 0
+        cuts = (cut for cut in self._cuts(stalled) if stalled or not self._follows_a_title(cut))
+        return next(filter(self._is_safe, islice(cuts, MOST_TRIES)), 0)
+
+    def _follows_a_title(self, cut: int) -> bool:
+        return looks_like_a_title(self._pending[max(0, cut - 2 * BUDGET) : cut].strip().split("\n")[-1:])
 
     def _cuts(self, stalled: bool) -> Iterator[int]:
         """The best first."""

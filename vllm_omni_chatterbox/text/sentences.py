@@ -3,6 +3,8 @@
 import regex
 import sentencex
 
+from vllm_omni_chatterbox.text.spoken.abbreviations import BEFORE_A_NUMBER
+from vllm_omni_chatterbox.text.spoken.english import SHORT_WEEKDAYS
 from vllm_omni_chatterbox.text.spoken.grammar import WRITE_ORDINALS_WITH_A_DOT
 
 _WINDOW = 20_000  # the segmenter's time grows faster than its text
@@ -12,8 +14,9 @@ _GOES_ON = regex.compile(rf"(?<=\b(?:{_TITLES})\.\s{{1,9}})")
 _ORDINAL = regex.compile(r"(?<=\b\d{1,3}\.\s{1,9})\p{Ll}")
 _MAY_BE_SHORT = regex.compile(
     rf"(?:\b(?:\p{{Latin}}|\p{{Cyrillic}}|[IVX]+|{_TITLES}|St|Jr|Inc|Ltd|Co|Corp|Ave|Dept|No|Mio|Mrd|Str|Std|Sept|"
+    rf"{SHORT_WEEKDAYS}|Rd|Blvd|Ln|Ct|Pl|Sq|Hwy|Pkwy|[NS][EW]|Jun|Jul|"
     r"Jan|Feb|Mar|Apr|Aug|Sep|Oct|Okt|Nov|Dec|Dez|(?i:etc|tel|ext|ref|fig|vol|pp|min|max|apt|usw|ggf|evtl|inkl|vgl))"
-    r"|\d (?:no|in|ft|oz|lbs?|hrs?|sec|sq)|(?i:order|invoice|ticket|account|serial) no|\.\p{L}{1,2})\.$"
+    r"|\d (?:no|in|ft|oz|lbs?|hrs?|sec|sq|fl)|(?i:order|invoice|ticket|account|serial) no|\.\p{L}{1,2})\.$"
 )
 
 
@@ -36,6 +39,8 @@ def may_go_on(text: str, language: str) -> bool:
         return False
     number = r"(?<![\d,]|\d:)\d{1,3}\.$" if language in WRITE_ORDINALS_WITH_A_DOT else r"(?:^|[\n:.] *)\d{1,3}\.$"
     if _MAY_BE_SHORT.search(text) or regex.search(number, text):
+        return True
+    if regex.split(r"\W", text[:-1])[-1].lower() in BEFORE_A_NUMBER.get(language, ()):
         return True
     return text[-2:-1].isalpha() and not _ends(f"so {text.split()[-1]} Xyz", language)  # the segmenter's own list
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import cache
 from typing import NamedTuple
 
 from vllm_omni_chatterbox.text.spoken.grammar import (
@@ -18,6 +19,7 @@ from vllm_omni_chatterbox.text.spoken.grammar import (
     Rule,
     after,
     before,
+    begins_with,
     compiled,
     ends_in,
     next_word,
@@ -25,9 +27,11 @@ from vllm_omni_chatterbox.text.spoken.grammar import (
 from vllm_omni_chatterbox.text.spoken.units import CURRENCY_SIGNS, UNITS
 
 MANY = 100  # a number that takes the plural which "million" takes
+_THOUSANDS = ("mil", "mila", "mille")  # which take no "of" before their noun
 _VULGAR = "¼-¾⅐-⅞"
 # A hyphen is a sign only where it joins nothing: not in "COVID-19", "5%-10%" or "3月-5月".
 _SIGN = rf"(?:(?<![\d{LETTER}{READ}{READ_AMOUNT}%°)\]+–\u0590-\u0dff-])(?<!\d[^\W\d])[-–+]|(?<!\d)[−±])"
+_WRITTEN_WITH_A_DOT = "lb|bs|oz|ft|in|yd|mi|sp|al|qt|hr|rs|ec|td"  # the last letters of such units
 _GROUPED = r"[1-9]\d{{0,2}}(?:{}\d{{3}}){{{},6}}(?!\d)"
 
 
@@ -47,6 +51,7 @@ class Number(NamedTuple):
         return Decimal(f"{self.whole[:18] or 0}.{'5' if self.fraction else self.decimals[:6]}")
 
 
+@cache
 def rules(grammar: Grammar) -> list[Rule]:
     number, signs = _number_pattern(grammar), _either(CURRENCY_SIGNS)
     units = _either([*UNITS, *grammar.units])
@@ -56,13 +61,14 @@ def rules(grammar: Grammar) -> list[Rule]:
         rf"(?P<sign>{_SIGN})?(?:(?<![{LETTER}])(?P<currency>{signs}) ?(?P<late_sign>[-−])?)?"
         rf"(?P<early_percent>{'%' if grammar.code == 'tr' else '(?!)'})?(?P<low>{number})"
         rf"(?:(?<!\d-\d)(?P<dash>[-–~〜～] ?| [-–~〜～] )(?:(?P=currency) ?(?=[\d.,]+ ?(?:{scales})\b))?"
-        rf"(?P<high>{number})(?![-–:]\d|-[A-Z]))?"
+        rf"(?P<high_sign>(?(sign)[-−]|(?!)))?(?P<high>{number})(?![-–:]\d|-[A-Z]))?"
         rf"(?:[.,][-–](?= ?(?:{signs})))?(?P<scale> ?(?:{scales})(?![\d{LETTER}²³]|/s\b)(?:\.(?= "
         rf"(?:{signs}|Euro|Dollar)))?)?"
         rf"(?(currency)(?: (?P<code>[A-Z]{{3}})(?<=USD|CAD|AUD|NZD|MXN|EUR|GBP)\b)?"
         rf"|(?: ?(?P<late_currency>{signs})(?![\d{LETTER}])|(?P<percent> ?%)"
-        rf"|(?P<gap>[ -]?)(?P<unit>{units})(?![\d{LETTER}²³]|['’-][{LETTER}])(?<![{LETTER}](?=\.[{LETTER}]\.)))?)"
-        rf"(?: ?/ ?(?P<per>{units}|[{LETTER}]{{1,20}}){END})?"
+        rf"|(?P<gap>[ -]?)(?P<unit>{units})(?![\d{LETTER}²³]|['’-][{LETTER}])(?<![{LETTER}](?=\.[{LETTER}]\.))"
+        rf"(?P<dot>(?<={_WRITTEN_WITH_A_DOT})\.(?=,| [a-z]))?)?)"
+        rf"(?P<per>(?: ?/ ?(?:{units}|[{LETTER}]{{1,20}}){END}){{0,3}})"
     )
     scientific = rf"{START}(?<!\d[.,])({_SIGN})?(\d(?:[.,]\d{{1,20}})?)[eE]([-−+]\d{{1,3}}|\d\d?){END}"
     return [
@@ -70,6 +76,12 @@ def rules(grammar: Grammar) -> list[Rule]:
         Rule(amount, _amount, rf"[\d{_VULGAR}]", READ_AMOUNT),
         Rule(r"\d+", _leftover),
     ]
+
+
+def read(written: str, grammar: Grammar) -> str | None:
+    """None unless all of `written` is one amount."""
+    match = compiled(rules(grammar)[1].pattern).fullmatch(written)
+    return match and _amount(match, grammar)
 
 
 def _either(symbols: Iterable[str]) -> str:
@@ -81,9 +93,15 @@ def _number_pattern(grammar: Grammar) -> str:
     lakhs = r"\d{1,2}(?:,\d\d){1,6},\d{3}(?!\d)|" if grammar.code in ("en", "hi") else ""
     doses = r"(?!\d [1-9]\d\d ?(?:mc?g|m[lL]|g) [a-z]+s\b)"  # "2 500 mg tablets" are two tablets
     decimals = mark if grammar.mark == "." else "[.,]"
+    # A decimal comma where the language has a point, and no list or thousands can be meant.
+    commas = (
+        r"|(?:(?<=€)\d+,\d\d|(?<!,)\d+,\d\d(?= ?€)|(?<!,)0,\d+(?= ?[%a-zA-Z°]))(?![.,]?\d)"
+        if grammar.mark == "."
+        else ""
+    )
     return (
         rf"(?<!\d)(?:(?:\d{{1,6}} ?)?[{_VULGAR}]|(?<!/)(?:\d{{1,3}}[ -](?=\d\d?/))?[1-9]\d{{0,2}}/[1-9]\d{{0,3}}(?![.,"
-        r"/]?\d)"
+        rf"/]?\d){commas}"
         rf"|{_GROUPED.format(mark, 1)}{group}\d+|{_GROUPED.format(mark, 2)}"  # in the other convention
         rf"|(?:{lakhs}{_GROUPED.format(group, 1)}|{doses}{_GROUPED.format('[ ’' + chr(39) + ']', 1)}|\d+)"
         rf"(?:{decimals}\d+(?!\d|{decimals}\d))?"
@@ -112,6 +130,10 @@ def say(number: Number, grammar: Grammar, noun: str = "", before: str = "", afte
     bare = noun.format("").strip()
     if number.fraction:
         whole = int(number.whole) if number.whole else None
+        if not bare and whole is None and (measure := grammar.measure(before, after)):
+            part = grammar.fraction(None, *number.fraction, measure) or ""
+            if part.endswith(" " + measure):
+                return part.removesuffix(" " + measure)
         if words := grammar.fraction(whole, *number.fraction, bare):
             return words
         top, bottom = map(grammar.cardinal, number.fraction)
@@ -135,13 +157,15 @@ def _amount(match: Match, grammar: Grammar) -> str:
     if match[0].isdecimal() and len(match[0]) != 4:  # the usual case, which needs none of the rest
         return say(Number(match[0]), grammar, "", left, right)
     low, high = parse(match["low"], grammar), match["high"] and parse(match["high"], grammar)
+    if match["currency"] == "$" and not match["scale"] and compiled(r"[1-9]\d{0,2},\d{3}").fullmatch(match["low"]):
+        low = Number(match["low"].replace(",", ""))  # thousands, as in Mexico, whatever the language's decimal mark
     last = high or low
     currency = CURRENCY_SIGNS.get(match["code"] or match["currency"] or match["late_currency"])
     unit, scale, tail = match["unit"] or "", (match["scale"] or "").strip(" ."), ""
     if unit and (
         len(unit) == 1 and unit.isalpha() and ends_in(left, grammar.labels) or not grammar.is_unit(unit, match)
     ):
-        unit, tail = "", unit
+        unit, tail = "", unit + (match["dot"] or "")
     if (
         scale and not currency and len(scale) <= 2 and scale.isascii() and scale != "bn"
     ):  # "4K" and "5m" may be anything
@@ -154,9 +178,8 @@ def _amount(match: Match, grammar: Grammar) -> str:
     value = 1 if grammar.is_singular(left, right) else MANY if scale else _plural_value(last, bool(high), grammar)
     noun = grammar.currency(currency, value) if currency else _unit(unit, value, grammar) if unit else ""
     if scale:
-        noun = grammar.join(
-            grammar.inflect(grammar.scales[scale], last.value), noun and grammar.of(noun.format("").strip())
-        )
+        scale, noun = grammar.inflect(grammar.scales[scale], last.value), noun.format("").strip()
+        noun = grammar.join(scale, grammar.of(noun) if noun and scale not in _THOUSANDS else noun)
     is_plain = not (noun or tail or match["percent"] or match["sign"])
 
     if is_plain and _is_year(match["low"], left, right, grammar) and (not high or len(match["high"]) in (2, 4)):
@@ -169,14 +192,16 @@ def _amount(match: Match, grammar: Grammar) -> str:
         else:
             words = say(last, grammar, noun, "" if noun else left, "" if tail or match["percent"] else right)
     if high:
+        words = grammar.minus + words if match["high_sign"] else words
         words = grammar.join(first, _link(match, low, high, bool(noun or match["percent"]), grammar), words)
     if match["percent"] or match["early_percent"]:
-        words = grammar.percent.format(words)
+        words = grammar.percentage(words, last.value)
     words = grammar.join(words, tail)
-    if per := match["per"]:
+    for per in map(str.strip, match["per"].split("/")[1:]):
         below = _unit(per, 1, grammar).format("").strip() if per in UNITS or per in grammar.units else per
         is_rate = noun or match["percent"] or below != per
         words = grammar.per.format(words, below) if is_rate else grammar.join(words, grammar.name("/"), per)
+    words = grammar.elided(words)
     sign = match["sign"] or match["late_sign"]
     return words if not sign else grammar.join(grammar.name(sign), words) if sign in "+±" else grammar.minus + words
 
@@ -201,11 +226,16 @@ def _link(match: Match, low: Number, high: Number, has_unit: bool, grammar: Gram
     if compiled(" ?=").match(right) or before(match).rstrip().endswith("="):
         return grammar.minus.strip()
     are_years = len(low.whole) == 4 and len(high.whole) in (2, 4)
+    if are_years and len(high.whole) == 2 and int(high.whole) <= int(low.whole[2:]) < 90:  # "2025-03" may be a month
+        are_years = False
     rises = low.value < high.value or bool(low.fraction or high.fraction or match["sign"]) or are_years
     counts = has_unit or are_years or bool(next_word(right)) and not ends_in(before(match), grammar.labels)
+    if ends_in(before(match), "[a-z]", "-") or begins_with(right, "[a-z]{1,2}", "-"):
+        rises = False  # inside a serial number
     if grammar.range_word and (has_unit or rises and (dash != " - " or counts)):
         return grammar.range_word
     is_score = ends_in(before(match), "won|lost|score|win|beat|led|gewann|verlor", r"(?: \w+){0,2} ")
+    is_score |= begins_with(right, "win|victory|lead|loss|defeat|vote")
     return grammar.ratio_word if is_score and grammar.ratio_word else grammar.name("-") if dash == "-" else "-"
 
 

@@ -16,7 +16,7 @@ _CHINESE_MEASURES = (
     "个|個|只|位|本|张|張|条|條|件|次|天|年(?!级|級)|周|岁|歲|点|點|小时|小時|分钟|"
     "分鐘|秒|块|塊|元|名|人|家|辆|輛|台|杯|瓶|碗|份|种|種|"
     "双|雙|对|套|间|把|支|片|颗|粒|篇|首|部|场|遍|倍|斤|公斤|公里|千|百|万|萬|亿|億|"
-    "米|克|升|吨|毫|厘米|美元|欧元|英镑|口|头|匹|座|架|封|句"
+    "米|克|升|吨|毫|厘米|美元|欧元|英镑|口|头|匹|座|架|封|句|平"
 )
 _KOREAN_COUNTERS = (
     " ?(?:개(?!월|국|년)|명|살|마리|권|잔|병|장|대|시간|시(?!즌)|번째|가지|그릇|켤레|송이|벌|채|사람|달(?!러)|군데|곳)"
@@ -28,20 +28,28 @@ class Chinese(Grammar):
     names = table(
         ". 点; @ at; _ 下划线; / 斜杠; - 杠; : 冒号; + 加; ± 正负; & 和; % 百分号; # 编号;"
         " = 等于; × 乘; ÷ 除以; ^ 的指数;"
-        "< 小于; > 大于; ≤ 小于等于; ≥ 大于等于; ≈ 约; ≠ 不等于"
+        "< 小于; > 大于; ≤ 小于等于; ≥ 大于等于; ≈ 约; ≠ 不等于; √ 根号"
     )
+    pads_hours = False
     range_word, ratio_word, per = "到", "比", "每{1}{0}"
     currencies = table("$ 美元; ¥ 元; CNY 元")
     units = table("kg 公斤; ‰ 千分之{}")
     scales = table("万 万; 亿 亿; 万亿 万亿; 千 千; 百万 百万; 千万 千万; 萬 萬; 億 億")
-    code_cues = "[号號]?[码碼]|[编单账帐卡尾证学工][号號]|邮编|pin|id|qq"
+    code_cues = "[号號]?[码碼]|[编单账帐卡尾证学工][号號]|邮编|房[间間号號]|pin|id|qq"
     phone_cues = "电话|電話|手机号?|手機|热线|传真|拨打|致电|tel"
     cue_fillers = "是|为|為"
     ratio_cues = "的?(?:比例|比分|比率)[为是]?"
 
     def idioms(self) -> list[Rule]:
         return [
-            Rule(r"(?<![\d.])(\d{4})(?: ?[-–~～] ?(\d{4}))?(?= ?(?:年|学年|赛季))", _years, "年|赛季", READ_AMOUNT),
+            Rule(
+                r"(?<![\d.])(\d{4})(?: ?[-–~～] ?(\d{4}))?(?= ?(?:年|学年|财年|赛季))", _years, "年|赛季", READ_AMOUNT
+            ),
+            Rule(
+                r"(?<![\d.])(?:\d{3,4}(?=号?房间|室)|[06-9][05](?=后(?![，。,面])))",
+                lambda m, _: self.digits(m[0]),
+                "[房室后]",
+            ),
             Rule(r"(?<![\d.])0([1-9])(?=[月日号號点时])", lambda match, _: self.digits(match[1]), "0"),
             Rule(rf"(?<=[\d{READ_AMOUNT}][^\W\d])[-–~～](?=[\d{READ_AMOUNT}])", _until, "[-–~～]"),
         ]
@@ -108,6 +116,7 @@ def _until(match: Match, chinese: Chinese) -> str | None:
 
 class Japanese(Grammar):
     space = ""
+    pads_hours = False
     range_word, ratio_word = "から", "対"
     currencies = table("$ ドル; ¥ 円")
     scales = table("万 万; 億 億; 兆 兆")
@@ -123,6 +132,7 @@ class Japanese(Grammar):
 
 
 class Korean(Grammar):
+    pads_hours = False
     range_word, ratio_word = "에서", "대"
     currencies = table("$ 달러; KRW 원; ¥ 엔")
     scales = table("만 만; 억 억; 조 조")
@@ -134,6 +144,8 @@ class Korean(Grammar):
         return " " if neighbour.isascii() and neighbour.isalnum() or neighbour in (READ, READ_AMOUNT) else ""
 
     def count(self, number: int, before: str, after: str) -> str:
+        if number in (6, 10) and after.startswith("월"):
+            return "유" if number == 6 else "시"
         if not 0 < number < 100 or not compiled(_KOREAN_COUNTERS).match(after) or before.rstrip().endswith("제"):
             return self.cardinal(number)
         if after.startswith("대") and (number % 10 == 0 or after[1:].lstrip()[:1].isdecimal()):  # an age, or a score

@@ -22,10 +22,11 @@ _ALONE = rf"{START}(?<!\d[-.,])(?<![$€£¥₹₩])"
 _NO_MORE = rf"(?![.,]?\d|[%°]| ?[€$£]){END}"
 _PHONES = (
     r"\+(?!\d{1,3}(?:[ .]\d{3})*[ .]000(?!\d))\d{1,3}(?=(?:[ .()-]{0,2}\d){7})(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){5,13}",
-    r"(?:1[ -]?)?\((?:\d{3}|0\d{1,4}|\d\d(?=\) ?\d{4,5}-))\) ?\d{3,5}[ .-]?\d{3,4}(?:-\d{1,4})?",
+    r"(?:1[ -]?)?\((?:\d{3}|0\d{1,4}|\d\d(?=\) ?\d{4,5}-))\)[ -]?\d{3,5}[ .-]?\d{3,4}(?:-\d{1,4})?",
     r"(?:1[ .-])?\d{3}(?P<mark>[ .-])\d{3}(?P=mark)\d{4}(?:-\d{1,4})?",
     r"(?<!\d )0\d{1,4}(?=(?:[ ./-]?\d){6})(?:[ ./-]\d{2,8}){1,5}",
     r"\d{4} \d{4,6} \d{4,5}(?: \d{2,4}){0,4}",  # cards
+    r"\d{3}\.\d{3}\.\d{3}-\d\d",  # Brazil's CPF
     r"[01]-8\d\d(?:-[A-Z\d]{1,10}){1,3}",
     r"(?=(?:-?\d){7})\d{1,6}(?:-\d{1,12}){2,8}",
     r"(?<![\d,.] )\d{10,}(?<!000)",
@@ -46,7 +47,7 @@ def rules(grammar: Grammar) -> list[Rule]:
         Rule(r"(?<![\d.,])\d{1,9}(?:\.\d{1,9}){1,12}(?!\d|,\d)", _version, r"\d\.\d"),
         Rule(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?\b", _serial, r"[A-Z]\d\d "),  # IBANs
         Rule(rf"{START}(?<!-)[A-Za-z\d]{{1,24}}(?:-[A-Za-z\d]{{1,24}}){{0,8}}{END}", _serial, r"[A-Za-z]-?\d"),
-        Rule(rf"{_ALONE}(#?)(\d{{3,}}(?:[ -]\d{{2,6}}){{0,5}}){_NO_MORE}", _cued, r"\d{3}"),
+        Rule(rf"{_ALONE}(#?)((?:\d{{3,}}|\d\d(?= \d\d))(?:[ -]\d{{2,6}}){{0,5}}){_NO_MORE}", _cued, r"\d\d ?\d"),
     ]
 
 
@@ -56,6 +57,9 @@ def in_groups(written: str, grammar: Grammar) -> str:
     for run in re.findall(r"\d+|[^\W\d_]+", written):
         if not run.isdecimal():
             groups.append(run)
+            continue
+        if len(run) == 2:
+            groups.append(grammar.pair(run))
             continue
         size = len(run) if len(run) <= 5 else 3 if len(run) in (6, 9) else 4
         first = 3 if len(run) in (7, 10, 11) else size
@@ -83,7 +87,7 @@ def _phone(match: Match, grammar: Grammar) -> str | None:
 
 def _version(match: Match, grammar: Grammar) -> str | None:
     parts, left = match[0].split("."), before(match)
-    is_named = ends_in(left, _VERSIONED) or ends_in(left, "v", "")
+    is_named = ends_in(left, _VERSIONED) or ends_in(left, "v", "") or left.endswith("==") and left[-3:-2].isalpha()
     is_address = len(parts) == 4 and all(len(part) <= 3 and int(part) < 256 for part in parts)
     in_thousands = len(parts[0]) <= 3 and all(len(part) == 3 for part in parts[1:])
     if (
@@ -92,7 +96,7 @@ def _version(match: Match, grammar: Grammar) -> str | None:
         and not (in_thousands and grammar.mark == "," and parts[0] not in ("10", "192"))
     ):
         return f" {grammar.name('.')} ".join(map(grammar.digits, parts))
-    if not is_named and (len(parts) == 2 or in_thousands):
+    if not is_named and (len(parts) == 2 and not compiled(r"\.x\b").match(after(match)) or in_thousands):
         return None
     point = grammar.point if grammar.mark == "." else grammar.name(".")
     return f"{grammar.space}{point}{grammar.space}".join(map(grammar.integer, parts))
@@ -134,9 +138,12 @@ def _cued(match: Match, grammar: Grammar) -> str | None:
         or begins_with(after(match), rf"is (?:your|the) (?:[{LETTER}]+ ){{0,3}}(?:code|pin|otp|passcode)")
         or len(digits) >= 5
         and ends_in(before(match), "order|invoice|ticket|account|card|policy|case|booking|sku")
+        or len(digits) >= 5
+        and not digits.endswith("000")
+        and ends_in(before(match), r"use|enter|type|(?:text|send) \w+ to")
+        or digits in ("911", "999", "112")
+        and begins_with(after(match), "call|operator|dispatcher")
         or compiled(r"\d{5}-\d{4}").fullmatch(digits)
-        or compiled(r"\d{5}").fullmatch(digits)
-        and compiled(r", [A-Z]{2} \Z").search(before(match))  # a ZIP code
     ):
         return in_groups(digits, grammar)
     if local and not ends_in(before(match), "from|between|pages|pp\\.|years"):

@@ -28,6 +28,8 @@ _SCRIPTURE = (
 def rules(grammar: Grammar) -> list[Rule]:
     suffix = rf"(?P<suffix> ?(?:{grammar.clock_suffix or '(?!)'}){END})?"
     return [
+        Rule(r"(?:(?<=UTC|GMT) ?|(?<=T\d\d:\d\d:\d\d))([-+−])([01]?\d)(?::?([0-5]\d))?(?!\d)", _offset, r"[-+−]\d"),
+        Rule(r"(?<=\d:\d\d)Z\b|(?<=:\d\d\.\d{3})Z\b", lambda *_: "UTC", r"\dZ"),
         Rule(
             rf"{_ALONE}(?<!\d-(?<![-\d]\d\d-)(?<!\d{{4}}-))(\d{{4}}|\d\d?)([-./])(\d\d?)\2(\d{{4}}|"
             r"\d\d?)(?!\2?\d)(?:T(?=\d\d:))?",
@@ -37,7 +39,7 @@ def rules(grammar: Grammar) -> list[Rule]:
         ),
         Rule(
             rf"(?<!\d)(?<!\d[.:])(\d{{1,4}}(?:\.\d\d?)?):(\d{{1,6}}(?:[.,]\d{{3}})?)(?::(\d{{1,3}})"
-            rf")?{_NO_MORE}{suffix}",
+            rf"(?P<rest>[.,]\d{{1,6}})?)?{_NO_MORE}{suffix}",
             _colons,
             r"\d:\d",
             READ_AMOUNT,
@@ -74,6 +76,12 @@ def _date(match: Match, grammar: Grammar) -> str | None:
     return as_day_first or as_month_first
 
 
+def _offset(match: Match, grammar: Grammar) -> str:
+    sign = grammar.name("+") if match[1] == "+" else grammar.minus.strip()
+    numbers = [int(match[2]), *filter(None, [int(match[3] or 0)])]
+    return grammar.join("UTC" * before(match)[-1].isdecimal(), sign, *map(grammar.cardinal, numbers))
+
+
 def _colons(match: Match, grammar: Grammar) -> str:
     left, right = before(match), after(match)
     parts = [part for part in match.group(1, 2, 3) if part]
@@ -82,9 +90,18 @@ def _colons(match: Match, grammar: Grammar) -> str:
         ends_in(left, grammar.ratio_cues, r":?(?: \w+){0,2} ?") or begins_with(right, grammar.ratio_cues, " ?")
     )
     sixties = parts[0].isdecimal() and all(len(part) == 2 and int(part) < 60 for part in parts[1:])
-    if sixties and not is_ratio and int(parts[0]) <= 24:
-        return grammar.clock(int(parts[0]), int(parts[1]), int(parts[2]) if parts[2:] else None, right)
     numbers = [_plain(part, grammar) for part in parts]
+    if rest := match["rest"]:
+        numbers[-1] = grammar.join(numbers[-1], grammar.point, grammar.digits(rest[1:]))
+    elif sixties and not is_ratio:
+        hour, minute, *second = map(int, parts)
+        is_duration = (
+            len(parts[0]) == 1 and grammar.pads_hours or not 0 < hour <= 24 or ends_in(left, grammar.duration_cues)
+        )
+        if second and is_duration and not is_said_to_be_time and sum(map(int, parts)) != 100:
+            return grammar.timed(hour, minute, *second)
+        if hour <= 24:
+            return grammar.clock(hour, minute, second[0] if second else None, right)
     may_be_a_duration = sixties and sum(map(int, parts)) != 100
     if grammar.ratio_word and (is_ratio or not may_be_a_duration and not ends_in(left, _SCRIPTURE)):
         return grammar.join(f"{grammar.space}{grammar.ratio_word}{grammar.space}".join(numbers), match["suffix"])

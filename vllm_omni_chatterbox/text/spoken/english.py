@@ -2,6 +2,7 @@
 
 import re
 
+from vllm_omni_chatterbox.text.spoken import accounts, streets
 from vllm_omni_chatterbox.text.spoken.amounts import parse, say
 from vllm_omni_chatterbox.text.spoken.dates import HALF_OF_DAY
 from vllm_omni_chatterbox.text.spoken.grammar import (
@@ -26,6 +27,8 @@ _MONTH = (
     rf"\b(?P<month>(?i:{'|'.join(_MONTHS)}|(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|"
     r"Dec)(?:\.(?= \d))?))(?![A-Za-z])"
 )
+SHORT_WEEKDAYS = "Mon|Tues?|Wed|Thu(?:rs?)?|Fri|Sat|Sun"
+_WEEKDAYS = re.split(" ", "Monday Tuesday Wednesday Thursday Friday Saturday Sunday")
 _DAY = r"(?:0?[1-9]|[12]\d|3[01])"
 _DAYS = rf"(?P<day>{_DAY})(?P<th>st|nd|rd|th)?(?: ?[-–] ?(?P<last>{_DAY})(?:st|nd|rd|th)?)?"
 _YEAR = r"(?:(?P<comma>,?) (?P<year>[12]\d{3})(?![.,]?\d|\w))?"
@@ -37,6 +40,11 @@ _FUNCTION_WORDS = (
     "says|marks|seems|remains|begins|ends|comes|brings|means|looks|sees|shows|expires|works|gets|takes"
 )
 _PLURAL = rf"(?!(?:{_FUNCTION_WORDS})\b)(?-i:[a-z]+[^\Wsu]s)|people|men|women|children|feet|staff|percent|yen|won"
+_MEASURES = "cup|teaspoon|tablespoon|inch|mile|pound|hour|ounce|pint|quart|gallon|tablet|acre|lit(?:er|re)"
+_OFTEN_MEASURED = (
+    "(?:bill|note|coin|fee|fine|charge|deposit|credit|discount|coupon|voucher|plan|limit|tablet|capsule|pill|dose|bottle|"
+    "bag|timeout|delay|battery|cable)s?"
+)
 _BEFORE_A_YEAR = r"in|since|until|till|during|year|circa|c\.|a\.?d\.?|spring|summer|autumn|fall|winter|" + "|".join(
     _MONTHS
 )
@@ -50,7 +58,7 @@ class English(Grammar):
     names = table(
         ". dot; @ at; _ underscore; / slash; - dash; : colon; + plus; ± plus or minus; & and; % percent; # number;"
         "= equals; × times; ÷ divided by; ^ to the power of; < less than; > more than; ≤ at most; ≥ at least; ≈ about;"
-        "≠ is not"
+        "≠ is not; § section; √ the square root of; \\ backslash"
     )
     range_word = ratio_word = "to"
     and_word = "and"
@@ -71,9 +79,22 @@ class English(Grammar):
         "bpm beat per minute|beats per minute; fps frame per second|frames per second;"
         "kbps kilobit per second|kilobits per second; Mbps megabit per second|megabits per second;"
         "mbps megabit per second|megabits per second; Gbps gigabit per second|gigabits per second;"
-        "ppm part per million|parts per million; mmol millimole|millimoles; mm² square millimeter|square millimeters"
+        "ppm part per million|parts per million; mmol millimole|millimoles; mm² square millimeter|square millimeters;"
+        "cc volume-cubic-centimeter; psi pound per square inch|pounds per square inch; atm atmosphere|atmospheres;"
+        "mEq milliequivalent|milliequivalents; ng nanogram|nanograms; μL microliter|microliters; mol mole|moles;"
+        "Nm newton meter|newton meters; Pa pascal|pascals; MPa megapascal|megapascals; Wh watt hour|watt hours;"
+        "MWh megawatt hour|megawatt hours; GWh gigawatt hour|gigawatt hours; kΩ kilohm|kilohms; yds length-yard;"
+        "KiB kibibyte|kibibytes; MiB mebibyte|mebibytes; GiB gibibyte|gibibytes; TiB tebibyte|tebibytes;"
+        "Mb digital-megabit; Gb digital-gigabit; kgs mass-kilogram; kms length-kilometer; BTC bitcoin; pcs piece|pieces"
     ) | {
         "sq ft": "area-square-foot",
+        "sq. ft": "area-square-foot",
+        "sqft": "area-square-foot",
+        "sq m": "area-square-meter",
+        "sq in": "area-square-inch",
+        "cu ft": "volume-cubic-foot",
+        "fl. oz": "volume-fluid-ounce",
+        "mm Hg": "pressure-millimeter-ofhg",
         "sq mi": "area-square-mile",
         "sq km": "area-square-kilometer",
         "fl oz": "volume-fluid-ounce",
@@ -98,6 +119,38 @@ class English(Grammar):
         "type|class|grade|level|episode|bowl|appendix|annex"
     )
     clock_cues = "at|until|till|from|by"
+    duration_cues = "in|took|lasted|lasts|time of|duration:?"
+
+    def first_idioms(self) -> list[Rule]:
+        return [
+            *accounts.RULES,
+            *streets.RULES,
+            Rule(
+                rf"\b({SHORT_WEEKDAYS}) ?[-–] ?({SHORT_WEEKDAYS})(?=[:,]? \d)",
+                lambda match, _: " to ".join(map(_weekday, match.groups())),
+                rf"\b(?:{SHORT_WEEKDAYS})\b",
+            ),
+            Rule(
+                rf"\b(?<![Tt]he )(?:{SHORT_WEEKDAYS})\b\.?"
+                rf"(?=,? (?:\d\d?(?:\w\w)?[ -]{_HAS_MONTH}|{_HAS_MONTH}\w{{0,6}}\.? \d|\d+[/-]\d))",
+                lambda match, _: _weekday(match[0]),
+                rf"\b(?:{SHORT_WEEKDAYS})\b",
+            ),
+            Rule(
+                rf"{_ALONE}(?<!-)({_DAY})([-/]?)({_HAS_MONTH})\2([12]\d{{3}}|\d\d)(?![-\w])",
+                _compact_date,
+                rf"\d[-/]?{_HAS_MONTH}",
+                READ_AMOUNT,
+            ),
+            Rule(
+                rf"{_ALONE}(?=\d{{1,3}}[dhm] ?\d)(?:(\d{{1,3}})d(?= ?\d\d?h) ?)?(?:(\d{{1,3}})h)?"
+                rf"(?:(?: (?=\d\d?m))?([0-5]?\d)(?:m(?:in)?|(?<=h\d\d)))?(?: ?([0-5]?\d)s)?{END}",
+                _duration,
+                r"\d[dhm] ?\d",
+                READ_AMOUNT,
+            ),
+            Rule(rf"(?<=\d{{4}} )(?<=[-.]\d{{4}} )x(?=\d{{2,5}}{END})", lambda *_: "extension", r"\d x\d"),
+        ]
 
     def idioms(self) -> list[Rule]:
         measure = r"\d{1,6}(?:\.\d{1,3})?"
@@ -121,25 +174,34 @@ class English(Grammar):
                 READ_AMOUNT,
             ),
             Rule(rf"(?<=[{READ_AMOUNT}mM.]) ?[-–] ?(?={READ_AMOUNT})", _until, r"[apAP]\.?[mM]"),
-            Rule(rf"{_ALONE}(\d{{1,3}}(?:,\d{{3}}){{1,4}}|\d{{1,15}})(?i:st|nd|rd|th){END}", _ordinal, r"\d[snrtSNRT]"),
+            Rule(
+                rf"{_ALONE}(\d{{1,3}}(?:,\d{{3}}){{1,4}}|\d{{1,15}})(?i:st|nd|rd|th){END}",
+                _ordinal,
+                r"\d[snrtSNRT]",
+                READ_AMOUNT,
+            ),
             Rule(rf"{_ALONE}(\d{{1,3}})/(\d{{1,3}})(?i:st|nd|rd|th)s?{END}", _suffixed_fraction, r"/\d+[a-zA-Z]"),
             Rule(rf"(?:(?<!\w)['’‘])?{_ALONE}([12]\d\d0|[1-9]0{{1,3}}|00)['’]?s{END}", _decade, "0['’]?s", READ_AMOUNT),
             Rule(rf"{_ALONE}(\d\d?) ?['’′] ?(\d\d?(?:\.\d)?)(?:[\"”″]|''|(?![\d'’\w]))", _height, r"\d ?['’′] ?\d"),
-            Rule(rf"{_ALONE}(\d\d?)h ?([0-5]?\d)m{END}", _hours_and_minutes, r"\dh ?\d"),
+            Rule(rf"{_ALONE}((?:\d\d? )?\d\d?/[1-9]\d?|{measure})(['’′\"”])(?!\w)", _marked_length, "\\d['’′\"”]"),
+            Rule(rf"{_ALONE}({measure}) ?° ?([NSEW]){END}", _bearing, "°"),
+            Rule(r"(?<!\w)['’‘]0([1-9])(?![\w'’]|[.,]\d)", lambda year, _: f"oh {self.digits(year[1])}", "['’‘]0"),
+            Rule(
+                r"\b(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)\.?(?= (?:19|20)\d\d\b)", _short_month, r" \d{4}"
+            ),
             Rule(rf"{_ALONE}({measure}) ?/ ?(\d{{1,4}})(?![.,/]?\d)", _slashed, r"\d ?/ ?\d"),
+            Rule(rf"(?<={READ}) ?mm ?Hg\b", lambda *_: "millimeters of mercury", "Hg"),
+            Rule(r"(?<=\d)[x×](?= (?:[a-z]+er|more|less|as|the|a|per|daily)\b)", lambda *_: "times", r"\d[x×] "),
             Rule(r"(?<=\d)(?:[x×]| [x×] )(?=\d)", _by, r"\d ?[x×]"),
             Rule(r"\b[Nn]o\.(?= ?\d)", _number_sign, r"o\. ?\d"),
-            Rule(
-                rf"{_ALONE}(\d{{3,4}})(?= (?:[NSEW]\.? )?(?:[A-Z][a-z]+ ){{1,2}}(?:St|Street|Ave|"
-                r"Avenue|Rd|Road|Blvd|Boulevard|Drive|Lane)\b)",
-                _house,
-                r"\d{3} [A-Z]",
-            ),
             Rule(r"\b40([13])\(?([kb])\b\)?", lambda plan, _: f"four oh {self.digits(plan[1])} {plan[2]}", "40[13]"),
         ]
 
     def is_counted(self, after: str) -> bool:
-        return begins_with(after, _PLURAL)
+        return begins_with(after, f"{_PLURAL}|of (?:them|these|those|us)")
+
+    def measure(self, before: str, after: str) -> str:
+        return next_word(after) if begins_with(after, _MEASURES) and not ends_in(before, "an?") else ""
 
     def is_year(self, number: int, before: str, after: str) -> bool:
         """A year said as a quantity is still understood, so doubt goes to the quantity."""
@@ -156,17 +218,20 @@ class English(Grammar):
         return number >= 1500 and not ends_in(before, amount)
 
     def is_singular(self, before: str, after: str) -> bool:
+        if begins_with(after, _OFTEN_MEASURED):
+            return True
         return ends_in(before, "an?") and bool(next_word(after)) and not begins_with(after, _FUNCTION_WORDS)
 
     def is_unit(self, symbol: str, match: Match) -> bool:
-        right, is_attached = after(match), not match[0].removesuffix(symbol).endswith(" ")
+        right, is_attached = after(match), not (match["gap"] or match["scale"] or "").startswith(" ")
         if symbol == "in" and ends_in(before(match), "ft|foot|feet"):
             return True
         if symbol == "in":
             return (
                 is_attached
                 and match["gap"] != "-"
-                or bool(compiled(r"\. [a-z]| (?:long|wide|tall|thick|deep)\b").match(right))
+                or bool(match["dot"] and right[0] == " ")
+                or begins_with(right, "long|wide|tall|thick|deep")
             )
         if symbol == "m" and is_attached:  # it may be millions or minutes
             return begins_with(right, "long|wide|tall|high|deep|away|above|below|race|sprint|freestyle")
@@ -197,6 +262,13 @@ class English(Grammar):
             return f"half {_a(noun)}" if part == "half" else f"{self.cardinal(top)} {part} of {_a(noun)}"
         return f"{self.cardinal(top)} {part}"
 
+    def timed(self, hour: int, minute: int, second: int) -> str:
+        parts = [(n, unit) for n, unit in ((hour, "hour"), (minute, "minute"), (second, "second")) if n] or [
+            (0, "second")
+        ]
+        *first, last = (f"{self.cardinal(n)} {unit}{'s' * (n != 1)}" for n, unit in parts)
+        return self.join(*first, "and" if first else "", last)
+
     def date(self, day: int, month: int, year: str, before: str) -> str:
         return f"{self.month(month)} {self.ordinal(day)}{year and ', '}{year}"
 
@@ -208,7 +280,7 @@ class English(Grammar):
         if minute:
             words += f" {'oh ' if minute < 10 else ''}{self.cardinal(minute)}"
         elif not begins_with(after, f"{HALF_OF_DAY}|o['’]clock", " ?"):
-            words += " o'clock"
+            words += " o'clock" if 0 < hour <= 12 else " hundred"
         return f"{words} and {self.cardinal(second)} second{'s' * (second != 1)}" if second else words
 
 
@@ -221,6 +293,20 @@ def _month_of(match: Match) -> str | None:
     if name in ("may", "march", "mar", "dec") and not (match["year"] or match["th"] and name != "may"):
         return None
     return name if name.title() in _MONTHS else next(month for month in _MONTHS if month.startswith(name[:3].title()))
+
+
+def _short_month(match: Match, english: English) -> str:
+    return next(month for month in _MONTHS if month.startswith(match[0][:3]))
+
+
+def _weekday(short: str) -> str:
+    return next(day for day in _WEEKDAYS if day.startswith(short[:3]))
+
+
+def _compact_date(match: Match, english: English) -> str:
+    month = next(month for month in _MONTHS if month.lower().startswith(match[3].lower()))
+    year = english.digits(match[4]) if match[4][0] == "0" else english.year(int(match[4]))
+    return f"{'' if ends_in(before(match), 'the') else 'the '}{english.ordinal(int(match[1]))} of {month}, {year}"
 
 
 def _days(match: Match, english: English, link: str) -> str:
@@ -258,7 +344,7 @@ def _hour(match: Match, english: English) -> str:
 
 
 def _until(match: Match, english: English) -> str | None:
-    return "to" if compiled(rf"{READ_AMOUNT} ?[apAP]\.?[mM]\.?\Z").search(before(match)) else None
+    return " to" if compiled(rf"{READ_AMOUNT} ?[apAP]\.?[mM]\.?\Z").search(before(match)) else None
 
 
 def _ordinal(match: Match, english: English) -> str:
@@ -280,6 +366,7 @@ def _decade(match: Match, english: English) -> str | None:
         r"TV|sitcoms?|bands?|(?:and|or) ['’]?\d0s",
     )
     is_timed = begins_with(right, "timeout|timer|delay|interval|limit|window|mark|clip|video|wait|pause|break|rest|ad")
+    is_timed |= ends_in(left, "(?:took|takes?|wait(?:ed)?) (?:the|over|under)|(?:in|just) (?:under|over)")
     if not is_marked and (
         is_timed or not is_era and not ends_in(left, _BEFORE_A_DECADE, "") and not ends_in(left, r"\d0s (?:and|or)")
     ):
@@ -295,11 +382,30 @@ def _height(match: Match, english: English) -> str:
     return " ".join(say(number, english, english.inflect(forms, number.value)) for number, forms in parts)
 
 
-def _hours_and_minutes(match: Match, english: English) -> str:
-    return " ".join(
-        english.unit(f"duration-{unit}", int(n)).format(english.cardinal(int(n)))
-        for n, unit in zip(match.groups(), ("hour", "minute"), strict=True)
-    )
+def _duration(match: Match, english: English) -> str | None:
+    parts = [(int(n), unit) for n, unit in zip(match.groups(), ("day", "hour", "minute", "second"), strict=True) if n]
+    if len(parts) < 2:
+        return None
+    return " ".join(english.unit(f"duration-{unit}", n).format(english.cardinal(n)) for n, unit in parts)
+
+
+def _marked_length(match: Match, english: English) -> str | None:
+    """A quotation mark is a unit only where the words around it show a length."""
+    left, right = before(match), after(match)
+    is_length = begins_with(right, "long|wide|tall|high|deep|thick|x|by|screen|monitor|display|TV|laptop")
+    if not (is_length or "/" in match[1] or ends_in(left, "an?") and next_word(right)):
+        return None
+    if compiled(r"""(?<!\w)['‘"“](?:\w[\w ]*)?\Z""").search(left):  # it closes a quotation
+        return None
+    number, forms = parse(match[1], english), "foot|feet" if match[2] in "'’′" else "inch|inches"
+    is_one = english.is_singular(left, right) or number.fraction and not number.whole
+    return say(number, english, english.inflect(forms, 1 if is_one else number.value))
+
+
+def _bearing(match: Match, english: English) -> str:
+    point = {"N": "north", "S": "south", "E": "east", "W": "west"}[match[2]]
+    number = parse(match[1], english)
+    return f"{say(number, english, english.inflect('degree|degrees', number.value))} {point}"
 
 
 def _slashed(match: Match, english: English) -> str | None:
@@ -336,19 +442,6 @@ def _slashed(match: Match, english: English) -> str | None:
         or 1900 <= bottom < 2100
     ):
         return f"{first} slash {english.year(bottom) if 1900 <= bottom < 2100 else second}"
-    if (
-        top.value == 1
-        and not compiled(r"\d[ -]\Z").search(left)
-        and begins_with(right, "cup|teaspoon|tablespoon|inch|mile|pound|hour|ounce|pint|gallon|tablet")
-    ):
-        article = _a(next_word(right)).split()[0]
-        return (
-            None
-            if ends_in(left, "an?")
-            else f"half {article}"
-            if bottom == 2
-            else f"{english.fraction(None, 1, bottom, '')} of {article}"
-        )
     return None
 
 
@@ -363,10 +456,3 @@ def _number_sign(match: Match, english: English) -> str | None:
         before(match), r"order|invoice|ticket|account|serial|room|item|part|model|case"
     )
     return None if is_answer or english.is_counted(after(match).lstrip(" ").lstrip("0123456789")) else "number"
-
-
-def _house(match: Match, english: English) -> str:
-    hundreds, rest = divmod(int(match[1]), 100)
-    if not rest or match[1][0] == "0":
-        return english.integer(match[1])
-    return f"{english.cardinal(hundreds)} {'oh ' if rest < 10 else ''}{english.cardinal(rest)}"

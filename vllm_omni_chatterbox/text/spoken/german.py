@@ -35,6 +35,7 @@ _FEMININE = (
     r"frau|person|tür|hand|welt|mark|wahl|antwort|nachricht|datei|nummer|pizza|mail|"
     r"million)"
 )
+_NEUTER = r"\w*(?:gramm|kilo|pfund|jahr|glas|chen|brot|dutzend|prozent)"
 _NOT_FEMININE = r"\w*(?:name|kunde|junge|käse|auge|ende|kollege|hase|löwe|gebäude|byte|sprung|euro)"
 _OPENS_A_SENTENCE = "der|die|das|ein|eine|er|sie|es|wir|ich|du|ihr|dann|danach|und|aber|doch|bitte|am|im|in|wie|was|wer"
 
@@ -43,7 +44,7 @@ class German(Grammar):
     names = table(
         ". Punkt; @ at; _ Unterstrich; / Schrägstrich; - Bindestrich; : Doppelpunkt; + plus; ± plus minus; & und;"
         "% Prozent; # Nummer; = gleich; × mal; ÷ geteilt durch; ^ hoch; < weniger als; > mehr als; ≤ höchstens;"
-        "≥ mindestens; ≈ etwa; ≠ ungleich"
+        "≥ mindestens; ≈ etwa; ≠ ungleich; § Paragraf; √ Wurzel aus"
     )
     range_word, ratio_word = "bis", "zu"
     per = "{} pro {}"
@@ -85,6 +86,7 @@ class German(Grammar):
             Rule(rf"{alone}(\d0|1[1-9]\d0|20\d0)er(n?){END}", lambda m, _: f"{self.year(int(m[1]))}er{m[2]}", "0er"),
             Rule(r"(?<=[a-z] )[IVX]{1,6}\.", _monarch, r"[IVX]\."),
             Rule(r"(?<=\d)(?:x| x )(?=\d)", lambda *_: "mal", r"\d ?x"),
+            Rule(r"(?<=\d)x(?= [a-zäöü])", lambda *_: "mal", r"\dx "),
             Rule(r"\bNr\.(?= ?\d)", lambda *_: "Nummer", r"Nr\."),
         ]
 
@@ -99,7 +101,12 @@ class German(Grammar):
         ending = "e" if noun != "Uhr" and _is_feminine(noun) else ""
         if number == 1 and noun != "Uhr" and ends_in(before, _DATIVE):
             ending = "er" if ending else "em"
+        elif number == 1 and noun in ("Tag", "Monat", "Euro", "Dollar", "Cent") and ends_in(before, "für|um|ohne"):
+            ending = "en"
         return self.cardinal(number).removesuffix("s") + ending
+
+    def measure(self, before: str, after: str) -> str:
+        return noun if (noun := next_word(after)).istitle() else ""
 
     def ordinal(self, number: int) -> str:
         return self.cardinal(number, "ordinal")
@@ -116,7 +123,11 @@ class German(Grammar):
             return self.join("ein" if whole == 1 else self.cardinal(whole), words, noun)
         if noun and words == "ein halb":
             words = (
-                "eine halbe" if _is_feminine(noun) else "ein halbes" if noun.lower().endswith("gramm") else "ein halber"
+                "eine halbe"
+                if _is_feminine(noun)
+                else "ein halbes"
+                if compiled(_NEUTER).fullmatch(noun.lower())
+                else "ein halber"
             )
         return self.join(words, noun)
 
@@ -125,7 +136,14 @@ class German(Grammar):
 
     def clock(self, hour: int, minute: int, second: int | None, after: str) -> str:
         words = self.join("ein" if hour == 1 else self.cardinal(hour), "Uhr", self.cardinal(minute) if minute else "")
-        return f"{words} und {self.count(second, '', ' Sekunde')} Sekunde{'n' * (second != 1)}" if second else words
+        if not second:
+            return words
+        # Without its noun, "fünf und dreißig" would be heard as 35.
+        minutes, seconds = (
+            f"{self.count(number, '', ' ' + noun)} {noun}{'n' * (number != 1)}"
+            for number, noun in ((minute, "Minute"), (second, "Sekunde"))
+        )
+        return f"{self.clock(hour, 0, None, after)}, {minutes} und {seconds}"
 
 
 def _is_feminine(noun: str) -> bool:

@@ -114,6 +114,8 @@ class Grammar:
     divisions = ""  # which a Roman numeral may follow
     clock_suffix = ""
     clock_cues = ""
+    duration_cues = ""
+    pads_hours = True  # on a clock that shows seconds, so that "1:02:03" is more likely a duration
 
     def __init__(self, code: str) -> None:
         self.code = code
@@ -127,6 +129,10 @@ class Grammar:
     @cached_property
     def locale(self) -> Locale:
         return Locale.parse(self.code)
+
+    def first_idioms(self) -> list[Rule]:
+        """The language's rules for what would otherwise be taken for a date or a code."""
+        return []
 
     def idioms(self) -> list[Rule]:
         """The language's own rules. They run after dates and codes, and before amounts."""
@@ -171,6 +177,17 @@ class Grammar:
         """The number in the form that the words around it ask for."""
         return self.cardinal(number)
 
+    def measure(self, before: str, after: str) -> str:
+        """The noun after a fraction, if the fraction is a part of it."""
+        return ""
+
+    def elided(self, words: str) -> str:
+        """An amount's words as they run together."""
+        return words
+
+    def percentage(self, words: str, number: Decimal) -> str:
+        return self.percent.format(words)
+
     def is_singular(self, before: str, after: str) -> bool:
         """Whether a unit here is singular whatever its number."""
         return False
@@ -192,6 +209,10 @@ class Grammar:
     def fraction(self, whole: int | None, top: int, bottom: int, noun: str) -> str | None:
         """With `noun`, if there is one. None reads the numbers as they are written."""
         return None
+
+    def pair(self, digits: str) -> str:
+        """Two digits that stand by themselves in a telephone number."""
+        return self.digits(digits)
 
     def of(self, noun: str) -> str:
         """The noun as it follows "million"."""

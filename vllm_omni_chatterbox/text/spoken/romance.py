@@ -2,6 +2,7 @@
 
 import re
 
+from vllm_omni_chatterbox.text.spoken import amounts
 from vllm_omni_chatterbox.text.spoken.grammar import (
     END,
     READ_AMOUNT,
@@ -50,6 +51,10 @@ class Romance(Grammar):
             return self.cardinal(number)
         return self.agreeing(number, noun)
 
+    def measure(self, before: str, after: str) -> str:
+        noun = next_word(after)
+        return noun if noun.islower() and not compiled(self.not_nouns).fullmatch(noun) else ""
+
     def agreeing(self, number: int, noun: str) -> str:
         return self.cardinal(number, "cardinal-feminine" if self.is_feminine(noun) else "cardinal-masculine")
 
@@ -82,7 +87,9 @@ class Romance(Grammar):
             return self.join(number, noun, self.name("&"), half if is_half else words)
         if is_half and noun and self.half.endswith("o"):
             return f"{half} {noun}"
-        return self.join(words, noun if is_half or not noun else self.of(noun))
+        if is_half and noun:
+            return f"{self.agreeing(1, noun)} {half} {noun}"
+        return self.join(words, noun and self.of(noun))
 
     def date(self, day: int, month: int, year: str, before: str) -> str:
         parts = [self.first_day() if day == 1 else self.cardinal(day), self.month(month), year]
@@ -143,7 +150,7 @@ class French(Romance):
     names = table(
         ". point; @ arobase; _ tiret bas; / barre oblique; - tiret; : deux-points; + plus; ± plus ou moins; & et;"
         "% pour cent; # numéro; = égale; × fois; ÷ divisé par; ^ puissance; < moins de; > plus de; ≤ au plus;"
-        "≥ au moins; ≈ environ; ≠ différent de"
+        "≥ au moins; ≈ environ; ≠ différent de; § paragraphe; √ racine de"
     )
     range_word, ratio_word, per, half = "à", "pour", "{} par {}", "demi"
     currencies = table(
@@ -159,7 +166,7 @@ class French(Romance):
         "k mille; M million|millions; Md milliard|milliards; Mds milliard|milliards"
     )
     code_cues = "code|pin|iban|isbn|id|identifiant|référence|numéro de \\w+"
-    phone_cues = "tél|tel|téléphone|fax|appelez|composez"
+    phone_cues = "tél|tel|téléphone|fax|appelez|composez|(?:mon|son|notre|votre) numéro"
     cue_fillers = "est|le|postal|secret|de|vérification|confirmation"
     ratio_cues = "ratio|rapport|échelle|format|dilution"
     labels = "page|chapitre|numéro|article|ligne|étape|salle|quai|tome"
@@ -175,17 +182,24 @@ class French(Romance):
         r"(?:million|billion|avion|camion|lion|été|côté|comité|musée|lycée|frère|père|magazine|"
         r"dimanche|silence|espace|incendie|degré)s?"
     )
-    not_nouns = "et|ou|de|du|des|à|au|aux|sur|en|est|pour|par|dans|la|le|les|que|qui"
+    not_nouns = "et|ou|de|du|des|à|au|aux|sur|en|est|pour|par|dans|la|le|les|que|qui|sont|ont|a"
     parts = {2: "demi", 3: "tiers", 4: "quart"}
 
     def idioms(self) -> list[Rule]:
         suffix = "(ers?|ᵉʳ|[eè]?res?|ʳᵉ|i?[eè]mes?|es?|ᵉ|nde?)"
         return [
             _HOURS,
+            Rule(rf"{START}(?<![.,])(?<!\d )([-−]?\d{{1,3}}) ?€(\d\d){END}", self._price, r"€\d", READ_AMOUNT),
             Rule(rf"{_ORDINAL}{suffix}{END}", self._ordinal, r"\d[eèᵉʳrin]"),
             Rule(rf"{START}([IVX]{{2,6}}|[IVX](?=er|\w+ siècle)){suffix}{END}", self._ordinal, "[IVX][eèᵉ]"),
             *super().idioms(),
         ]
+
+    def _price(self, match: Match, _: Grammar) -> str | None:
+        return amounts.read(f"{match[1]},{match[2]} €", self)
+
+    def pair(self, digits: str) -> str:
+        return self.integer(digits)
 
     def _ordinal(self, match: Match, _: Grammar) -> str | None:
         number = int(re.sub(r"\D", "", match[1])) if match[1][0].isdecimal() else roman_value(match[1])
@@ -219,7 +233,7 @@ class Spanish(Romance):
     names = table(
         ". punto; @ arroba; _ guion bajo; / barra; - guion; : dos puntos; + más; ± más o menos; & y; % por ciento;"
         "# número; = igual a; × por; ÷ entre; ^ elevado a; < menos de; > más de; ≤ como máximo; ≥ al menos;"
-        "≈ aproximadamente; ≠ distinto de"
+        "≈ aproximadamente; ≠ distinto de; § párrafo; √ raíz de"
     )
     range_word, ratio_word, per, half, date_link = "a", "a", "{} por {}", "medio", "de "
     currencies = table(
@@ -232,7 +246,7 @@ class Spanish(Romance):
         "M": "millón|millones"
     }
     code_cues = "código|clave|pin|iban|isbn|id|contraseña|referencia|número de \\w+"
-    phone_cues = "tel|teléfono|fax|móvil|llam[ae]|llám[ae]me|marque"
+    phone_cues = "tel|teléfono|fax|móvil|llam[ae]|llám[ae](?:me|nos)|llamar|marque|(?:mi|su|tu|nuestro) número"
     cue_fillers = "es|el|al|postal|de|verificación|confirmación|seguridad"
     ratio_cues = "proporción|relación|escala|formato|dilución"
     labels = "página|capítulo|número|artículo|línea|paso|sala|año"
@@ -292,7 +306,7 @@ class Portuguese(Romance):
     names = table(
         ". ponto; @ arroba; _ sublinhado; / barra; - hífen; : dois pontos; + mais; ± mais ou menos; & e; % por cento;"
         "# número; = igual a; × vezes; ÷ dividido por; ^ elevado a; < menos de; > mais de; ≤ no máximo;"
-        "≥ pelo menos; ≈ cerca de; ≠ diferente de"
+        "≥ pelo menos; ≈ cerca de; ≠ diferente de; § parágrafo; √ raiz de"
     )
     range_word, ratio_word, and_word, per, half, date_link = "a", "para", "e", "{} por {}", "meio", "de "
     currencies = table(
@@ -303,7 +317,7 @@ class Portuguese(Romance):
         "mi milhão|milhões; bi bilhão|bilhões"
     )
     code_cues = "código|senha|pin|iban|isbn|id|cep|cpf|protocolo|número d[eoa] \\w+"
-    phone_cues = "tel|telefone|fax|celular|ligue|disque"
+    phone_cues = "tel|telefone|fax|celular|ligue|ligar|disque|(?:meu|seu|nosso) número"
     cue_fillers = "é|o|para|postal|de|verificação|confirmação|segurança"
     ratio_cues = "proporção|razão|escala|formato|diluição"
     labels = "página|capítulo|número|artigo|linha|passo|sala|ano"
@@ -339,37 +353,75 @@ class Italian(Romance):
     names = table(
         ". punto; @ chiocciola; _ trattino basso; / barra; - trattino; : due punti; + più; ± più o meno; & e;"
         "% per cento; # numero; = uguale a; × per; ÷ diviso; ^ elevato a; < meno di; > più di; ≤ al massimo;"
-        "≥ almeno; ≈ circa; ≠ diverso da"
+        "≥ almeno; ≈ circa; ≠ diverso da; § paragrafo; √ radice di"
     )
     range_word, ratio_word, and_word, per, half, of_word = "a", "a", "e", "{} al {}", "mezzo", "di "
     currencies = table(
         "$ dollaro|dollari|centesimo|centesimi; USD dollaro americano|dollari americani|centesimo|centesimi;"
-        "EUR euro|euro|centesimo|centesimi; GBP sterlina|sterline|penny|pence; ¥ yen"
+        "EUR euro|euro|centesimo|centesimi; GBP sterlina|sterline|penny|pence; ¥ yen;"
+        "CHF franco svizzero|franchi svizzeri|centesimo|centesimi; RUB rublo|rubli|copeco|copechi"
     )
+    units = table("gg duration-day; ha area-hectare; t mass-tonne; mq area-square-meter; kmq area-square-kilometer")
     scales = _scales("milione|milioni", "miliardo|miliardi", "mila") | table(
         "mln milione|milioni; mld miliardo|miliardi"
     )
     code_cues = "codice|pin|iban|isbn|id|cap|password|numero d(?:i |['’])\\w+"
-    phone_cues = "tel|telefono|fax|cellulare|chiam[ai]|chiamare"
+    phone_cues = "tel|telefono|fax|cellulare|chiam[ai]|chiama[rt]e|(?:mio|suo|tuo|nostro) numero"
     cue_fillers = "è|il|postale|di|verifica|conferma|sicurezza"
     ratio_cues = "rapporto|proporzione|scala|formato|diluizione"
     labels = "pagina|capitolo|numero|articolo|linea|passo|sala|binario|anno"
     divisions = "capitolo|parte|tomo|libro|atto|scena|articolo|titolo|canto|secolo|fase|tipo"
     clock_cues = "alle|dalle|ore|le"
-    feminine = r"\w*(?:a|[sz]ione|tà|trice)|notte|parte|chiave|mano|foto|classe|ore"
-    masculine = r"\w+(?:ema|gramma)|clima|pianeta"
-    not_nouns = "e|o|di|del|della|a|al|alla|in|è|era|per|con|su|da|il|la|le|che|si|più|meno|tra|fra"
+    feminine = (
+        r"\w*(?:a|[sz]ione|tà|trice)|notte|parte|chiave|mano|foto|classe|ore|estate|immagine|indagine|origine|arte|auto"
+    )
+    masculine = r"\w+(?:ema|gramma|wattora)|clima|pianeta"
+    not_nouns = (
+        "e|o|di|del|della|a|al|alla|in|è|era|per|con|su|da|il|la|le|che|si|più|meno|tra|fra|"
+        "oppure|ancora|ed|ad|alle|allo|una|ha|ma|non|sono"
+    )
     parts = {2: "mezzo"}
 
     def idioms(self) -> list[Rule]:
-        return [Rule(rf"{START}[IVX]{{1,6}}(?= secolo)", self._century, "secolo"), *super().idioms()]
+        return [
+            Rule(rf"{START}[IVX]{{1,6}}(?= secolo)", self._century, "secolo"),
+            Rule(r"(?<=[Aa]nni )['’‘]([1-9]0)\b", lambda decade, _: self.cardinal(int(decade[1])), "nni "),
+            Rule(
+                rf"{START}(?<![-–−+.,/$€£])(?<!\d )(1|1/2|½) ([aeiou][a-zà]+){END}",
+                self._before_a_vowel,
+                "[12½] [aeiou]",
+                READ_AMOUNT,
+            ),
+            *super().idioms(),
+        ]
+
+    def _before_a_vowel(self, match: Match, _: Grammar) -> str | None:
+        noun = self.measure("", " " + match[2])
+        if not self.is_feminine(noun) or ends_in(before(match), self.labels):
+            return None
+        return ("un'" if match[1] == "1" else "mezz'") + noun
+
+    def elided(self, words: str) -> str:
+        words = re.sub(r"\bal (\w+)", self._to_the, words)
+        return re.sub(r"\b(un|mezz)a (?=[aeiou]\w\w)", r"\1'", words)
+
+    def _to_the(self, match: Match) -> str:
+        noun = match[1]
+        return ("all'" if noun[0] in "aeiou" else "alla " if self.is_feminine(noun) else "al ") + noun
+
+    def timed(self, hour: int, minute: int, second: int) -> str:
+        return self.elided(super().timed(hour, minute, second))
 
     def _century(self, match: Match, _: Grammar) -> str | None:
         return self.ordinal(value) if (value := roman_value(match[0])) else None
 
     def agreeing(self, number: int, noun: str) -> str:
         if number != 1:
-            return self.cardinal(number)
+            return (
+                re.sub("uno$", "un", self.cardinal(number))
+                if noun == "anni" and number < 100
+                else self.cardinal(number)
+            )
         return "una" if self.is_feminine(noun) else "uno" if re.match("s[^aeiou]|z|gn|ps|y", noun) else "un"
 
     def regnal(self, number: int, name: str) -> str:

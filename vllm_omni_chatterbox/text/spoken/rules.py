@@ -7,7 +7,7 @@ from functools import cache, lru_cache, partial
 import regex
 
 from vllm_omni_chatterbox.text.edits import Edit, edited
-from vllm_omni_chatterbox.text.spoken import amounts, codes, dates, symbols
+from vllm_omni_chatterbox.text.spoken import abbreviations, amounts, codes, dates, symbols
 from vllm_omni_chatterbox.text.spoken.asian import Chinese, Japanese, Korean
 from vllm_omni_chatterbox.text.spoken.english import English
 from vllm_omni_chatterbox.text.spoken.german import German
@@ -76,10 +76,12 @@ def _grammar(language: str) -> Grammar | None:
 def _rules(grammar: Grammar) -> list[Rule]:
     return [
         *symbols.ADDRESSES,
+        *grammar.first_idioms(),
         *dates.rules(grammar),
         *codes.rules(grammar),
         *grammar.idioms(),
         *amounts.rules(grammar),
+        *abbreviations.rules(grammar.code),
         *symbols.rules(grammar),
     ]
 

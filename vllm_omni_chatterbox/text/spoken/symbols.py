@@ -28,6 +28,9 @@ MONARCHS = (
 _ROMAN = dict(zip("IVXLCDM", (1, 5, 10, 50, 100, 500, 1000), strict=True))
 _HOST = r"[A-Za-z\d-]{1,63}(?:\.[A-Za-z\d-]{1,63}){0,8}"
 _DOMAINS = "com|org|net|edu|gov|io|ai|dev|app|info|co|uk|de|fr|es|it|pt|br|cn|jp|ru|eu|ca|au|ch|nl|tv"
+_DOMAINS += "|biz|xyz|tech|cloud|mx|kr|pl|se|nz|ly|gg|COM|ORG|NET|EDU|GOV"
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
+_HEX = "[0-9A-Fa-f]"
 _NUMBER = f"[{READ}{READ_AMOUNT}]"
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
@@ -44,6 +47,10 @@ def _address(written: str, grammar: Grammar) -> str:
     return " ".join(grammar.digits(part) if part.isdecimal() else grammar.name(part) for part in parts)
 
 
+def _whole_address(match: Match, grammar: Grammar) -> str:
+    return _address(match[0].removeprefix("file://"), grammar)
+
+
 def _url(match: Match, grammar: Grammar) -> str:
     path = (match["path"] or "").rstrip("/")
     is_plain = len(path) <= LONGEST_PATH and compiled(r"[\w/.:-]*").fullmatch(path)
@@ -53,7 +60,7 @@ def _url(match: Match, grammar: Grammar) -> str:
 ADDRESSES = [
     Rule(
         rf"(?a)(?<![\w.+&%-])[\w.+&%-]{{1,64}}@{_HOST}\.[A-Za-z]{{2,}}",
-        lambda match, grammar: _address(match[0], grammar),
+        _whole_address,
         "@",
     ),
     Rule(
@@ -61,25 +68,51 @@ ADDRESSES = [
         r")(?![\w-]|\.\w))"
         r"(?P<path>[/:?#](?:[!-~]{0,2000}[\w/=])|/)?",
         _url,
-        r"\w\.[a-z]{2}|://|www\.",
+        r"\w\.[A-Za-z]{2}|://|www\.",
     ),
+    Rule(
+        rf"(?a)(?<![\w.])(?:localhost|{_OCTET}(?:\.{_OCTET}){{3}}):\d{{2,5}}\b(?:/[\w-]{{1,40}}){{0,8}}",
+        _whole_address,
+        r"[t\d]:\d\d",
+    ),
+    Rule(  # of a network card, and IPv6
+        rf"(?<![\w:])(?=[A-Fa-f:]{{0,20}}\d)(?:{_HEX}{{1,4}}(?::{_HEX}{{1,4}}){{5,7}}"
+        rf"|(?:{_HEX}{{4}}(?::{_HEX}{{1,4}}){{0,5}})?::{_HEX}{{1,4}}(?::{_HEX}{{1,4}}){{0,5}})(?![\w:])",
+        _whole_address,
+        r":\w{0,4}:",
+    ),
+    Rule(
+        r"(?a)(?:(?<![^\s(\"'])(?:file://)?(?:/[\w.-]{0,40}\w){2,12}|\b[A-Z]:(?:\\[\w.-]{0,40}\w){1,12})",
+        _whole_address,
+        r"(?<!\w)/[\w.]|:\\",
+    ),
+    Rule(r"(?a)(?<![\w@])@[A-Za-z]\w{0,30}[_.\d]\w{0,30}(?<!\.)", _whole_address, "@"),
 ]
 
 
 def rules(grammar: Grammar) -> list[Rule]:
-    roman = Rule(rf"(?<= )[IVXLC]{{1,9}}{END}(?![-'’&]|\.[{LETTER}])", _roman, rf" [IVXLC]+{END}")
+    roman = Rule(rf"(?<= )[IVXLC]{{1,9}}{END}(?![-&]|['’](?!s\b)|\.[{LETTER}])", _roman, rf" [IVXLC]+{END}")
     # Left as it is, the hyphen of "20-5-1" would make twenty-five.
     hyphen = Rule(rf"(?<={_NUMBER})-(?={_NUMBER})", _sign, "-")
     if not grammar.names:
         return [hyphen]
     return [
+        Rule(rf"(?<= )([IVXL]{{1,9}})[-–]([IVXL]{{1,9}}){END}", _roman_range, "[IVXL][-–][IVXL]"),
         roman,
+        Rule(
+            rf"(?<= )(?:x{{0,3}}(?:i[vx]|v?i{{2,3}})|x{{1,3}}vi?|x{{1,3}}i){END}", _small_roman, rf" [ivx]{{2,}}{END}"
+        ),
+        Rule(rf"(?<={_NUMBER}) ?(?:->|→) ?(?={_NUMBER})", lambda _, g: g.range_word, "->|→"),
+        Rule(rf"(?:(?<=[\w{READ}{READ_AMOUNT}] )|(?<=[\w{READ}{READ_AMOUNT}]))[!=]=(?= ?{_NUMBER})", _sign, "[!=]="),
+        Rule(rf"(?:§§?|√|±)(?= ?{_NUMBER})", _sign, "[§√±]"),
+        Rule(rf"(?<={_NUMBER})\.(?=[a-z]{{1,4}}{END})", _sign, rf"{_NUMBER}\.[a-z]"),
         Rule(rf"(?<={READ_AMOUNT})(?:[-–~]| [-–] )(?={READ_AMOUNT})", _range, "[-–~]"),
         hyphen,
         Rule(rf"(?<={_NUMBER})(?:\^|\*\*)(?={_NUMBER})", lambda _, g: g.name("^"), r"[\^*]"),
-        Rule(rf"(?<={_NUMBER})⁻?[⁰¹²³⁴-⁹]{{1,3}}", _power, "[⁰¹²³⁴-⁹]"),
+        Rule(rf"(?:(?<={_NUMBER})|(?<=\b[a-z]))⁻?[⁰¹²³⁴-⁹]{{1,3}}", _power, "[⁰¹²³⁴-⁹]"),
         Rule(
-            rf"(?<={_NUMBER}) ?[×*÷+=/] ?(?={_NUMBER})|(?<={_NUMBER})\+|(?<=\w )[=+×÷](?= [\w{READ}{READ_AMOUNT}])",
+            rf"(?<={_NUMBER}) ?[×*÷+=/] ?(?={_NUMBER})|(?<={_NUMBER})\+|"
+            rf"(?<=[\w{READ}{READ_AMOUNT}] )[=+×÷](?= [\w{READ}{READ_AMOUNT}])",
             _sign,
             "[×*÷+=/]",
         ),
@@ -91,7 +124,7 @@ def rules(grammar: Grammar) -> list[Rule]:
 
 def _sign(match: Match, grammar: Grammar) -> str:
     symbol = match[0].strip()
-    return grammar.name({"*": "×", "<=": "≤", ">=": "≥", "~": "≈"}.get(symbol, symbol))
+    return grammar.name({"*": "×", "<=": "≤", ">=": "≥", "~": "≈", "!=": "≠", "==": "=", "§§": "§"}.get(symbol, symbol))
 
 
 def _range(match: Match, grammar: Grammar) -> str | None:
@@ -101,6 +134,18 @@ def _range(match: Match, grammar: Grammar) -> str | None:
 
 def _power(match: Match, grammar: Grammar) -> str:
     return grammar.join(grammar.name("^"), grammar.cardinal(int(match[0].translate(_SUPERSCRIPTS))))
+
+
+def _roman_range(match: Match, grammar: Grammar) -> str | None:
+    low, high = map(roman_value, match.groups())
+    if not (low and high and low < high and ends_in(before(match), grammar.divisions, "s? ")):
+        return None
+    return grammar.join(grammar.cardinal(low), grammar.range_word, grammar.cardinal(high))
+
+
+def _small_roman(match: Match, grammar: Grammar) -> str | None:
+    value = roman_value(match[0].upper())
+    return grammar.cardinal(value) if value and ends_in(before(match), grammar.divisions) else None
 
 
 def _roman(match: Match, grammar: Grammar) -> str | None:
@@ -117,8 +162,10 @@ def _roman(match: Match, grammar: Grammar) -> str | None:
     if is_title and ends_in(left, MONARCHS) and value < 40:
         is_initial = len(numeral) == 1 and compiled(r"\. [A-Z]").match(after(match)) and numeral != "I"
         is_pronoun = numeral == "I" and not (
-            ends_in(left, r"(?:king|queen|pope|tsar|emperor) \w+") or compiled(" of ").match(after(match))
+            ends_in(left, r"(?:king|queen|pope|tsar|emperor) \w+") or compiled(" of |['’]s").match(after(match))
         )
         return None if is_initial or is_pronoun and grammar.code == "en" else grammar.regnal(value, name[1])
+    if is_title and numeral in ("II", "III", "IV") and grammar.code == "en" and ends_in(left, MONARCHS, r" \w+ "):
+        return grammar.regnal(value, name[1])  # an heir
     # "IV", "VI" and "XXX" are too often something else.
     return grammar.cardinal(value) if is_title and compiled("X*V?I{2,3}|X+I[VX]").fullmatch(numeral) else None

@@ -17,6 +17,7 @@ UNITS = table(
     "ns duration-nanosecond; μs duration-microsecond; ms duration-millisecond; s duration-second;"
     "sec duration-second; min duration-minute; h duration-hour; km/h speed-kilometer-per-hour;"
     "kmh speed-kilometer-per-hour; kph speed-kilometer-per-hour; mph speed-mile-per-hour; m/s speed-meter-per-second;"
+    "m/s2 acceleration-meter-per-square-second; º angle-degree; ″ length-inch;"
     "m/s² acceleration-meter-per-square-second; °C temperature-celsius; ℃ temperature-celsius;"
     "ºC temperature-celsius; °F temperature-fahrenheit; ℉ temperature-fahrenheit; ºF temperature-fahrenheit;"
     "° angle-degree; Hz frequency-hertz; kHz frequency-kilohertz; MHz frequency-megahertz; GHz frequency-gigahertz;"
@@ -32,7 +33,7 @@ UNITS = table(
 CURRENCY_SIGNS = table(
     "$ $; US$ USD; C$ CAD; CA$ CAD; A$ AUD; AU$ AUD; NZ$ NZD; HK$ HKD; S$ SGD; NT$ TWD; MX$ MXN; R$ BRL; € EUR;"
     "£ GBP; ¥ ¥; JP¥ JPY; CN¥ CNY; RMB CNY; ₹ INR; Rs INR; Rs. INR; ₩ KRW; ₽ RUB; ₺ TRY; ₪ ILS; ₴ UAH; ₫ VND;"
-    "₡ CRC; ฿ THB; ₱ PHP; ₦ NGN; zł PLN"
+    "₡ CRC; ฿ THB; ₱ PHP; ₦ NGN; zł PLN; eur EUR; usd USD; gbp GBP; chf CHF"
 ) | {
     # Not TRY, ALL or PHP, which are more often words.
     code: code
