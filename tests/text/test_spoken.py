@@ -20,6 +20,9 @@ en | Your code is 482913. | Your code is four eight two, nine one three.
 en | PIN 1984, Order #48213 | PIN one nine eight four, Order number four eight two one three
 en | ABC-12345, COVID-19 | ABC, one two three four five, COVID-nineteen
 en | Call 911 | Call nine one one
+en | Dial *67 first | Dial star six seven first
+en | Press * now | Press star now
+en | 5*-3 | five times minus three
 en | +1 415 555 0132 | plus one, four one five, five five five, zero one three two
 en | 2025-03-14 or 03/14/2025 | March fourteenth, twenty twenty-five or March fourteenth, twenty twenty-five
 en | 03/04/2025 | three slash four slash twenty twenty-five

@@ -44,6 +44,7 @@ _LINK = re.compile(
 )
 _INLINE = re.compile(
     rf"(?P<kept>{VOICE_TAG}|{_HINT}|(?<=\d)\*\*(?=\d)|(?<=[A-Za-z\d)])\*(?=[A-Za-z\d(])"
+    r"|(?<=\d)\*(?=[-−]\d)|(?i:(?<=dial )|(?<=call )|(?<=press ))\*(?=\d{1,3}\b(?!\*))"
     r"|(?<= )\*(?= )|(?<=[^\W_])_+(?=[^\W_]))"
     r"|\\(?P<escaped>[!-/:-@\[-`{-~])|<(?P<address>(?:https?://|[\w.+-]{1,64}@)[^\s<>]{1,2000})>"
     r"|(?P<entity>&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[A-Za-z][A-Za-z\d]{1,31});)"

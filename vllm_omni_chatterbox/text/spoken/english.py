@@ -149,6 +149,11 @@ class English(Grammar):
                 r"\d[dhm] ?\d",
                 READ_AMOUNT,
             ),
+            Rule(
+                rf"(?i:(?<=dial )|(?<=call )|(?<=press ))\*(\d{{0,3}}){END}",
+                lambda key, grammar: f"star {grammar.digits(key[1])}".strip(),
+                r" \*",
+            ),
             Rule(rf"(?<=\d{{4}} )(?<=[-.]\d{{4}} )x(?=\d{{2,5}}{END})", lambda *_: "extension", r"\d x\d"),
         ]
 
