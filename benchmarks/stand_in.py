@@ -17,7 +17,7 @@ from vllm_omni_chatterbox.text.languages import LANGUAGES
 
 @dataclass
 class StandIn:
-    speak: Callable[[dict[str, Any]], Samples]  # from a request's body; a ValueError refuses it
+    speak: Callable[[dict[str, Any]], Samples]  # from a request's body; ValueError is a 400, BlockingIOError a 429
     model: dict[str, Any] = field(default_factory=lambda: {"id": "stand-in", "tags": [], "languages": LANGUAGES})
     voices: dict[str, tuple[str | None, bytes]] = field(default_factory=dict)  # each one's language and clip
     url: str = ""
@@ -34,12 +34,15 @@ class StandIn:
                 body = json.loads(self.rfile.read(int(self.headers["content-length"])))
                 try:
                     self._answer(200, stand_in._events(body))
+                except BlockingIOError:
+                    self._answer(429, b"busy")
                 except ValueError as error:
                     self._answer(400, json.dumps({"error": {"message": str(error)}}).encode())
 
             def _answer(self, status: int, body: bytes) -> None:
                 with suppress(ConnectionError):
                     self.send_response(status)
+                    self.send_header("retry-after", "0")
                     self.end_headers()
                     self.wfile.write(body)
 

@@ -29,6 +29,7 @@ from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.cli.parser import build_parser
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.request.seeds import derive_seed
+from vllm_omni_chatterbox.synthesis.remote import TRIES_WHEN_BUSY
 
 HUM = decode(synthetic_clip(8, 0), RATE)
 SAMPLES_A_LETTER = RATE // 20
@@ -255,6 +256,24 @@ def test_a_kill_loses_only_the_segment_in_flight(say, server):
             killed.set()
     server.speak = speak
     assert texts(say(*arguments)) == STORY[:1]
+
+
+def test_a_server_that_is_busy_with_the_books_own_sentences_is_waited_for(say, server):
+    speak, refused = server.speak, []
+
+    def one_at_a_time(body):
+        if body["input"] == STORY[0]:
+            eventually(lambda: len(refused) > TRIES_WHEN_BUSY, 10)
+        elif len(refused) <= TRIES_WHEN_BUSY:
+            refused.append(body)
+            raise BlockingIOError
+        return speak(body)
+
+    server.speak = one_at_a_time
+    assert texts(say(" ".join(STORY[:2]), "--cache", "cache")) == STORY[:2]
+    refused.clear()
+    with pytest.raises(SynthesisError, match="429"):
+        say(STORY[2])
 
 
 def test_a_failed_run_resumes_with_its_seed(say, server):

@@ -37,6 +37,7 @@ class Remote:
     def __init__(self, url: str, api_key: str | None) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
         self._headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        self._under_way = 0
 
     def speak(
         self, text: str | AsyncIterable[str], voice: str | bytes | None, options: Options, *, stream: bool
@@ -131,16 +132,27 @@ class Remote:
     async def _post(self, route: str, **body: Any) -> AsyncIterator[httpx.Response]:
         with self._reaching():
             async with httpx.AsyncClient(headers=self._headers, timeout=_TIMEOUT, verify=_certificates()) as client:
-                for tries_left in reversed(range(TRIES_WHEN_BUSY)):
-                    async with client.stream("POST", f"{self.url}/v1/audio/{route}", **body) as response:
-                        if response.is_success:
-                            yield response
-                            return
-                        await response.aread()
+                tries_left = TRIES_WHEN_BUSY
+                while True:
+                    with self._asking():
+                        async with client.stream("POST", f"{self.url}/v1/audio/{route}", **body) as response:
+                            if response.is_success:
+                                yield response
+                                return
+                            await response.aread()
+                    tries_left -= not self._under_way  # a server that is busy with our own requests is worth the wait
                     if response.status_code != httpx.codes.TOO_MANY_REQUESTS or not tries_left:
                         raise _refusal(response)
                     wait = response.headers.get("retry-after", "")
                     await asyncio.sleep(int(wait) if wait.isdigit() else 1)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        self._under_way += 1
+        try:
+            yield
+        finally:
+            self._under_way -= 1
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
