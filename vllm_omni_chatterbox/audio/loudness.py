@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from fractions import Fraction
 
@@ -14,13 +14,14 @@ from vllm_omni_chatterbox.audio.decode import Samples
 
 SILENT = -70.0  # LUFS; what is quieter, or shorter than 0.4 s, has no loudness
 OVERSAMPLING = 4
+STEPS_A_SECOND = 10
 FRAME_SAMPLES = 4800  # each filter keeps buffers many times the size of the largest frame that it was given
 
 
 class Meter:
     def __init__(self, rate: int, *, peaks: bool = False) -> None:
         self._filters = _Filters(rate, f"ebur128=metadata=1:peak={'true' if peaks else 'none'}")
-        self._step = rate // 10
+        self._step = rate // STEPS_A_SECOND
         self.loudness, self.true_peak = SILENT, -math.inf  # LUFS, and dB
 
     def add(self, samples: Samples) -> None:
@@ -49,6 +50,29 @@ def limited(blocks: Iterable[Samples], rate: int, ceiling: float) -> Iterator[Sa
     for block in blocks:
         yield _joined(filters.feed(block))
     yield _joined(filters.finish())
+
+
+def peaks_over(blocks: Iterable[Samples], rate: int, level: float) -> dict[int, float]:
+    """For each tenth of a second whose true peak is over `level` dB, by how much."""
+    excess: dict[int, float] = {}
+    position, fine_rate = 0, OVERSAMPLING * rate
+    for block in resampled(blocks, rate, fine_rate):
+        for at in np.flatnonzero(np.abs(block) > 10 ** (level / 20)).tolist():
+            step = (position + at) * STEPS_A_SECOND // fine_rate
+            excess[step] = max(excess.get(step, 0), 20 * math.log10(abs(block[at])) - level)
+        position += len(block)
+    return excess
+
+
+def ducked(blocks: Iterable[Samples], rate: int, dips: Mapping[int, float]) -> Iterator[Samples]:
+    """Each of those tenths of a second is turned down by so many dB, with a slope before it and after."""
+    position = 0
+    for block in blocks:
+        steps = (position + np.arange(len(block))) * (STEPS_A_SECOND / rate)
+        position += len(block)
+        edges = range(int(steps[0]), int(steps[-1]) + 2) if len(block) else range(0)
+        depths = [max(dips.get(edge - 1, 0), dips.get(edge, 0)) for edge in edges]
+        yield block * (10 ** (np.interp(steps, edges, depths) / -20)).astype(np.float32) if any(depths) else block
 
 
 def resampled(blocks: Iterable[Samples], rate: int, new_rate: int) -> Iterator[Samples]:

@@ -11,14 +11,24 @@ import numpy as np
 
 from vllm_omni_chatterbox.audio.container import Encoding, Labels, write_file
 from vllm_omni_chatterbox.audio.decode import Samples, decode_blocks
-from vllm_omni_chatterbox.audio.loudness import SILENT, Meter, free_graphs, limited, measure, resampled
+from vllm_omni_chatterbox.audio.loudness import (
+    SILENT,
+    Meter,
+    ducked,
+    free_graphs,
+    limited,
+    measure,
+    peaks_over,
+    resampled,
+)
 from vllm_omni_chatterbox.book.takes import Take
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 
 TRUE_PEAK = -3.0
 HEADROOM, LOSSY_HEADROOM = 0.5, 1.5  # dB; a lossy codec's peaks are higher than those that it was given
 LOWEST_CEILING = -24.0  # the limiter's
-MOST_WRITES = 4
+DIP_MARGIN = 1.5  # dB
+MOST_WRITES = 5
 EXCERPT_SAMPLES, MOST_EXCERPTS = 3 * SAMPLE_RATE, 20
 MOST_TRIALS, LEAST_SLOPE = 8, 0.2
 CLOSE_ENOUGH, MOST_MAKE_UP = 0.1, 12.0  # dB
@@ -31,30 +41,32 @@ class Master:
     ceiling: float
 
     def write(self, file: IO[bytes], takes: Callable[[], Iterable[Take]], labels: Labels) -> Meter:
-        """`file` is on disk. It is measured, and written again in the rare case that a peak is too high."""
-        master = self
+        """`file` is on disk. It is measured, and written again if a peak is too high."""
+        master, dips = self, dict[int, float]()
         for _ in range(MOST_WRITES):
             file.seek(0)
             file.truncate()
-            meter = master._write_once(file, (master._gain(take) * take.samples for take in takes()), labels)
+            meter = master._write_once(file, (master._gain(take) * take.samples for take in takes()), labels, dips)
             if meter.true_peak < TRUE_PEAK - CLOSE_ENOUGH:
                 break
-            master = master._lowered(meter.true_peak)
+            # A codec's worst peaks are few, and a lower ceiling for their sake would cost the whole book its loudness.
+            rate = self.encoding.rate
+            places = peaks_over(_decoded(file, rate), rate, TRUE_PEAK - HEADROOM) if self.encoding.is_lossy else {}
+            dips |= {step: dips.get(step, 0) + excess + DIP_MARGIN for step, excess in places.items()}
+            master = master if places else master._lowered(meter.true_peak)
         return meter
 
     def _gain(self, take: Take) -> np.float32:
         return _factor(self.gains.get(take.part.voice, 0))
 
-    def _write_once(self, file: IO[bytes], blocks: Iterable[Samples], labels: Labels) -> Meter:
+    def _write_once(self, file: IO[bytes], blocks: Iterable[Samples], labels: Labels, dips: dict[int, float]) -> Meter:
         free_graphs()
         rate = self.encoding.rate
         blocks = limited(resampled(blocks, SAMPLE_RATE, rate), rate, self.ceiling)
+        blocks = ducked(blocks, rate, dips) if dips else blocks
         if self.encoding.is_lossy:
             write_file(file, blocks, self.encoding, labels)
-            file.flush()
-            return measure(
-                decode_blocks(file.getvalue() if isinstance(file, io.BytesIO) else Path(file.name), rate, None), rate
-            )
+            return measure(_decoded(file, rate), rate)
         meter = Meter(rate, peaks=True)
         write_file(file, _through(meter, blocks), self.encoding, labels)
         return meter
@@ -64,7 +76,7 @@ class Master:
         own = measure([excerpts], SAMPLE_RATE).loudness
         master, extra, slope, last = self, 0.0, 1.0, None
         for _ in range(MOST_TRIALS if own > SILENT else 0):
-            trial = master._write_once(io.BytesIO(), [_factor(gain + extra) * excerpts], Labels())
+            trial = master._write_once(io.BytesIO(), [_factor(gain + extra) * excerpts], Labels(), {})
             lost = own + gain - trial.loudness
             if trial.true_peak > TRUE_PEAK - HEADROOM / 2:
                 master, last = master._lowered(trial.true_peak), None
@@ -111,6 +123,11 @@ class _Listener:
             self._heard += 1
             if len(self.excerpts) > MOST_EXCERPTS:
                 self.excerpts, self._stride = self.excerpts[::2], 2 * self._stride
+
+
+def _decoded(file: IO[bytes], rate: int) -> Iterator[Samples]:
+    file.flush()
+    return decode_blocks(file.getvalue() if isinstance(file, io.BytesIO) else Path(file.name), rate, None)
 
 
 def _through(meter: Meter, blocks: Iterable[Samples]) -> Iterator[Samples]:
