@@ -6,6 +6,7 @@ import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -17,6 +18,8 @@ from vllm_omni_chatterbox.host.patches import STAGE_PROCESS_NAME
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending
 from vllm_omni_chatterbox.request.prompt import Prompt
 
+SHARED_MEMORY = Path("/dev/shm")
+
 
 class OmniEngine:
     def __init__(self, omni: Any, ending: Ending) -> None:
@@ -27,6 +30,7 @@ class OmniEngine:
         self.running = 0
         self.silent_since: float | None = None
         self._fault: str | None = None
+        self._prefix = f"speech-{uuid.uuid4().hex[:8]}"
 
     def token_limit(self, prompt: Prompt) -> int:
         room = self._omni.model_config.max_model_len - len(prompt.token_ids)
@@ -49,6 +53,8 @@ class OmniEngine:
         self._fault = reason
         for stage in _local_stages():  # vLLM-Omni then fails their requests
             stage.kill()
+        for path in SHARED_MEMORY.glob(f"*{self._prefix}*"):  # the chunks that a killed talker cannot clear away
+            path.unlink(missing_ok=True)
 
     async def check_health(self) -> None:
         if self._fault:
@@ -66,7 +72,7 @@ class OmniEngine:
         params[1].output_kind = RequestOutputKind.DELTA
         outputs = self._omni.generate(
             prompt.for_engine(caller_warns=True),
-            request_id=f"speech-{uuid.uuid4().hex}",
+            request_id=f"{self._prefix}{uuid.uuid4().hex[:24]}",
             sampling_params_list=params,
             output_modalities=["audio"],
         )
