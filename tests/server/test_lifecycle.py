@@ -3,6 +3,7 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -91,7 +92,8 @@ def test_a_stage_that_hangs_is_killed_which_breaks_the_stream_and_ends_the_serve
         with pytest.raises(httpx.RemoteProtocolError):
             seen.extend(filter(None, lines))
     assert "hangs" in seen[-1]
-    assert "hangs" in http.get("/health").json()["reason"]
+    with suppress(httpx.TransportError):  # it may have gone already
+        assert "hangs" in http.get("/health").json()["reason"]
     assert demo_server.process.wait(60) == 1
     eventually(lambda: all(map(is_gone, processes)))
     assert chunk_files() <= before

@@ -70,10 +70,10 @@ class Service:
                 task.cancel()
 
     async def check_health(self) -> None:
-        if self.queue.draining:
-            raise SynthesisError("the server is shutting down")
         engine = self.synthesizer.engine
         await engine.check_health()
+        if self.queue.draining:
+            raise SynthesisError("the server is shutting down")
         if engine.last_request_failed:  # that request's fault, or everyone's?
             if self._trial is None or self._trial.done():
                 self._trial = asyncio.create_task(self.synthesizer.try_out())
