@@ -13,6 +13,9 @@ from fastapi import FastAPI, Request
 
 from tests.support import KEY, RATE, SPEECH, data_url, synthetic_clip
 from vllm_omni_chatterbox.audio.decode import decode
+from vllm_omni_chatterbox.server.config import ServerConfig
+from vllm_omni_chatterbox.server.gate import Gate
+from vllm_omni_chatterbox.server.queue import Queue
 from vllm_omni_chatterbox.server.voices import router
 from vllm_omni_chatterbox.voices.store import NewVoice, VoiceStore
 
@@ -31,7 +34,7 @@ def app(tmp_path):
     app.include_router(router)
     voices = SimpleNamespace(store=VoiceStore(tmp_path), find_async=lambda *_: asyncio.sleep(0))
     app.state.chatterbox = SimpleNamespace(synthesizer=SimpleNamespace(model=SimpleNamespace(voices=voices)))
-    return app
+    return Gate(app, ServerConfig(), Queue(32), [])
 
 
 def upload(app, *clips):

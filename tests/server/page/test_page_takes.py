@@ -34,12 +34,14 @@ def test_a_take_plays_and_its_copied_code_makes_it_again(page, http, tmp_path):
     with page.expect_response(f"**{SPEECH}") as response:
         page.keyboard.press("Control+Enter")
     for sentence in sentences:
-        page.wait_for_selector(f'#transcript [aria-current]:text-is("{sentence}")')
+        page.wait_for_selector(f'#transcript [aria-current]:has-text("{sentence}")')
     expect(page.locator("#first-audio")).to_contain_text("ms")
     expect(page.locator("#takes .facts")).to_contain_text("temperature 0.6")
     fields = {"seed": int(response.value.headers["x-seed"]), "temperature": 0.6, "split": "sentences"}
     whole = speak_over_http(http, " ".join(sentences), stream=False, **fields)
     assert len(downloaded(page)) == len(whole)
+    page.locator("#takes audio").evaluate("audio => audio.play()")
+    page.wait_for_selector('#takes mark:has-text("you")')
 
     for name, program in (("curl", "bash"), ("Python", sys.executable)):
         press(page, f"Copy as {name}")
@@ -91,7 +93,7 @@ def test_a_take_that_is_stopped_or_left_keeps_what_arrived(page, http):
     expect(page.locator("#transcript span").nth(1)).to_be_attached()
     heard = float(page.locator("#length").inner_text().removesuffix(" s"))
     expect(page.locator("#length")).not_to_have_text(f"{heard} s")
-    page.evaluate("() => { IDBObjectStore.prototype.put = () => {} }")  # a tab that is killed has no last word
+    page.evaluate("() => { IDBDatabase.prototype.transaction = null }")  # a tab that is killed has no last word
     reload(page)
     expect(page.locator("#takes .ending")).to_have_text(["cut short", "stopped"])
     assert len(downloaded(page)) / RATE > heard - 0.05

@@ -109,3 +109,8 @@ def test_on_a_phone_a_take_an_error_and_stop_come_into_view(page):
     page.locator("#source").set_input_files(file_of("a.wav", b"words"))
     expect(page.locator("#error")).to_be_in_viewport(ratio=0.99)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_the_link_to_the_api_needs_no_other_host(page):
+    page.get_by_role("link", name="API reference").click()
+    expect(page.get_by_text("/v1/audio/conversions").first).to_be_visible()
