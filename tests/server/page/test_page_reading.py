@@ -62,6 +62,7 @@ def test_the_spoken_word_is_lit_live_and_in_a_kept_take(page):
         speak(page, "Pay $5. No, no, no, sir.")
     assert request.value.post_data_json["word_timestamps"] is True
     expect(page.locator("#transcript mark")).to_have_text("Pay")
+    expect(page.locator("#takes li")).to_have_count(1)
 
     reload(page)
     for at, lit in (

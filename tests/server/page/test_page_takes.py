@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import wave
@@ -40,8 +41,9 @@ def test_a_take_plays_and_its_copied_code_makes_it_again(page, http, tmp_path):
     fields = {"seed": int(response.value.headers["x-seed"]), "temperature": 0.6, "split": "sentences"}
     whole = speak_over_http(http, " ".join(sentences), stream=False, **fields)
     assert len(downloaded(page)) == len(whole)
-    page.locator("#takes audio").evaluate("audio => audio.play()")
-    page.wait_for_selector('#takes mark:has-text("you")')
+    slowly = "(audio, currentTime) => Object.assign(audio, { currentTime, playbackRate: 0.0625 }).play()"
+    page.locator("#takes audio").evaluate(slowly, len(whole) / RATE - 0.3)
+    expect(page.locator("#takes mark")).to_have_text(re.compile("to|you"))
 
     for name, program in (("curl", "bash"), ("Python", sys.executable)):
         press(page, f"Copy as {name}")

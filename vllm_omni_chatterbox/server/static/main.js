@@ -36,7 +36,7 @@ function requestNow() {
 /** Shows the take that `making` resolves to, but does not pull the page away from someone who has gone on working. */
 async function present(making) {
   const before = ++actions;
-  const card = addTake(await making);
+  const card = await addTake(await making);
   if (actions === before) bringIntoView(card);
 }
 

@@ -24,8 +24,9 @@ export async function showKeptTakes() {
   showEarlier();
 }
 
-export function addTake(take) {
-  keepTake(take);
+/** Shown only once it is stored, so that a take on the screen outlasts a reload. */
+export async function addTake(take) {
+  await keepTake(take);
   $("takes").prepend(cardOf(take));
   showCount();
   return shown.get(take.id);
