@@ -6,7 +6,6 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from vllm_omni_chatterbox.audio.formats import FORMATS
 from vllm_omni_chatterbox.checkpoint.locate import MODEL_NAMES
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.request.options import MODEL_CONTROLS, Options
@@ -26,13 +25,6 @@ _UNSET_OPTIONS = {"seed": "random", "language": "the voice's, or the model's", "
 def add_server(parser: ArgumentParser) -> None:
     parser.add_argument("--server", metavar="URL", help="use a running server, and start no engine")
     parser.add_argument("--api-key", help="the server's key (default: $CHATTERBOX_API_KEY)")
-
-
-def add_output(parser: ArgumentParser, default: str) -> None:
-    parser.add_argument(
-        "-o", "--output", default=default, help="a file, or - to stream to a pipe (default: %(default)s)"
-    )
-    parser.add_argument("--format", choices=FORMATS, help="(default: by the file's suffix, and wav for a pipe)")
 
 
 def add_options(parser: ArgumentParser) -> None:
