@@ -12,6 +12,16 @@ PRESETS: dict[str, dict[str, Any]] = {
     "exact": {},
     "fast": {"flow_steps": 5, "meanflow_steps": 1, "flow_prompt_seconds": 3, "int8_talker": True},
 }
+# These change how fast speech is made, and not how it sounds.
+INAUDIBLE = (
+    "gpu_memory_gb",
+    "gpu_voices",
+    "max_batch_frames",
+    "tokens_per_step",
+    "deadline_order",
+    "take_turns",
+    "cuda_graphs",
+)
 
 
 class Settings(BaseModel):
@@ -70,6 +80,10 @@ class Settings(BaseModel):
         for _ in range(index):
             size = min(size * self.chunk_growth, self.largest_chunk_tokens)
         return int(size)
+
+
+def audible(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in INAUDIBLE}
 
 
 def with_preset(preset: str, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -138,6 +138,14 @@ def test_the_caller_is_told_what_had_no_effect_and_of_a_token_limit(http):
     assert "x-warnings" not in http.post(SPEECH, json={"input": TEXT, "model": "tts-1", "speed": 1.0}).headers
 
 
+def test_the_models_fingerprint_is_there_when_asked_for(http):
+    plain, asked = (
+        http.get("/v1/audio/models", params=params).json()["models"][0] for params in ({}, {"fingerprint": 1})
+    )
+    assert asked.keys() - plain.keys() == {"fingerprint"}
+    assert len(asked["fingerprint"]) == 64
+
+
 def test_the_demo_is_never_called_original(http):
     told = events(http, "Hi.", model="original", max_new_tokens=2)[-1]["warnings"]
     assert "model had no effect: this server has loaded demo" in told

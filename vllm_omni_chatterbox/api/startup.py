@@ -37,7 +37,9 @@ class Setup:
     aligner: str | None = None
     lexicon: StrPath | Mapping[str, str] | None = None
 
-    def start(self, model: LoadedModel | None = None) -> tuple[Synthesizer, Callable[[], None]]:
+    def start(
+        self, model: LoadedModel | None = None, *, many_voices: bool = True
+    ) -> tuple[Synthesizer, Callable[[], None]]:
         """The synthesizer, and the call that stops its engine."""
         launch.prepare_environment(verbose=self.verbose)
         settings = with_preset(self.preset, self.settings)
@@ -50,5 +52,7 @@ class Setup:
         verifier = load_verifier(self.recognizer, self.verify_tries)
         aligner = load_aligner(self.word_timestamps, self.aligner)
         omni = launch.start_engine(model.folder, launch.stage_config(self.stage_config, settings))
+        if many_voices:
+            launch.encode_voices_on_gpu(model.voices, omni)
         engine = OmniEngine(omni, model.ending)
         return Synthesizer(model, engine, engine.slots, verifier, aligner), omni.shutdown

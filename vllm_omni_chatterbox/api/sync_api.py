@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import threading
 import weakref
 from collections.abc import Coroutine, Generator, Iterable
 from typing import Any, Self, TypeVar, overload
 
 from vllm_omni_chatterbox.api.async_api import AsyncChatterbox, LiveText
+from vllm_omni_chatterbox.api.loop_thread import LoopThread
 from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL, ModelName
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.synthesis.result import Audio
@@ -27,8 +27,7 @@ class Chatterbox:
         self._tts = AsyncChatterbox(model, **setup)
         self._tts._start()
         self.voices = self._tts.voices
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="chatterbox", daemon=True).start()
+        self._loop = LoopThread("chatterbox")
         self._closer = weakref.finalize(self, _shut_down, self._tts, self._loop)
 
     def __enter__(self) -> Self:
@@ -68,7 +67,7 @@ class Chatterbox:
                 yield chunk
         finally:
             if self._closer.alive:
-                asyncio.run_coroutine_threadsafe(close(), self._loop)
+                self._loop.start(close())
 
     def convert(
         self, source: str | os.PathLike[str] | bytes, voice: VoiceSource = None, *, seed: int | None = None
@@ -80,14 +79,10 @@ class Chatterbox:
         if not self._closer.alive:
             work.close()
             raise SynthesisError("this Chatterbox is closed")
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()
+        return self._loop.run(work)
 
 
-def _shut_down(tts: AsyncChatterbox, loop: asyncio.AbstractEventLoop) -> None:
+def _shut_down(tts: AsyncChatterbox, loop: LoopThread) -> None:
     async def cancel_requests() -> None:
         if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in tasks:
@@ -95,7 +90,7 @@ def _shut_down(tts: AsyncChatterbox, loop: asyncio.AbstractEventLoop) -> None:
             await asyncio.wait(tasks, timeout=CANCEL_SECONDS)
 
     try:
-        asyncio.run_coroutine_threadsafe(cancel_requests(), loop).result(2 * CANCEL_SECONDS)
+        loop.run(cancel_requests(), 2 * CANCEL_SECONDS)
     finally:
         tts._stop()
-        loop.call_soon_threadsafe(loop.stop)
+        loop.stop()

@@ -54,7 +54,7 @@ def running(args: Namespace, model: LoadedModel, recognizer: str | None = None) 
     logger.info("Starting the talker and code2wav")
     log, started, keep_log = EngineLog(args.verbose), time.monotonic(), False
     try:
-        synthesizer, stop = setup.start(model)
+        synthesizer, stop = setup.start(model, many_voices=False)
         try:
             logger.info("Started in %.0f s", time.monotonic() - started)
             yield synthesizer

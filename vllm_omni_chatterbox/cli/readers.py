@@ -16,7 +16,7 @@ from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL
 from vllm_omni_chatterbox.checkpoint.preview import preview
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.request.options import Options
-from vllm_omni_chatterbox.settings import with_preset
+from vllm_omni_chatterbox.settings import audible, with_preset
 from vllm_omni_chatterbox.synthesis.remote import Remote
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.voices.reference import decode_reference
@@ -28,7 +28,6 @@ KEY_VARIABLE = "CHATTERBOX_API_KEY"
 REMOTE_PASSAGES_AHEAD = 3
 SEGMENTS_IN_A_PASSAGE = 3
 MOST_NAMES_IN_A_MESSAGE = 20
-INAUDIBLE_SETTINGS = ("gpu_memory_gb", "max_batch_frames", "deadline_order", "take_turns", "cuda_graphs")
 
 Text = str | AsyncIterable[str]
 Voice = str | Path | None  # a name, a clip, or None for the command's own voice
@@ -132,8 +131,7 @@ class _Local:
         saved = self._model.voices.store.get(source) if isinstance(source, str) else None
         clip = read_clip(source) if isinstance(source, Path) else saved.read_audio() if saved else b""
         settings = with_preset(self._args.preset, dict(self._args.set))
-        audible = {name: value for name, value in settings.items() if name not in INAUDIBLE_SETTINGS}
-        return self._model_digest, audible, _sha256(clip)
+        return self._model_digest, audible(settings), _sha256(clip)
 
     @contextmanager
     def open(self) -> Iterator[tuple[Speak, int]]:
@@ -176,7 +174,7 @@ class _Remote:
         sent = self._as_sent(voice)
         name = _among(self.saved_voices, sent)
         clip = self._remote.voice_clip(name) if name else sent if isinstance(sent, bytes) else b""
-        return self._model["id"], self._model.get("fingerprint"), _sha256(clip)
+        return self._model["id"], self._remote.model(fingerprint=True).get("fingerprint"), _sha256(clip)
 
     def open(self) -> AbstractContextManager[tuple[Speak, int]]:
         async def speak(text: Text, options: Options, stream: bool, voice: Voice = None) -> Speech:

@@ -18,16 +18,17 @@ from vllm_omni_chatterbox.audio.formats import SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.client import OmniEngine
+from vllm_omni_chatterbox.host.launch import encode_voices_on_gpu
 from vllm_omni_chatterbox.host.pipeline import TALKER_STAGE
 from vllm_omni_chatterbox.host.references import fetch_reference
 from vllm_omni_chatterbox.host.registration import NAME
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, SAMPLES_PER_TOKEN, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
+from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.synthesis.slots import Slots
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
-from vllm_omni_chatterbox.text.languages import LANGUAGES
 from vllm_omni_chatterbox.text.script import MOST_SILENCE
 from vllm_omni_chatterbox.voices.library import Speaker
 from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME
@@ -47,15 +48,15 @@ class ChatterboxAdapter(ARTTSAdapter):
         engine = OmniEngine(ctx.engine_client, model.ending)
         ahead = max(2, engine.slots // 2)
         self.synthesizer = Synthesizer(model, engine, ahead, slots=Slots(engine.slots), most_silence=MOST_SILENCE)
+        self.settings = Settings.of_stage(self._model_config)
         self.most_batch_items: int = ctx.engine_client.tts_batch_max_items
         self.uploads_go_to_our_store = False  # our own server takes over the route for uploads
         patches.generate_with(ctx.server, _outputs)
 
     def load_capabilities(self) -> TTSCapabilities:
-        languages = LANGUAGES.values() if self.synthesizer.model.is_multilingual else ["English"]
         self.capabilities = TTSCapabilities(
             supported_speakers=frozenset({BUILT_IN_NAME}),
-            supported_languages=frozenset({"Auto", *languages}),
+            supported_languages=frozenset({"Auto", *self.synthesizer.model.languages.values()}),
             codec_frame_rate=TOKENS_PER_SECOND,
             default_speaker=BUILT_IN_NAME,
         )
@@ -65,6 +66,7 @@ class ChatterboxAdapter(ARTTSAdapter):
         """The server answers only after this, so a green `/health` means that synthesis has worked."""
         patches.count_usage_with(self.ctx.server, self.synthesizer.model.tokenizer.encode)
         await self.synthesizer.try_out()
+        await asyncio.to_thread(encode_voices_on_gpu, self.synthesizer.model.voices, self.ctx.engine_client)
 
     def validate(self, request: OpenAICreateSpeechRequest) -> str | None:
         try:
@@ -82,6 +84,10 @@ class ChatterboxAdapter(ARTTSAdapter):
         speaker, stream = await self.find_speaker(request.voice, request.ref_audio), request.is_streaming()
         speech = await self.synthesizer.speak(request.input, speaker, _options(request), stream=stream)
         return PreparedRequest(prompt=_Accepted(speech, stream), model_type=self.name)
+
+    def apply_sampling_overrides(self, *_: Any, **__: Any) -> list[Any]:
+        """They go unused. vLLM-Omni has copied `extra_params` into its own, where a temperature over 2 would raise."""
+        return list(self.ctx.engine_client.default_sampling_params_list)
 
     async def find_speaker(self, voice: str | None, ref_audio: str | None) -> Speaker:
         """For every route of a server. Where both stores have a name, the one that takes its uploads wins."""

@@ -16,7 +16,7 @@ router = APIRouter(route_class=OpenAIRoute)
 
 
 @router.get("/v1/audio/models")
-async def list_models(request: Request) -> dict[str, list[dict[str, Any]]]:
+def list_models(request: Request, fingerprint: bool = False) -> dict[str, list[dict[str, Any]]]:
     """The first entry describes the loaded model. The others are OpenAI's names for it."""
     synthesizer = service_of(request).synthesizer
     model = synthesizer.model
@@ -26,10 +26,13 @@ async def list_models(request: Request) -> dict[str, list[dict[str, Any]]]:
         "name": name,
         "controls": model.variant.controls,
         "languages": model.languages,
+        "default_language": model.checkpoint.default_language,
         "tags": model.tokenizer.tags,
         "can_verify": synthesizer.verifier is not None,
         "word_timestamps": synthesizer.aligner is not None,
     }
+    if fingerprint:
+        loaded["fingerprint"] = service_of(request).fingerprint
     return {"models": [loaded, *({"id": alias, "name": alias} for alias in OPENAI_MODELS)]}
 
 

@@ -1,17 +1,21 @@
 """What the routes share, and the server's life from warm-up to exit."""
 
 import asyncio
+import hashlib
+import json
 import logging
 import signal
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 
+from vllm_omni_chatterbox.checkpoint.digest import checkpoint_digest
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.host.patches import adapter_of
 from vllm_omni_chatterbox.quality.aligner import load_aligner
@@ -19,6 +23,7 @@ from vllm_omni_chatterbox.quality.verifier import load_verifier
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.queue import Queue
 from vllm_omni_chatterbox.server.watchdog import watch_for_hangs
+from vllm_omni_chatterbox.settings import audible
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.text.lexicon import Lexicon
 
@@ -68,6 +73,13 @@ class Service:
         finally:
             for task in tasks:
                 task.cancel()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all on the server's side that shapes the sound. It reads the weights, which takes seconds."""
+        model, settings = self.synthesizer.model, audible(self.adapter.settings.model_dump(exclude_defaults=True))
+        parts = [checkpoint_digest(model.checkpoint), settings, dict(model.lexicon.entries)]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     async def check_health(self) -> None:
         engine = self.synthesizer.engine

@@ -82,8 +82,8 @@ class Remote:
         speech.chunks = chunks()
         return speech
 
-    def model(self) -> dict[str, Any]:
-        return self._listed("models")[0]
+    def model(self, *, fingerprint: bool = False) -> dict[str, Any]:
+        return self._listed("models", "?fingerprint=true" * fingerprint)[0]
 
     def voices(self) -> list[dict[str, Any]]:
         return self._listed("voices")
@@ -91,9 +91,9 @@ class Remote:
     def voice_clip(self, name: str) -> bytes:
         return self._get(f"voices/{quote(name, safe='')}/audio").content
 
-    def _listed(self, kind: str) -> list[dict[str, Any]]:
+    def _listed(self, kind: str, query: str = "") -> list[dict[str, Any]]:
         try:
-            return self._get(kind).json()[kind]
+            return self._get(kind + query).json()[kind]
         except (ValueError, KeyError, TypeError) as error:
             raise SynthesisError(f"{self.url} does not list its {kind} as `chatterbox-omni serve` does") from error
 

@@ -3,7 +3,7 @@
 # This import swaps torch's CUDA streams and events for stubs, so it comes first.
 from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 from vllm.v1.worker.cpu_model_runner import CPUModelRunner
@@ -37,6 +37,7 @@ class Worker(OmniWorkerMixin, CPUWorker):
             super().init_device()
         self.model_runner = self.model_runner_cls(self.vllm_config, self.device)
         self._turns = Turns() if Settings.of_stage(self.model_config).take_turns else None
+        self._turn = ExitStack()
 
     def load_model(self, *args: Any, **kwargs: Any) -> None:
         super().load_model(*args, **kwargs)
@@ -47,8 +48,16 @@ class Worker(OmniWorkerMixin, CPUWorker):
         patches.slow_down_idle_threads(self.model_runner)
 
     def execute_model(self, scheduler_output: Any) -> Any:
-        with self._turns.take() if self._turns and scheduler_output.total_num_scheduled_tokens else nullcontext():
-            return super().execute_model(scheduler_output)
+        with ExitStack() as turn:
+            if self._turns and scheduler_output.total_num_scheduled_tokens:
+                turn.enter_context(self._turns.take())
+            output = super().execute_model(scheduler_output)
+            self._turn = turn.pop_all() if output is None else ExitStack()  # None asks for `sample_tokens`
+            return output
+
+    def sample_tokens(self, grammar_output: Any) -> Any:
+        with self._turn:  # the talker makes a step's further tokens in here
+            return super().sample_tokens(grammar_output)
 
     def shutdown(self) -> None:
         patches.collect_no_more()
@@ -63,10 +72,6 @@ class Worker(OmniWorkerMixin, CPUWorker):
 
 class AutoregressiveWorker(Worker):
     model_runner_cls = AutoregressiveRunner
-
-    def sample_tokens(self, grammar_output: Any) -> Any:
-        with self._turns.take() if self._turns else nullcontext():  # the step's further tokens are made in here
-            return super().sample_tokens(grammar_output)
 
 
 class GenerationWorker(Worker):
