@@ -29,14 +29,14 @@ class FlowingResponse(Response):
     async def _flow(self, send: Send) -> None:
         async with aclosing(self._parts) as parts:
             first = await anext(parts, b"")
-            headers = [(name.encode(), value.encode()) for name, value in self._headers_now().items()]
+            headers = [(name.encode(), value.encode()) for name, value in self.headers_now().items()]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
             await send({"type": "http.response.body", "body": first, "more_body": True})
             async for part in parts:
                 await send({"type": "http.response.body", "body": part, "more_body": True})
         await send({"type": "http.response.body", "body": b""})
 
-    def _headers_now(self) -> dict[str, str]:
+    def headers_now(self) -> dict[str, str]:
         return {
             "content-type": self._media_type,
             "cache-control": "no-store",
@@ -50,9 +50,9 @@ class SpeechResponse(FlowingResponse):
         super().__init__(framed or output.audio(), media_type or output.delivery.media_type)
         self._output, self._is_bare = output, framed is None
 
-    def _headers_now(self) -> dict[str, str]:
+    def headers_now(self) -> dict[str, str]:
         speech, length = self._output.speech, self._output.length
-        headers = super()._headers_now() | {"x-seed": str(speech.seed)}
+        headers = super().headers_now() | {"x-seed": str(speech.seed)}
         if self._is_bare and length is not None:
             headers["content-length"] = str(length)
         shown = min(len(speech.warnings), 50)
