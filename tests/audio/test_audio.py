@@ -1,9 +1,11 @@
+import gc
 import io
 import wave
 from typing import get_args
 
 import av
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -142,3 +144,14 @@ def test_g711_is_a_byte_a_sample_with_no_header(format, codes):
 @pytest.mark.parametrize("format", ["mp3", "aac", "flac"])
 def test_a_codec_takes_every_rate(format, rate):
     assert strongest_hertz(decode(encode(tone(0.5, rate=rate), format, rate), RATE)) == pytest.approx(220, abs=3)
+
+
+def test_decoding_and_stretching_leave_no_threads():
+    clip, before = encode(tone(0.2), "wav", RATE), psutil.Process().num_threads()
+    gc.disable()
+    try:
+        for _ in range(10):
+            Stretcher(2, RATE).feed(decode(clip, RATE))
+        assert psutil.Process().num_threads() < before + 5
+    finally:
+        gc.enable()

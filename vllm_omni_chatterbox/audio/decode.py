@@ -88,7 +88,7 @@ def _frames(data: bytes | Path) -> Iterator[tuple[Samples, int]]:
         ):
             if not container.streams.audio:
                 raise ValueError("the file has no audio track")
-            to_float = av.AudioResampler(format="flt")
+            to_float = av.AudioResampler(format="flt", threads=1)  # more would stay until it is collected
             for packet in container.demux(container.streams.audio[0]):
                 for frame in _decoded(packet):
                     for converted in to_float.resample(frame):

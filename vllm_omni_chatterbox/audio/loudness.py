@@ -97,6 +97,7 @@ class _Filters:
 
     def __init__(self, rate: int, *filters: str) -> None:
         self._rate, self._position, self._graph = rate, 0, av.filter.Graph()
+        self._graph.threads = 1
         self._graph.link_nodes(
             self._graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate)),
             *(self._graph.add(*each.split("=", 1)) for each in filters),

@@ -19,6 +19,7 @@ class Stretcher:
         self._read = self._written = 0
         self._held = np.empty(0, np.float32)
         self._graph = av.filter.Graph()
+        self._graph.threads = 1  # a graph's own threads would stay until it is collected
         # atempo goes no lower than 0.5, and skips samples above 2.
         tempos = [speed] if 0.5 <= speed <= 2 else [speed**0.5] * 2
         self._graph.link_nodes(
