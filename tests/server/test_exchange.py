@@ -64,8 +64,11 @@ def test_stalled_bodies_hold_no_place_and_time_out(stand_in, monkeypatch, path, 
 def test_large_bodies_on_their_way_are_bounded_and_small_ones_get_past(stand_in, monkeypatch):
     monkeypatch.setattr(exchange, "MOST_ARRIVING_BYTES", 3 * 2**20)
     large = json.dumps(HELLO).encode() + b" " * 2**21
+    counted, count = [], exchange.Exchange._count
+    monkeypatch.setattr(exchange.Exchange, "_count", lambda self, size: (count(self, size), counted.append(size)))
     with begin(stand_in, large, 2**23):
-        eventually(lambda: stand_in.http.post(SPEECH, content=large).status_code == 429)
+        eventually(lambda: sum(counted) == len(large))  # or this one could be the body that is refused
+        assert stand_in.http.post(SPEECH, content=large).status_code == 429
         assert stand_in.http.post(SPEECH, json=HELLO).status_code == 200
     eventually(lambda: stand_in.http.post(SPEECH, content=large).status_code == 200)
 
