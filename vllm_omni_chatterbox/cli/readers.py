@@ -174,7 +174,7 @@ class _Remote:
         sent = self._as_sent(voice)
         name = _among(self.saved_voices, sent)
         clip = self._remote.voice_clip(name) if name else sent if isinstance(sent, bytes) else b""
-        return self._model["id"], self._remote.model(fingerprint=True).get("fingerprint"), _sha256(clip)
+        return self._model["id"], self._fingerprint, _sha256(clip)
 
     def open(self) -> AbstractContextManager[tuple[Speak, int]]:
         async def speak(text: Text, options: Options, stream: bool, voice: Voice = None) -> Speech:
@@ -185,6 +185,10 @@ class _Remote:
     @cached_property
     def _model(self) -> dict[str, Any]:
         return self._remote.model()
+
+    @cached_property
+    def _fingerprint(self) -> str | None:
+        return self._remote.model(fingerprint=True).get("fingerprint")
 
     def _as_sent(self, voice: Voice) -> str | bytes | None:
         return read_clip(voice) if isinstance(voice, Path) else voice or self._own

@@ -12,6 +12,7 @@ import torch
 from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
 from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.quality.recognizers import RATE
+from vllm_omni_chatterbox.quality.whisper import load_whisper
 
 DEFAULT_ALIGNER = "openai/whisper-base"
 FRAME = 320  # samples for each position of Whisper's encoder
@@ -30,17 +31,7 @@ Span = tuple[float, float]
 
 class WhisperAligner:
     def __init__(self, model: str) -> None:
-        from transformers import WhisperForConditionalGeneration, WhisperProcessor
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
-        try:
-            self._processor = WhisperProcessor.from_pretrained(model)
-            self._model = WhisperForConditionalGeneration.from_pretrained(model, dtype=torch.float32)
-        except (OSError, ValueError) as error:
-            reason = str(error).partition("\n")[0]
-            raise CheckpointError(f"the aligner {model} cannot be loaded ({reason})") from error
-        self._model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        self._processor, self._model = load_whisper(model, "aligner")
         self._model.set_attn_implementation("eager")  # the faster kinds do not show their weights
         self._heads = getattr(self._model.generation_config, "alignment_heads", None) or []
         if not self._heads:

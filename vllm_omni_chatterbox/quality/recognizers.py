@@ -9,7 +9,8 @@ import httpx
 from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
 from vllm_omni_chatterbox.audio.encode import encode
 from vllm_omni_chatterbox.audio.windows import windows
-from vllm_omni_chatterbox.errors import CheckpointError, SynthesisError
+from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.quality.whisper import load_whisper
 
 RATE = 16_000
 # Whisper hears 30 s. Longer audio is cut at its quietest tenth of a second between these lengths.
@@ -29,19 +30,10 @@ class Recognizer(ABC):
 
 class LocalWhisper(Recognizer):
     def __init__(self, model: str) -> None:
-        import torch
-        from transformers import WhisperForConditionalGeneration, WhisperProcessor
         from transformers.utils import logging
 
         logging.set_verbosity_error()  # it would warn about its own defaults for every clip
-        logging.disable_progress_bar()
-        try:
-            self._processor = WhisperProcessor.from_pretrained(model)
-            self._model = WhisperForConditionalGeneration.from_pretrained(model, dtype=torch.float32)
-        except (OSError, ValueError) as error:
-            reason = str(error).partition("\n")[0]
-            raise CheckpointError(f"the recogniser {model} cannot be loaded ({reason})") from error
-        self._model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        self._processor, self._model = load_whisper(model, "recogniser")
         self._turn = threading.Lock()
 
     def _transcribe(self, samples: Samples, language: str) -> str:

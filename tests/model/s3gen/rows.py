@@ -26,3 +26,8 @@ def replaying(run):
     """As a CUDA graph does: no arguments, and the same output tensor each time."""
     output = run()
     return lambda: output.copy_(run())
+
+
+def frozen(run):
+    output = run()
+    return lambda: output

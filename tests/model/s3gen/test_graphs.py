@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.model.s3gen.rows import CPU, mixed_batch, replaying, utterance
+from tests.model.s3gen.rows import CPU, frozen, mixed_batch, replaying, utterance
 from tests.support import assert_same_audio
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
@@ -44,11 +44,6 @@ def test_graphs_give_what_eager_gives_however_they_were_used_before(seeded, name
 
 def failing(run):
     raise RuntimeError("out of memory")
-
-
-def frozen(run):
-    output = run()
-    return lambda: output
 
 
 @pytest.mark.parametrize("bad", [failing, frozen])

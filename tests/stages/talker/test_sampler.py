@@ -1,20 +1,8 @@
 import pytest
 import torch
 
+from tests.model.s3gen.rows import CPU, frozen, replaying
 from vllm_omni_chatterbox.stages.talker.sampler import VOCABULARY, BatchSampler, checked_graphs
-
-CPU = torch.device("cpu")
-
-
-def replaying(run):
-    """As a CUDA graph does: no arguments, and the same output tensor each time."""
-    output = run()
-    return lambda: output.copy_(run())
-
-
-def frozen(run):
-    output = run()
-    return lambda: output
 
 
 def requests(count):

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
+from vllm_omni_chatterbox.model.layers import upload
+
 
 def to_device(values: Any, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """Through pinned memory, so that the copy does not wait for the kernels before it."""
-    if torch.is_tensor(values) and values.device == device:
-        return values.to(dtype)
-    tensor = torch.as_tensor(values, dtype=dtype, device="cpu")
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return upload(
+        values.to(dtype) if torch.is_tensor(values) else torch.as_tensor(values, dtype=dtype, device="cpu"), device
+    )
