@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 from websockets.asyncio.client import connect
 
-from benchmarks.harness import Server, client_for, timed
+from benchmarks.harness import Server, Timing, client_for, timed
 from benchmarks.workload import SENTENCES
 
 ROUTE = "/v1/audio/speech"
@@ -55,7 +55,7 @@ async def nested_json(client: httpx.AsyncClient) -> None:
 
 # Each with the number of short requests that are sent from its start on.
 NEIGHBOURS: dict[str, tuple[Neighbour, int]] = {
-    "four books": (books, 15),
+    "four books": (books, 30),
     "a batch of 32": (batch, 10),
     "an hour of pauses at speed 4": (silence, 3),
     "eight hard texts whose senders leave": (hard_texts, 3),
@@ -63,27 +63,31 @@ NEIGHBOURS: dict[str, tuple[Neighbour, int]] = {
 }
 
 
-async def first_audio(client: httpx.AsyncClient, probes: int, gap: float) -> list[float]:
-    seconds = []
-    for _ in range(probes):
+async def probe(client: httpx.AsyncClient, count: int, gap: float) -> list[Timing]:
+    timings = []
+    for _ in range(count):
         await asyncio.sleep(gap)
-        seconds.append((await timed(client, SHORT)).first_packet)
-    return seconds
+        timings.append(await timed(client, SHORT))
+    return timings
 
 
 async def beside_neighbours(server: Server) -> dict[str, Any]:
     async with client_for(server.url) as client:
-        alone = statistics.median(await first_audio(client, 7, 0.1))
+        await probe(client, 5, 0)  # a server's first requests are slow, which would flatter every ratio
+        alone = statistics.median(timing.first_packet for timing in await probe(client, 11, PROBE_GAP_SECONDS))
         results: dict[str, Any] = {"alone_s": round(alone, 2)}
         for name, (neighbour, probes) in NEIGHBOURS.items():
             running = asyncio.ensure_future(neighbour(client))
-            seconds = await first_audio(client, probes, PROBE_GAP_SECONDS if probes > 3 else 0.1)
+            timings = await probe(client, probes, PROBE_GAP_SECONDS if probes > 3 else 0.1)
             running.cancel()
             with suppress(asyncio.CancelledError):
                 await running
+            ratios = [round(timing.first_packet / alone, 1) for timing in timings]
             results[name] = {
-                "median_times_alone": round(statistics.median(seconds) / alone, 1),
-                "worst": round(max(seconds) / alone, 1),
+                "median_times_alone": statistics.median(ratios),
+                "worst": max(ratios),
+                "each": " ".join(map(str, ratios)),
+                "gap_free": f"{sum(timing.is_gap_free for timing in timings)} of {probes}",
             }
             await timed(client, SHORT)  # by its end the neighbour's work has left the engine
         return results

@@ -2,12 +2,15 @@
 
 import gc
 import os
+import time
+from collections.abc import Sized
 from functools import cache
 
 import torch
 
 from vllm_omni_chatterbox.host.cpu import linear
 from vllm_omni_chatterbox.host.cpu.few_rows import FewRowsMethod, start_threads
+from vllm_omni_chatterbox.stages.code2wav.deadlines import Batch
 from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler
 
 if os.environ.get("PROBE_FEW_ROWS"):  # otherwise only a large talker on a processor without AVX-512 would get it
@@ -55,33 +58,49 @@ class Probe:
         return sorted({type(layer.quant_method).__name__ for layer in layers if isinstance(layer, linear.LinearBase)})
 
     def hold_chunks(self, count):
-        """Code2wav takes nothing until so many chunks wait. It records the seeds that begin in each step."""
-        deadlines, model, self.steps = _scheduler()._deadlines, self.model_runner.model, []
-        forward = model.forward
+        """Code2wav takes nothing until so many chunks wait."""
+        deadlines = _scheduler()._deadlines
 
         def choosing(waiting, *rest):
             if len(waiting) < count:
-                return []
+                return Batch({})
             del deadlines.choose
             return deadlines.choose(waiting, *rest)
 
+        deadlines.choose = choosing
+
+    def record_steps(self, stall_until_requests=0):
+        """Code2wav notes each step's seeds. It pauses at every chance, and crawls until so many requests come."""
+        model, self.steps = self.model_runner.model, []
+        self.slice_seconds, model._slice_seconds, forward = model._slice_seconds, 0, model.forward
+        scheduler, seeds = _scheduler(), {}
+
         def recording(*args, **step):
-            self.steps.append([payload["meta"]["audio_seed"] for payload in step["model_intermediate_buffer"]])
+            for request, payload in zip(step["request_ids"], step["model_intermediate_buffer"], strict=True):
+                seeds.setdefault(request, payload["meta"].get("audio_seed"))
+            self.steps.append(([seeds[request] for request in step["request_ids"]], len(scheduler.requests)))
+            if max(known for _, known in self.steps) < stall_until_requests:
+                time.sleep(0.3)
             return forward(*args, **step)
 
-        deadlines.choose, model.forward = choosing, recording
+        model.forward = recording
 
-    def held_steps(self):
-        del self.model_runner.model.forward
+    def steps_so_far(self):
+        """Each step's seeds, and how many requests code2wav knew of."""
         return self.steps
+
+    def stop_recording_steps(self):
+        del self.model_runner.model.forward
+        self.model_runner.model._slice_seconds = self.slice_seconds
 
     def leftovers(self):
         runner, scheduler = self.model_runner, _scheduler()
         held = [scheduler.requests, scheduler.chunk_transfer_adapter.request_payload]
         held += [runner.requests, runner.model_intermediate_buffer, getattr(runner.model, "_utterances", ())]
-        held += [getattr(scheduler, name, ()) for name in ("_chunk_sizes", "_reported")]
+        held += [getattr(scheduler, name, ()) for name in ("_chunk_sizes", "_reported", "_paused")]
+        held += [getattr(runner.model, "_under_way", ())]
         if deadlines := getattr(scheduler, "_deadlines", None):
-            held += [deadlines._arrived, deadlines._plays_until]
+            held += [each for each in vars(deadlines).values() if isinstance(each, Sized)]
         return sum(map(len, held))
 
 

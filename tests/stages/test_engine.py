@@ -5,7 +5,10 @@ import json
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +53,14 @@ class Rig:
     def recorded(self):
         self.ask(0, "dump", str(self._scratch / "dump.pt"))
         return torch.load(self._scratch / "dump.pt")
+
+    @contextmanager
+    def code2wav_steps(self, stall_until_requests=0):
+        self.ask(1, "record_steps", stall_until_requests)
+        try:
+            yield lambda: self.ask(1, "steps_so_far")[0][0]
+        finally:
+            self.ask(1, "stop_recording_steps")
 
     def samples_for(self, tokens):
         return 960 * (tokens + self.variant.added_silence_tokens - self.variant.drops_last_token)
@@ -209,14 +220,44 @@ def test_a_prompt_builders_options_beat_the_stage_config_and_changed_sampling_pa
 def test_code2wav_takes_a_streams_first_chunk_before_whole_files_that_came_earlier(rig):
     rig.ask(1, "hold_chunks", 6)
     rig.recorded()
-    with ThreadPoolExecutor(5) as pool:
+    with rig.code2wav_steps() as steps, ThreadPoolExecutor(5) as pool:
         files = [pool.submit(rig.tts.generate, "Hi there.", seed=seed, max_new_tokens=40) for seed in range(5)]
         eventually(lambda begun=set(): begun.update(span[0] for span in rig.recorded()[1]) or len(begun) == 5)
         list(rig.tts.stream("Hi there.", seed=99, max_new_tokens=25))
         assert [len(file.result().samples) for file in files] == [rig.samples_for(40)] * 5
-    [[steps]] = rig.ask(1, "held_steps")
-    assert 99 in steps[0]
-    assert len(steps[0]) < 6
+        assert steps()[0][0] == [99]
+
+
+def test_a_file_under_way_stands_back_for_a_new_stream_and_sounds_the_same(rig):
+    file = partial(rig.tts.generate, "Hi there.", seed=1, max_new_tokens=100)
+    alone = file()
+    with rig.code2wav_steps(stall_until_requests=2) as steps, ThreadPoolExecutor(1) as pool:
+        interrupted = pool.submit(file)
+        eventually(steps)
+        list(rig.tts.stream("Hi there.", seed=99, max_new_tokens=10))
+        assert_same_audio(interrupted.result().samples, alone.samples, 1e-4)
+        assert [seeds for seeds, _ in groupby(seeds for seeds, _ in steps())] == [[1], [99], [1]]
+        assert next(seeds for seeds, known in steps() if known == 2) == [99]
+
+
+def test_a_paused_batch_whose_caller_leaves_holds_nobody_up(rig):
+    model, engine = rig.synthesizer.model, rig.synthesizer.engine
+
+    async def begin():
+        prompt = model.prompt("Hi there.", model.voices.find(None), Options(max_new_tokens=30))
+        return asyncio.ensure_future(anext(engine.run(prompt)))
+
+    async def leave(request):
+        request.cancel()
+        await asyncio.wait([request])
+
+    with rig.code2wav_steps(stall_until_requests=2) as steps:
+        request = rig.tts._wait(begin())
+        eventually(steps)
+        rig.tts._wait(leave(request))
+    assert request.cancelled()
+    eventually(lambda: rig.ask(1, "leftovers") == [[0]])
+    assert len(rig.tts.generate("Hi there.", max_new_tokens=5).samples) == rig.samples_for(5)
 
 
 def test_lists_live_text_and_every_kind_of_voice_in_the_python_api(rig, clips, tmp_path):

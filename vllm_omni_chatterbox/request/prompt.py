@@ -24,6 +24,7 @@ class Information(TypedDict):
     token_limit: int
     chunked: bool
     any_chunking: NotRequired[bool]
+    is_later: NotRequired[bool]
     speaker_vector: torch.Tensor
     talker_tokens: torch.Tensor
     flow_tokens: torch.Tensor
@@ -46,6 +47,7 @@ class Prompt:
     token_limit: int
     chunked: bool = False
     any_chunking: bool = False  # its caller gave no seed, so its chunks may follow the load
+    is_later: bool = False  # not its request's first segment, so it gives way to those that are
     supplied_tokens: tuple[int, ...] | None = None  # code2wav says these in place of the talker's
 
     @property
@@ -66,7 +68,7 @@ class Prompt:
         )
         if self.supplied_tokens is not None:
             information["supplied_tokens"] = torch.tensor(self.supplied_tokens, dtype=torch.long)
-        information["any_chunking"] = self.any_chunking
+        information["any_chunking"], information["is_later"] = self.any_chunking, self.is_later
         if caller_warns:
             information["caller_warns"] = True
         return {

@@ -113,6 +113,7 @@ class Synthesizer:
         return await asyncio.shield(planning)  # a thread cannot be stopped, so the turn lasts until it ends
 
     async def run(self, prompt: Prompt, share: Share) -> AsyncGenerator[Samples, None]:
+        prompt = replace(prompt, is_later=share.has_begun)
         async with self.slots.slot(share), aclosing(self.engine.run(prompt)) as chunks:
             async for samples in chunks:
                 yield samples

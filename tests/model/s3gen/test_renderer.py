@@ -13,11 +13,24 @@ from vllm_omni_chatterbox.model.layers import attend
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.onednn import attend_by_head
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, Joins
+from vllm_omni_chatterbox.model.steps import Task
 
 
 def test_a_row_does_not_depend_on_its_neighbours(renderer):
     for together, alone in zip(renderer.render(mixed_batch()), mixed_batch(), strict=True):
         assert_same_audio(together, renderer.render([alone])[0], 1e-3)
+
+
+def test_a_batch_that_is_set_aside_after_every_step_gives_the_same_samples(renderer):
+    tasks, steps = [Task(renderer.render_in_steps(rows)) for rows in (mixed_batch()[:2], mixed_batch()[2:])], 0
+    while not all(task.done for task in tasks):
+        steps += 1
+        for task in tasks:
+            task.advance(0)
+    assert steps > 15
+    expected = renderer.render(mixed_batch()[:2]) + renderer.render(mixed_batch()[2:])
+    assert all(map(torch.equal, tasks[0].result + tasks[1].result, expected))
+    assert not torch.is_inference_mode_enabled()
 
 
 @pytest.mark.parametrize("padded", [False, True])

@@ -6,8 +6,6 @@ stages at once are far slower than one after the other.
 
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 
 class Turns:
@@ -15,10 +13,6 @@ class Turns:
         # The stages of one engine share their parent. Its folder can be locked, and is never left over.
         self._lock = os.open(f"/proc/{os.getppid()}", os.O_RDONLY)
 
-    @contextmanager
-    def take(self) -> Iterator[None]:
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)
+    def hold(self, wanted: bool) -> None:
+        """Waits for the turn or gives it up. Either may be so already."""
+        fcntl.flock(self._lock, fcntl.LOCK_EX if wanted else fcntl.LOCK_UN)

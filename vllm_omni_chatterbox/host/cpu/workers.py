@@ -3,7 +3,6 @@
 # This import swaps torch's CUDA streams and events for stubs, so it comes first.
 from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
 
-from contextlib import ExitStack
 from typing import Any
 
 from vllm.v1.worker.cpu_model_runner import CPUModelRunner
@@ -37,7 +36,6 @@ class Worker(OmniWorkerMixin, CPUWorker):
             super().init_device()
         self.model_runner = self.model_runner_cls(self.vllm_config, self.device)
         self._turns = Turns() if Settings.of_stage(self.model_config).take_turns else None
-        self._turn = ExitStack()
 
     def load_model(self, *args: Any, **kwargs: Any) -> None:
         super().load_model(*args, **kwargs)
@@ -48,16 +46,16 @@ class Worker(OmniWorkerMixin, CPUWorker):
         patches.slow_down_idle_threads(self.model_runner)
 
     def execute_model(self, scheduler_output: Any) -> Any:
-        with ExitStack() as turn:
-            if self._turns and scheduler_output.total_num_scheduled_tokens:
-                turn.enter_context(self._turns.take())
-            output = super().execute_model(scheduler_output)
-            self._turn = turn.pop_all() if output is None else ExitStack()  # None asks for `sample_tokens`
-            return output
+        """The turn lasts through `sample_tokens`, where the talker makes a step's further tokens."""
+        if self._turns:
+            self._turns.hold(bool(scheduler_output.total_num_scheduled_tokens))
+        return super().execute_model(scheduler_output)
 
     def sample_tokens(self, grammar_output: Any) -> Any:
-        with self._turn:  # the talker makes a step's further tokens in here
-            return super().sample_tokens(grammar_output)
+        output = super().sample_tokens(grammar_output)
+        if self._turns:  # code2wav keeps it for a paused batch, until its scheduler sends an empty step
+            self._turns.hold(getattr(self.model_runner.model, "has_paused", False))
+        return output
 
     def shutdown(self) -> None:
         patches.collect_no_more()

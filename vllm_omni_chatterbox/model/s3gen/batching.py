@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from vllm_omni_chatterbox.model.graphs import Capture
 from vllm_omni_chatterbox.model.layers import upload
 from vllm_omni_chatterbox.model.s3gen.shapes import Shape, smallest_fit
+from vllm_omni_chatterbox.model.steps import Steps
 
 logger = logging.getLogger(__name__)
 
@@ -48,14 +49,20 @@ class Batched:
         """A row's result is followed by padding, which the caller cuts off."""
         return self.run_padded(*_padded(rows))
 
+    def in_steps(self, rows: Sequence[Row], eager: Callable[..., Steps[torch.Tensor]]) -> Steps[torch.Tensor]:
+        """As a call, with `eager` as the network's own steps. A graph is a single step."""
+        lengths, inputs = _padded(rows)
+        if smallest_fit(self._graphs, len(lengths), max(lengths)):
+            return self.run_padded(lengths, inputs)
+        return (yield from eager(*self._arguments(lengths, inputs)))
+
     def run_padded(self, lengths: list[int], inputs: Sequence[torch.Tensor], **shortcuts: int) -> torch.Tensor:
         """`shortcuts` spare the network some work. A graph does without them."""
         if shape := smallest_fit(self._graphs, len(lengths), max(lengths)):
             bucket, replay = self._graphs[shape]
             bucket.fill(lengths, inputs)
             return replay()[: len(lengths)].clone()  # graphs share their memory
-        unlike = upload(torch.tensor(lengths), self._device) if len(set(lengths)) > 1 else None
-        return self._network(unlike, *(upload(given, self._device) for given in inputs), **shortcuts)
+        return self._network(*self._arguments(lengths, inputs), **shortcuts)
 
     def add_graphs(self, shapes: Collection[Shape], example: Callable[[int], Row], capture: Capture) -> None:
         """A graph that fails, or differs from eager, is left out."""
@@ -71,6 +78,10 @@ class Batched:
                 "The %s %s, which is slower: %d of its %d CUDA graphs failed (%s)",
                 *(self._name, outcome, len(faults), len(shapes), faults[0]),
             )
+
+    def _arguments(self, lengths: list[int], inputs: Sequence[torch.Tensor]) -> list[torch.Tensor | None]:
+        unlike = upload(torch.tensor(lengths), self._device) if len(set(lengths)) > 1 else None
+        return [unlike, *(upload(given, self._device) for given in inputs)]
 
     def _add_graph(self, rows: int, length: int, example: Callable[[int], Row], capture: Capture) -> None:
         first = [part.expand(rows, *part.shape) for part in example(length)]

@@ -15,6 +15,7 @@ from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
 from vllm_omni_chatterbox.model.layers import within
 from vllm_omni_chatterbox.model.s3gen.estimator import AttentionKernel, Estimator, Padding
 from vllm_omni_chatterbox.model.s3gen.flow_encoder import FlowEncoder
+from vllm_omni_chatterbox.model.steps import Steps, finish
 
 GUIDANCE = 0.7
 GUIDED_STEPS = 10
@@ -68,7 +69,7 @@ class Flow(nn.Module):
         frames = None if lengths is None else FRAMES_PER_TOKEN * lengths
         velocity = partial(self.velocity, frames, self.conditions(lengths, tokens, prompt_mels, xvectors))
         prompt_frames = prompt_mels.shape[1] if lengths is None and len(tokens) == 1 else 0  # padding hides it
-        return self.integrate(noise, velocity, prompt_frames)
+        return finish(self.integrate(noise, velocity, prompt_frames))
 
     def conditions(
         self, lengths: torch.Tensor | None, tokens: torch.Tensor, prompt_mels: torch.Tensor, xvectors: torch.Tensor
@@ -105,9 +106,10 @@ class Flow(nn.Module):
         conditional, unconditional = velocity.chunk(2)
         return (1 + GUIDANCE) * conditional - GUIDANCE * unconditional
 
-    def integrate(self, state: torch.Tensor, velocity: Velocity, prompt_frames: int) -> torch.Tensor:
+    def integrate(self, state: torch.Tensor, velocity: Velocity, prompt_frames: int) -> Steps[torch.Tensor]:
         """Euler steps from noise to mel. The state stays in float32 whatever the estimator's type."""
         for step, (time_biases, duration) in enumerate(self.schedule, 1):
+            yield
             unwanted = prompt_frames if step == self.steps else 0
             state = state + duration * velocity(state, time_biases.expand(len(state), -1, -1), unwanted)
         return state

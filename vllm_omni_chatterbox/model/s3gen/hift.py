@@ -13,6 +13,7 @@ from vllm_omni_chatterbox.model.constants import MEL_BANDS, SAMPLE_RATE, SAMPLES
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
 from vllm_omni_chatterbox.model.layers import Conv, WeightNormConv, WeightNormTransposedConv, zero_padding
 from vllm_omni_chatterbox.model.s3gen.short_stft import BINS, HOP, ShortStft
+from vllm_omni_chatterbox.model.steps import Steps, finish
 
 HARMONICS = 9
 SINE_AMPLITUDE = 0.1
@@ -120,18 +121,27 @@ class HiFT(nn.Module):
 
     def forward(self, lengths: torch.Tensor | None, mel: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
         """`[batch, frames, bands]` and `[batch, frames, samples]` in, `[batch, frames, samples]` out."""
+        return finish(self.in_steps(lengths, mel, source))
+
+    def in_steps(self, lengths: torch.Tensor | None, mel: torch.Tensor, source: torch.Tensor) -> Steps[torch.Tensor]:
         sample_counts = None if lengths is None else lengths * SAMPLES_PER_FRAME
         stft_frames = None if sample_counts is None else sample_counts // HOP + 1
         excitation = zero_padding(self.stft(source.flatten(1), sample_counts), stft_frames)
         x = self.conv_pre(zero_padding(mel, lengths))
         count = len(RESBLOCK_KERNELS)
         for stage, (rate, *_) in enumerate(STAGES):
+            yield
             x = self.ups[stage](zero_padding(F.leaky_relu(x, 0.1), lengths))
             lengths = None if lengths is None else lengths * rate
             if stage == len(STAGES) - 1:  # a centred STFT has one frame more
                 x, lengths = torch.cat([x[:, 1:2], x], dim=1), stft_frames
             x = x + self.source_resblocks[stage](self.source_downs[stage](excitation), lengths)
-            x = sum(self.resblocks[stage * count + index](x, lengths) for index in range(count)) / count
+            total = torch.zeros_like(x)
+            for index in range(count):
+                yield
+                total += self.resblocks[stage * count + index](x, lengths)
+            x = total / count
+        yield
         log_magnitude, phase = self.conv_post(zero_padding(F.leaky_relu(x, 0.01), lengths)).split(BINS, dim=-1)
         magnitude, angle = log_magnitude.exp().clamp(max=100), phase.sin()
         spectrum = torch.cat([magnitude * angle.cos(), magnitude * angle.sin()], dim=-1)

@@ -17,6 +17,7 @@ from vllm_omni_chatterbox.model.s3gen.hift import HiFT, SnakeKernel
 from vllm_omni_chatterbox.model.s3gen.solver import Solver
 from vllm_omni_chatterbox.model.s3gen.utterance import Utterance
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth
+from vllm_omni_chatterbox.model.steps import Steps, finish
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class Renderer:
         self._max_frames = max_batch_frames
         self._solver = Solver(flow, device, max_batch_frames)
         self._float32_solver = None if flow is exact else Solver(exact, device, max_frames=1)  # a row at a time
-        self._source = hift.m_source
+        self._hift = hift
         self._pitch = Batched("pitch predictor", hift.f0_predictor, device)
         self._vocoder = Batched("vocoder", hift, device)
         self._watermark = None if watermark is None else Batched("watermark", watermark.to(device), device)
@@ -75,63 +76,69 @@ class Renderer:
             self._watermark.add_graphs(in_samples, lambda samples: (0.1 * torch.randn(samples),), capture)
         return count + sum(len(each.shapes) for each in (self._pitch, self._vocoder, self._watermark) if each)
 
-    @torch.inference_mode()
     def render(self, utterances: Sequence[Utterance]) -> list[torch.Tensor | Exception]:
         """Each utterance's next samples, or the fault that it alone ran into."""
+        return finish(self.render_in_steps(utterances))
+
+    @torch.inference_mode()
+    def render_in_steps(self, utterances: Sequence[Utterance]) -> Steps[list[torch.Tensor | Exception]]:
+        """Other utterances may be rendered between two steps."""
         results: list[torch.Tensor | Exception] = [torch.empty(0, dtype=torch.float32) for _ in utterances]
         work = {index: utterance for index, utterance in enumerate(utterances) if utterance.has_work}
-        audio = self._chunks(work, self._solver)
+        audio = yield from self._chunks(work, self._solver)
         overflowed = {index: work[index] for index, result in audio.items() if isinstance(result, FloatingPointError)}
         if overflowed and self._float32_solver:
             logger.warning("Chunks that were not finite in 16 bits are redone in float32, which is slower")
-            audio |= self._chunks(overflowed, self._float32_solver)
+            audio |= yield from self._chunks(overflowed, self._float32_solver)
         for index, result in audio.items():
             results[index] = result if isinstance(result, Exception) else work[index].release(result)
         return results
 
     def solve(self, rows: Sequence[FlowRow]) -> list[torch.Tensor]:
         """The mel of each row's new tokens."""
-        return self._solver(rows)
+        return finish(self._solver(rows))
 
-    def _chunks(self, work: dict[int, Utterance], solver: Solver) -> Results:
+    def _chunks(self, work: dict[int, Utterance], solver: Solver) -> Steps[Results]:
         """Only the last step waits for the device, so the host prepares each batch while the one before it runs."""
         rows = {index: utterance.flow_row() for index, utterance in work.items()}
         groups = solver.groups({index: len(row.noise) for index, row in rows.items()})
-        solved = _in_groups(groups, lambda group: solver([rows[index] for index in group]))
+        solved = yield from _in_groups(groups, lambda group: solver([rows[index] for index in group]))
         mels = {index: work[index].with_context(mel) for index, mel in _successes(solved).items()}
         frames = {index: len(mel) for index, mel in mels.items()}
         budget = shapes.eager_vocoder_frames(self._max_frames)
         groups = shapes.plan_groups(frames, self._vocoder.shapes, shapes.VOCODER_OVERHEAD, budget)
-        vocoded = _in_groups(groups, partial(self._vocode, work, mels))
+        vocoded = yield from _in_groups(groups, partial(self._vocode, work, mels))
         made = _successes(vocoded)
-        audio = _in_groups([list(made)] if made else [], lambda group: _to_host([made[index] for index in group]))
+        audio = yield from _in_groups([list(made)] if made else [], partial(_fetch, made))
         broken = [index for index, samples in _successes(audio).items() if not samples.isfinite().all()]
         faults = {index: FloatingPointError("the renderer produced samples that are not finite") for index in broken}
         return solved | vocoded | audio | faults
 
     def _vocode(
         self, work: dict[int, Utterance], mels: dict[int, torch.Tensor], group: list[int]
-    ) -> list[torch.Tensor]:
+    ) -> Steps[list[torch.Tensor]]:
+        yield
         pitches = self._pitch([(mels[index],) for index in group])
         rows = [
-            (mels[index], work[index].excite(mels[index], pitch[: len(mels[index])], self._source))
+            (mels[index], work[index].excite(mels[index], pitch[: len(mels[index])], self._hift.m_source))
             for index, pitch in zip(group, pitches, strict=True)
         ]
-        rendered = self._vocoder(rows)
+        rendered = yield from self._vocoder.in_steps(rows, self._hift.in_steps)
         audio = [work[index].shape(samples[: len(mels[index])]) for index, samples in zip(group, rendered, strict=True)]
         if self._watermark is not None:
+            yield
             marked = self._watermark([(samples,) for samples in audio])
             audio = [row[: len(samples)] for row, samples in zip(marked, audio, strict=True)]
         return audio
 
 
-def _in_groups(groups: Iterable[list[int]], run: Callable[[list[int]], list[torch.Tensor]]) -> Results:
+def _in_groups(groups: Iterable[list[int]], run: Callable[[list[int]], Steps[list[torch.Tensor]]]) -> Steps[Results]:
     results: Results = {}
     pending = list(groups)
     while pending:
         group = pending.pop()
         try:
-            results.update(zip(group, run(group), strict=True))
+            results.update(zip(group, (yield from run(group)), strict=True))
         except Exception as fault:
             if len(group) == 1:
                 results[group[0]] = fault
@@ -143,6 +150,11 @@ def _in_groups(groups: Iterable[list[int]], run: Callable[[list[int]], list[torc
 
 def _successes(results: Results) -> dict[int, torch.Tensor]:
     return {index: result for index, result in results.items() if not isinstance(result, Exception)}
+
+
+def _fetch(audio: dict[int, torch.Tensor], group: list[int]) -> Steps[list[torch.Tensor]]:
+    yield
+    return _to_host([audio[index] for index in group])
 
 
 def _to_host(audio: list[torch.Tensor]) -> list[torch.Tensor]:

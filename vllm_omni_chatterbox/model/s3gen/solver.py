@@ -11,6 +11,7 @@ from vllm_omni_chatterbox.model.layers import upload
 from vllm_omni_chatterbox.model.s3gen.batching import Batched, Row
 from vllm_omni_chatterbox.model.s3gen.flow import CONDITION_CHANNELS, Flow, FlowRow
 from vllm_omni_chatterbox.model.s3gen.shapes import FLOW_OVERHEAD, Shape, plan_groups
+from vllm_omni_chatterbox.model.steps import Steps
 
 
 class Solver:
@@ -28,7 +29,7 @@ class Solver:
     def groups(self, frames: Mapping[int, int]) -> list[list[int]]:
         return plan_groups(frames, self._estimator.shapes, FLOW_OVERHEAD, self._max_frames)
 
-    def __call__(self, rows: Sequence[FlowRow]) -> list[torch.Tensor]:
+    def __call__(self, rows: Sequence[FlowRow]) -> Steps[list[torch.Tensor]]:
         """The mel of each row's new tokens."""
         lengths = [len(row.noise) for row in rows]
         conditions = self._encoder([(row.tokens, row.prompt_mel, row.xvector) for row in rows])[:, : max(lengths)]
@@ -38,7 +39,7 @@ class Solver:
             return self._estimator.run_padded(lengths, inputs, unwanted=unwanted)[:, : max(lengths)]
 
         noise = upload(pad_sequence([row.noise for row in rows], batch_first=True), self._device)
-        mels = self.flow.integrate(noise, velocity, len(rows[0].prompt_mel) if len(rows) == 1 else 0)
+        mels = yield from self.flow.integrate(noise, velocity, len(rows[0].prompt_mel) if len(rows) == 1 else 0)
         return [mel[len(row.prompt_mel) : len(row.noise)] for mel, row in zip(mels, rows, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""vLLM-Omni's generation scheduler, taught deadlines, to fail a single request, and to leave nothing behind."""
+"""vLLM-Omni's generation scheduler, taught deadlines, to pause a batch, to fail one request and to tidy up."""
 
 import time
 from typing import Any
@@ -6,12 +6,14 @@ from typing import Any
 from vllm.v1.request import Request, RequestStatus
 from vllm_omni.core.sched.omni_generation_scheduler import OmniGenerationScheduler
 from vllm_omni.distributed.omni_connectors.connectors.shm_connector import SharedMemoryConnector
+from vllm_omni.engine.serialization import deserialize_additional_information
 
 from vllm_omni_chatterbox.host.patches import GenerationSchedulerHooks
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.settings import Settings
-from vllm_omni_chatterbox.stages.code2wav.deadlines import Chunk, Deadlines
-from vllm_omni_chatterbox.stages.code2wav.model import FAULT
+from vllm_omni_chatterbox.stages.code2wav.deadlines import Batch, Chunk, Deadlines
+from vllm_omni_chatterbox.stages.code2wav.model import FAULT, PAUSED
+from vllm_omni_chatterbox.stages.code2wav.standing_back import StandingBack
 from vllm_omni_chatterbox.stages.code2wav.sweeper import Sweeper
 
 FETCH_SECONDS = 0.002
@@ -22,26 +24,48 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._settings = Settings.of_stage(self.vllm_config.model_config)
-        self._deadlines = Deadlines()
+        device = self.vllm_config.device_config.device_type
+        self._deadlines = StandingBack() if device == "cpu" and self._settings.take_turns else Deadlines()
         self._deferred: list[Request] = []
         self._faults: dict[str, str] = {}
-        self._just_ran = False
-        self._batch: dict[str, Chunk] = {}
+        self._just_delivered = False
+        self._paused: set[str] = set()
+        self._batch = Batch({})
         self._batch_started = 0.0
-        self._idle_seconds = IDLE_SECONDS.get(self.vllm_config.device_config.device_type, 0)
+        self._idle_seconds = IDLE_SECONDS.get(device, 0)
         connector = self.chunk_transfer_adapter.connector
         self._sweeper = Sweeper(connector.cleanup) if isinstance(connector, SharedMemoryConnector) else None
 
+    def add_request(self, request: Request) -> None:
+        """vLLM-Omni gives each request to both stages at once."""
+        prompt = deserialize_additional_information(request.additional_information)
+        is_stream = prompt.get("chunked", False) and self._settings.chunking
+        self._deadlines.expect(request.request_id, is_stream=is_stream, is_later=prompt.get("is_later", False))
+        super().add_request(request)
+
     def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
-        ran = scheduler_output.num_scheduled_tokens.keys() & self.requests.keys()
-        self._just_ran = bool(scheduler_output.num_scheduled_tokens)
-        delivered = {request_id: chunk for request_id, chunk in self._batch.items() if request_id in ran}
-        self._deadlines.delivered(delivered, self._batch_started, time.monotonic())
+        ran, paused = scheduler_output.num_scheduled_tokens.keys() & self.requests.keys(), set()
         for request_id in ran:
-            outputs = model_runner_output.inter_stage_outputs[model_runner_output.req_id_to_index[request_id]]
+            row = model_runner_output.req_id_to_index[request_id]
+            outputs = model_runner_output.inter_stage_outputs[row]
             if len(outputs[FAULT]):
                 self._faults[request_id] = bytes(outputs[FAULT].tolist()).decode()
+            if outputs[PAUSED]:
+                paused.add(request_id)
+                self._take_back(self.requests[request_id])
+                model_runner_output.multimodal_outputs[row] = None
+        self._paused = self._paused - ran | paused
+        self._just_delivered = bool(ran - paused)
+        self._batch.chunks = {
+            request_id: chunk for request_id, chunk in self._batch.chunks.items() if request_id in ran
+        }
+        self._deadlines.ran(self._batch, self._batch_started, time.monotonic(), paused=bool(paused))
         return super().update_from_output(scheduler_output, model_runner_output)
+
+    def _take_back(self, request: Request) -> None:
+        """To vLLM-Omni, its chunk has now only just arrived."""
+        request.num_computed_tokens = 0
+        self.chunk_transfer_adapter.requests_with_ready_chunks.add(request.request_id)
 
     def collect_chunks(self) -> None:
         """vLLM-Omni leaves in its queues the requests that have a chunk. We leave only the most urgent."""
@@ -49,7 +73,7 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         if not self.running and not self.waiting:
             time.sleep(self._idle_seconds)
         elif self._settings.deadline_order:
-            if self._just_ran:  # vLLM-Omni has only now asked for those streams' next chunks
+            if self._just_delivered:  # vLLM-Omni has only now asked for those streams' next chunks
                 time.sleep(FETCH_SECONDS + self._idle_seconds)
                 super().restore_queues()
                 super().collect_chunks()
@@ -58,13 +82,13 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
     def _defer_all_but_urgent(self) -> None:
         has_chunk = self.chunk_transfer_adapter.requests_with_ready_chunks
         ready = [request for request in (*self.running, *self.waiting) if request.request_id in has_chunk]
-        chunks = {request.request_id: self._chunk(request.additional_information) for request in ready}
-        self._batch_started = time.monotonic()
-        chosen = self._deadlines.choose(chunks, self._settings.max_batch_frames, self._batch_started)
-        self._batch = {request_id: chunks[request_id] for request_id in chosen}
-        if not chosen:
+        new = [request for request in ready if request.request_id not in self._paused]
+        chunks = {request.request_id: self._chunk(request.additional_information) for request in new}
+        was_busy, self._batch_started = bool(self._batch.chunks), time.monotonic()
+        self._batch = self._deadlines.choose(chunks, self._settings.max_batch_frames, self._batch_started)
+        if not self._batch.chunks and not was_busy:  # after a paused batch, the empty step hands the turn over
             time.sleep(self._idle_seconds)
-        self._deferred = [request for request in ready if request.request_id not in chosen]
+        self._deferred = [request for request in ready if request.request_id not in self._batch.chunks]
         self.waiting.remove_requests(self._deferred)
         self.running[:] = [request for request in self.running if request not in self._deferred]
 
@@ -88,6 +112,7 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
 
     def release(self, request: Request) -> None:
         self._faults.pop(request.request_id, None)
+        self._paused.discard(request.request_id)
         self._deadlines.forget(request.request_id)
         if self._sweeper and request.status != RequestStatus.FINISHED_STOPPED:
             self._sweeper.add(request.external_req_id)
