@@ -98,16 +98,22 @@ class Service:
         (self._stop_now if self._stop_requested.is_set() else self._stop_requested).set()
 
     async def _watch_engine(self, server: Any) -> None:
+        while not server.should_exit:  # from then on the engine stops on purpose
+            if await self._has_died():
+                self._stop_requested.set()
+                await asyncio.sleep(LAST_WORDS_SECONDS)
+                self._stop_now.set()
+                return
+            await asyncio.sleep(WATCH_SECONDS)
+
+    async def _has_died(self) -> bool:
         try:
-            while not server.should_exit:  # from then on the engine stops on purpose
+            if not engine_died.is_set():
                 await self.synthesizer.engine.check_health()
-                await asyncio.sleep(WATCH_SECONDS)
         except SynthesisError as error:
             logger.error("Exiting: %s", error)
             engine_died.set()
-            self._stop_requested.set()
-            await asyncio.sleep(LAST_WORDS_SECONDS)
-            self._stop_now.set()
+        return engine_died.is_set()
 
     async def _drain(self, server: Any) -> None:
         await self._stop_requested.wait()
@@ -122,6 +128,7 @@ class Service:
         with suppress(TimeoutError):
             await asyncio.wait_for(self.queue.empty.wait(), LAST_WORDS_SECONDS)
         await asyncio.sleep(0.1)  # a request gives up its place before it sends its error
+        await self._has_died()  # its failed requests may have ended the drain before the watch noticed
         server.should_exit = True
         await asyncio.sleep(LAST_WORDS_SECONDS)  # the last bytes may still be in a socket's buffer
         server.force_exit = True
