@@ -33,11 +33,6 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("variant", names, scope="module")
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.get_closest_marker("last") is not None)
-
-
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
@@ -45,7 +40,7 @@ def private_folders(tmp_path_factory):
     os.environ["HF_HOME"] = os.path.expanduser(os.environ["HF_HOME"])
     os.environ.update(XDG_CACHE_HOME=str(home / "cache"), XDG_DATA_HOME=str(home / "data"))
     os.environ.update(
-        SPEAKER_SAMPLES_DIR=str(home / "speakers"), NO_PROXY="127.0.0.1," + os.environ.get("NO_PROXY", "")
+        SPEAKER_SAMPLES_DIR=str(home / "speakers"), NO_PROXY="127.0.0.1,localhost," + os.environ.get("NO_PROXY", "")
     )
     for name in ("CHATTERBOX_VOICES_DIR", "CHATTERBOX_API_KEY", "VLLM_API_KEY"):
         os.environ.pop(name, None)
@@ -75,12 +70,13 @@ def clips(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo_server(tmp_path_factory):
-    voices = tmp_path_factory.mktemp("voices")
-    arguments = ["--model", "demo", "--voices-dir", voices, "--api-key", support.KEY, "--max-requests", "24"]
-    with serving(
-        [*arguments, "--recognizer", "openai/whisper-tiny", "--word-timestamps", "--watchdog-seconds", "15"]
-    ) as server:
-        server.voices = voices
+    voices, media = tmp_path_factory.mktemp("voices"), tmp_path_factory.mktemp("media")
+    (lexicon := media / "words.csv").write_text("ETA,arrival\n")
+    flags = ["--model", "demo", "--voices-dir", voices, "--api-key", support.KEY, "--max-requests", "24"]
+    flags += ["--recognizer", "openai/whisper-tiny", "--word-timestamps", "--lexicon", lexicon]
+    flags += ["--watchdog-seconds", "15", "--drain-seconds", "300", "--cors-origin", "http://app.test"]
+    with serving([*flags, "--allowed-local-media-path", media, "--allowed-media-domains", "localhost"]) as server:
+        server.voices, server.media = voices, media
         yield server
 
 

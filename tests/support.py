@@ -69,8 +69,8 @@ def is_gone(process):
     return not process.is_running() or process.status() == "zombie"
 
 
-def chunk_files():
-    return {path.name for path in Path("/dev/shm").iterdir() if "speech" in path.name}
+def chunk_files(request_prefix="speech"):
+    return {path.name for path in Path("/dev/shm").iterdir() if request_prefix in path.name}
 
 
 def mel_distance(first, second):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-TOOLS = ["bash", "cat", "cksum", "dirname", "grep", "head", "readlink", "sort", "xargs", "echo"]
+TOOLS = ["bash", "cat", "cksum", "dirname", "grep", "head", "readlink", "sort", "xargs", "echo", "mktemp", "rm"]
 
 
 def program(path, body):
@@ -28,11 +28,11 @@ def run(tmp_path):
     for name in TOOLS:
         (tools / name).symlink_to(shutil.which(name))
 
-    def call(*arguments, smi=None):
+    def call(*arguments, smi=None, check=True):
         if smi:
             program(tools / "nvidia-smi", smi)
         words = [tmp_path / "run", *arguments]
-        return subprocess.run(words, env={"PATH": str(tools)}, capture_output=True, text=True, check=True)
+        return subprocess.run(words, env={"PATH": str(tools)}, capture_output=True, text=True, check=check)
 
     return call
 
@@ -59,6 +59,14 @@ def test_the_gpu_build_is_installed_only_where_it_can_run(run, smi, device, reas
     said = run("setup", smi=smi).stderr
     assert f"--editable .[{device}]" in said
     assert reason in said if reason else "warning" not in said
+
+
+@pytest.mark.parametrize("failing", [None, "ruff", "lint-imports", "mypy", "pytest"])
+def test_any_check_that_fails_fails_the_run(run, tmp_path, failing):
+    for name in ("ruff", "lint-imports", "mypy", "pytest"):
+        program(tmp_path / ".venv/bin" / name, f"echo {name} ran; exit {int(name == failing)}")
+    result = run("test", check=False)
+    assert (result.returncode, f"{failing or 'mypy'} ran" in result.stdout) == (int(failing is not None), True)
 
 
 def test_a_named_device_stands(run):

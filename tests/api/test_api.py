@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 import subprocess
 import sys
@@ -6,10 +7,9 @@ import time
 from functools import partial
 from subprocess import PIPE
 
-import psutil
 import pytest
 
-from tests.support import eventually, is_gone
+from tests.support import eventually
 from vllm_omni_chatterbox import AsyncChatterbox, SynthesisError
 from vllm_omni_chatterbox.api.startup import Setup
 
@@ -57,16 +57,34 @@ def test_a_cancelled_start_leaves_no_engine(calls, cancels):
     eventually(lambda: calls == ["starting", "started", "stopped"], seconds=0 if cancels == 1 else 5)
 
 
-def test_ctrl_c_in_a_script_with_no_guard_and_no_with_leaves_no_process(tmp_path):
-    (script := tmp_path / "script.py").write_text(
-        "from vllm_omni_chatterbox import Chatterbox\n"
-        "for chunk in Chatterbox('demo').stream('We go on and on for a while. ' * 900):\n"
-        "    print('speaking', flush=True)\n"
-    )
+SCRIPT = """
+import multiprocessing
+from tests.server.stand_in import synthesizer
+from vllm_omni_chatterbox import Chatterbox
+from vllm_omni_chatterbox.api.startup import Setup
+from vllm_omni_chatterbox.host.patches import without_main_module
+
+def start(_):
+    with without_main_module():
+        (stage := multiprocessing.get_context("spawn").Process(target=print, args=("a stage ran",))).start()
+    stage.join()
+    speaking = synthesizer()
+    speaking.engine.chunks[1].clear()
+    return speaking, lambda: print("stopped")
+
+Setup.start = start
+for chunk in Chatterbox("demo").stream("We go on and on for a while. " * 90):
+    print("speaking", flush=True)
+"""
+
+
+def test_ctrl_c_in_a_script_with_no_guard_and_no_with_stops_the_engine(tmp_path, pytestconfig):
+    """test_engine.py interrupts the real engine, and sees that stopping it leaves no process."""
+    (script := tmp_path / "script.py").write_text(SCRIPT)
     heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
-    with subprocess.Popen([sys.executable, script], stdout=PIPE, stderr=PIPE, preexec_fn=heed_ctrl_c) as program:
-        assert b"speaking\n" in program.stdout
-        children = psutil.Process(program.pid).children(recursive=True)
+    options = {"env": os.environ | {"PYTHONPATH": str(pytestconfig.rootpath)}, "preexec_fn": heed_ctrl_c, "text": True}
+    with subprocess.Popen([sys.executable, script], stdout=PIPE, stderr=PIPE, **options) as program:
+        assert [program.stdout.readline() for _ in range(2)] == ["a stage ran\n", "speaking\n"]
         program.send_signal(signal.SIGINT)
-        assert b"KeyboardInterrupt" in program.communicate(timeout=60)[1]
-    eventually(lambda: all(map(is_gone, children)))
+        said, complaint = program.communicate(timeout=60)
+    assert (said, "KeyboardInterrupt" in complaint) == ("stopped\n", True)

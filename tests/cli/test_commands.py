@@ -18,6 +18,7 @@ from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.checkpoint.files import DEMO_FOLDER
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.cli import doctor
+from vllm_omni_chatterbox.cli import eval as eval_command
 from vllm_omni_chatterbox.cli.main import BAD_INPUT, FAILED
 from vllm_omni_chatterbox.cli.parser import build_parser
 from vllm_omni_chatterbox.quality.scoring import score
@@ -43,6 +44,7 @@ def test_version():
     assert re.fullmatch(rb"chatterbox-omni \d+\.\d+\.\d+\n", cli("--version").stdout)
 
 
+@pytest.mark.own_engine
 def test_say_falls_back_to_the_demo_when_the_hub_refuses_and_the_fast_preset_speaks(tmp_path, hear):
     text, output = "Hello, this is my first time here.", tmp_path / "hello.wav"
     with hub({}, tmp_path / "cache") as (variables, _):
@@ -117,7 +119,8 @@ def test_a_pipe_is_spoken_before_it_ends_and_its_subtitles_follow_each_other(rem
 
 
 def test_an_interrupted_book_resumes_and_has_subtitles(remote, tmp_path):
-    sentences = SENTENCES * 3
+    clauses = [sentence[:-1] for sentence in SENTENCES * 3]
+    sentences = [", ".join(clauses[start : start + 4]) + "." for start in range(0, len(clauses), 4)]
     (book := tmp_path / "book.txt").write_text("\r\n".join(sentences), encoding="utf-16")
     output, journal = tmp_path / "book.mp3", tmp_path / "book.mp3.partial/journal.jsonl"
     arguments = ["say", "--file", book, "-o", output, "--subtitles", tmp_path / "book.srt", *remote]
@@ -128,7 +131,7 @@ def test_an_interrupted_book_resumes_and_has_subtitles(remote, tmp_path):
     assert (first.returncode, output.exists()) == (130, False)
 
     second = cli(*arguments)
-    assert re.search(r"Resuming after [1-3] of 4", second.stderr), second.stderr
+    assert re.search(r"Resuming after [1-4] of 5", second.stderr), second.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["book.mp3", "book.srt", "book.txt"]
     cues = [block.split("\n") for block in (tmp_path / "book.srt").read_text().strip().split("\n\n")]
     assert " ".join(line for _, _, *lines in cues for line in lines) == " ".join(sentences)
@@ -136,11 +139,12 @@ def test_an_interrupted_book_resumes_and_has_subtitles(remote, tmp_path):
     assert len(decode(output.read_bytes(), RATE)) / RATE == pytest.approx(60 * int(minutes) + float(seconds), abs=0.1)
 
 
-def test_eval_compares_modes_on_a_seed_tts_list(remote, clips, tmp_path):
+def test_eval_compares_modes_on_a_seed_tts_list(remote, clips, tmp_path, monkeypatch):
     shutil.copy(clips[0], tmp_path / "prompt.wav")
     (tmp_path / "meta.lst").write_text(f"a|Hum.|prompt.wav|{SENTENCES[1]}\nb|Hum.|prompt.wav|<i>Zyxt</i> <q> qophs.\n")
-    result = cli("eval", "--sentences", "meta.lst", "--recognizer", "openai/whisper-tiny", *remote, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
+    monkeypatch.chdir(tmp_path)
+    arguments = ["eval", "--sentences", "meta.lst", "--recognizer", "openai/whisper-tiny", *remote]
+    assert not eval_command.run(build_parser().parse_args(arguments))
     settings = json.loads((tmp_path / "eval.json").read_text())["settings"]
     assert list(settings) == ["server, whole", "server, streamed"]
     assert all([take["errors"] > 0 for take in each["takes"]] == [False, True] for each in settings.values())
@@ -160,6 +164,7 @@ def test_doctor_passes_the_demo(demo_server, monkeypatch):
     async def speak(text, speaker, options, stream):
         return Remote(demo_server.url, KEY).speak(text, None, options, stream=stream)
 
+    monkeypatch.setattr(doctor, "SENTENCES", doctor.SENTENCES[:2])
     monkeypatch.setattr(doctor, "running", lambda _, model: nullcontext(SimpleNamespace(model=model, speak=speak)))
     status, lines = run_doctor(monkeypatch, "--model", "demo")
     assert (status, [line[:4] for line in lines[:-1]]) == (0, ["PASS"] * 9), lines

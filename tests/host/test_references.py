@@ -63,6 +63,12 @@ def test_a_host_that_is_not_listed_is_never_asked(server, hosts):
     assert server.asked == []
 
 
+def test_no_file_is_read_unless_a_folder_is_allowed(tmp_path):
+    (clip := tmp_path / "clip.wav").write_bytes(b"clip")
+    with pytest.raises(InvalidRequest, match="--allowed-local-media-path"):
+        fetch(clip.as_uri())
+
+
 def test_a_file_must_lie_in_the_allowed_folder(tmp_path):
     (allowed := tmp_path / "allowed").mkdir()
     (outside := tmp_path / "outside.wav").write_bytes(b"clip")

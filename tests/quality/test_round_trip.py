@@ -10,12 +10,11 @@ from vllm_omni_chatterbox.quality.scoring import Score, score
 BOUND = 0.11  # of 231 words; seeds give 5 to 7%, and one lost sentence adds over 3
 
 
-@pytest.mark.parametrize("stream", [False, True])
-def test_whisper_hears_sentences_spoken_at_once_and_a_long_text_in_order(http, hear, stream):
-    texts = [" ".join(SENTENCES[:16]), *SENTENCES[16:]]
+def test_whisper_hears_sentences_spoken_at_once_and_long_texts_in_order_whole_and_streamed(http, hear):
+    texts = [" ".join(SENTENCES[:8]), " ".join(SENTENCES[8:16]), *SENTENCES[16:]]
+    assert min(map(len, texts[:2])) > 300, "each must be more than one segment"
     with ThreadPoolExecutor(6) as pool:
-        takes = list(pool.map(lambda text: speak(http, f"{text} [pause]", stream=stream), texts))
-    assert len(takes[0]) > 35 * RATE
+        takes = list(pool.map(lambda n: speak(http, f"{texts[n]} [pause]", stream=n % 2 == 1), range(len(texts))))
     total = score(" ".join(texts), hear(np.concatenate(takes)), "en")
     print(total)
     assert total.rate <= BOUND
@@ -26,7 +25,7 @@ def test_whisper_hears_sentences_spoken_at_once_and_a_long_text_in_order(http, h
 def test_perth_finds_its_watermark(http, format, stream):
     import perth
 
-    body = {"input": " ".join(SENTENCES[:2]), "seed": 0, "response_format": format, "stream": stream}
+    body = {"input": SENTENCES[1], "seed": 0, "response_format": format, "stream": stream}
     assert perth.PerthImplicitWatermarker().get_watermark(decode(http.post(SPEECH, json=body).content, RATE), RATE) == 1
 
 

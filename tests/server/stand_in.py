@@ -80,19 +80,19 @@ class Aligner:
         return [(index * step, (index + 1) * step) for index in range(len(words))]
 
 
-@cache
-def _model():
-    return LoadedModel("demo")
+_model = cache(LoadedModel)
 
 
-def synthesizer():
-    return Synthesizer(_model(), Engine(), 4, aligner=Aligner(), slots=Slots(8), most_silence=3600, logs_warnings=False)
+def synthesizer(model="demo"):
+    return Synthesizer(
+        _model(model), Engine(), 4, aligner=Aligner(), slots=Slots(8), most_silence=3600, logs_warnings=False
+    )
 
 
 @contextmanager
-def standing_in(places=4):
-    service, app = Service(config := ServerConfig(max_requests=places)), FastAPI()
-    service.synthesizer = synthesizer()
+def standing_in(places=4, model="demo", **options):
+    service, app = Service(config := ServerConfig(max_requests=places, **options)), FastAPI()
+    service.synthesizer = synthesizer(model)
     find = service.synthesizer.model.voices.find_async
     service.adapter = SimpleNamespace(
         find_speaker=lambda voice, _: find(voice), most_batch_items=32, text_splitter=None

@@ -52,10 +52,11 @@ def test_the_docs_need_no_script_or_style_from_outside(http):
     assert all(source.startswith("/") and http.get(source).is_success for source in sources)
 
 
-def test_cors_is_off(http):
-    asking = {"Origin": "http://example.test", "Access-Control-Request-Method": "POST"}
-    for response in (http.options(SPEECH, headers=asking), http.get("/health", headers=asking)):
-        assert "access-control-allow-origin" not in response.headers
+@pytest.mark.parametrize(("origin", "allowed"), [("http://app.test", "http://app.test"), ("http://other.test", None)])
+def test_cors_is_for_the_listed_origins_alone(demo_server, origin, allowed):
+    stranger, asking = support.client(demo_server, None), {"Origin": origin, "Access-Control-Request-Method": "POST"}
+    for response in (stranger.options(SPEECH, headers=asking), stranger.get("/health", headers=asking)):
+        assert response.headers.get("access-control-allow-origin") == allowed
 
 
 @pytest.mark.parametrize("says_its_length", [True, False])

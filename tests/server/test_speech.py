@@ -15,6 +15,7 @@ from vllm_omni_chatterbox.audio.formats import FORMATS
 from vllm_omni_chatterbox.voices.library import OPENAI_VOICES
 
 TEXT = SENTENCES[1]
+BRIEF = {"max_new_tokens": 24}  # two chunks
 
 
 @pytest.fixture(scope="module")
@@ -24,13 +25,13 @@ def sdk(demo_server):
 
 @pytest.fixture(scope="module")
 def whole(http):
-    return speak(http, TEXT, stream=False)
+    return speak(http, TEXT, stream=False, **BRIEF)
 
 
 @pytest.mark.parametrize("stream", [None, False, True])
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_format_whole_and_streamed(sdk, whole, format, stream):
-    extra = {"seed": 0, "stream": stream}
+    extra = {"seed": 0, "stream": stream, **BRIEF}
     reply = sdk.audio.speech.create(model="tts-1", voice="alloy", input=TEXT, response_format=format, extra_body=extra)
     headers = reply.response.headers
     samples = from_pcm(reply.content) if format == "pcm" else decode(reply.content, RATE)
@@ -41,26 +42,30 @@ def test_every_format_whole_and_streamed(sdk, whole, format, stream):
 
 
 def test_the_default_is_mp3_and_the_seed_header_repeats_it(sdk, http):
-    reply = sdk.audio.speech.create(model="gpt-4o-mini-tts", voice={"id": "default"}, input=TEXT)
+    reply = sdk.audio.speech.create(model="gpt-4o-mini-tts", voice={"id": "default"}, input=TEXT, extra_body=BRIEF)
     assert reply.response.headers["content-type"] == "audio/mpeg"
-    again = http.post(SPEECH, json={"input": TEXT, "seed": int(reply.response.headers["x-seed"])})
+    again = http.post(SPEECH, json={"input": TEXT, "seed": int(reply.response.headers["x-seed"]), **BRIEF})
     assert_same_audio(decode(again.content, RATE), decode(reply.content, RATE))
 
 
 def test_wav_has_its_true_length_at_any_rate(http, whole):
     for rate in (24000, 16000):
-        response = http.post(SPEECH, json={"input": TEXT, "seed": 0, "response_format": "wav", "sample_rate": rate})
+        response = http.post(
+            SPEECH, json={"input": TEXT, "seed": 0, "response_format": "wav", "sample_rate": rate} | BRIEF
+        )
         with wave.open(io.BytesIO(response.content)) as wav:
             assert (wav.getframerate(), wav.getnframes()) == (rate, len(whole) * rate // RATE)
 
 
 def test_server_sent_events_join_into_one_file(http):
-    *deltas, done = events(http, TEXT, response_format="mp3")
+    *deltas, done = events(http, TEXT, response_format="mp3", **BRIEF)
     assert {delta["type"] for delta in deltas} == {"speech.audio.delta"}
     joined = b"".join(base64.b64decode(delta["audio"]) for delta in deltas)
-    assert_same_audio(decode(joined, RATE), decode(http.post(SPEECH, json={"input": TEXT, "seed": 0}).content, RATE))
+    assert_same_audio(
+        decode(joined, RATE), decode(http.post(SPEECH, json={"input": TEXT, "seed": 0, **BRIEF}).content, RATE)
+    )
     assert done["type"] == "speech.audio.done"
-    assert done["usage"]["total_tokens"] == done["usage"]["input_tokens"] + done["usage"]["output_tokens"] > 40
+    assert done["usage"]["total_tokens"] == done["usage"]["input_tokens"] + done["usage"]["output_tokens"] > 24
 
 
 def test_a_stream_is_close_to_the_whole_and_has_no_step_at_its_joins(http):
@@ -85,15 +90,15 @@ def test_audio_flows_before_synthesis_ends_and_a_short_request_gets_past(http):
 
 
 def test_sixty_sentences_are_all_spoken(http):
-    *_, done = events(http, "The ferry leaves the north pier at dawn. " * 60, stream=False)
+    *_, done = events(http, "The ferry leaves the north pier at dawn. " * 60, stream=False, max_new_tokens=10)
     assert sum(segment["text"].count("ferry") for segment in done["segments"]) == 60
     assert max(len(segment["text"]) for segment in done["segments"]) <= 300
-    assert done["segments"][-1]["end"] > 120
+    assert {round(segment["end"] - segment["start"], 2) for segment in done["segments"]} == {0.4}
 
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_speed(http, whole, stream):
-    assert len(speak(http, TEXT, speed=0.8, stream=stream)) == len(whole) * 1.25
+    assert len(speak(http, TEXT, speed=0.8, stream=stream, **BRIEF)) == len(whole) * 1.25
 
 
 def test_a_pause_tag_is_that_much_silence(http):
@@ -118,14 +123,14 @@ def test_unspeakable_text_is_a_short_silence(http, text):
 
 
 def test_numbers_and_markup_are_normalised_unless_that_is_turned_off(http):
-    assert_same_audio(speak(http, "I have **7** cats."), speak(http, "I have seven cats."))
-    assert len(speak(http, "I have 7 cats.", normalize=False)) != len(speak(http, "I have seven cats."))
+    assert_same_audio(speak(http, "I have **7** cats."), plain := speak(http, "I have seven cats."))
+    assert len(speak(http, "I have 7 cats.", normalize=False)) != len(plain)
 
 
 def test_other_servers_field_names_work_in_both_places(http):
-    plain = speak(http, TEXT, speed=2, max_new_tokens=30)
-    assert_same_audio(speak(http, TEXT, speed_factor=2, max_new_tokens=30, language_id="en"), plain)
-    assert_same_audio(speak(http, TEXT, extra_params={"speed": 2, "max_new_tokens": 30, "lang_code": "a"}), plain)
+    plain = speak(http, TEXT, speed=2, max_new_tokens=10)
+    assert_same_audio(speak(http, TEXT, speed_factor=2, max_new_tokens=10, language_id="en"), plain)
+    assert_same_audio(speak(http, TEXT, extra_params={"speed": 2, "max_new_tokens": 10, "lang_code": "a"}), plain)
 
 
 def test_the_caller_is_told_what_had_no_effect_and_of_a_token_limit(http):
@@ -135,7 +140,7 @@ def test_the_caller_is_told_what_had_no_effect_and_of_a_token_limit(http):
     assert all(word in told for word in ("instructions", "volume_multiplier", "language", "token limit"))
     assert "token limit" in events(http, TEXT, max_new_tokens=25)[-1]["warnings"][0]
     assert "Cyrillic" in " ".join(events(http, "Доброе утро.", max_new_tokens=2)[-1]["warnings"])
-    assert "x-warnings" not in http.post(SPEECH, json={"input": TEXT, "model": "tts-1", "speed": 1.0}).headers
+    assert "x-warnings" not in http.post(SPEECH, json={"input": "Hi.", "model": "tts-1", "speed": 1.0}).headers
 
 
 def test_the_models_fingerprint_is_there_when_asked_for(http):

@@ -9,6 +9,8 @@ from tests.server.sockets import OMNIS, REALTIME, Realtime, open_socket
 from tests.support import SENTENCES, assert_same_audio, eventually, metric, speak, synthetic_clip
 from vllm_omni_chatterbox.audio.encode import from_pcm
 
+BRIEF = ["Thank you for calling.", "Please sit down."]
+
 
 @pytest.fixture
 def realtime(demo_server):
@@ -28,13 +30,13 @@ def test_parallel_responses_are_what_http_gives(realtime, http):
     realtime.until("session.updated")
     for number in range(2):
         voice = {"output": {"voice": "marin"}}
-        realtime.create(SENTENCES[number], metadata={"n": number}, audio=voice, extra_params={"seed": 0})
+        realtime.create(BRIEF[number], metadata={"n": number}, audio=voice, extra_params={"seed": 0})
     seen = realtime.until("response.done") + realtime.until("response.done")
     assert [event["type"] for event in seen[:2]] == ["response.created"] * 2
     for done in (event["response"] for event in seen if event["type"] == "response.done"):
         deltas = [event["delta"] for event in seen if "delta" in event and event["response_id"] == done["id"]]
         assert done["status"] == "completed"
-        expected = speak(http, SENTENCES[done["metadata"]["n"]])
+        expected = speak(http, BRIEF[done["metadata"]["n"]])
         assert_same_audio(from_pcm(b"".join(map(base64.b64decode, deltas))), expected)
 
 
@@ -42,10 +44,10 @@ def test_a_sessions_speed_holds_for_its_responses(realtime, http):
     """By length alone: a change of rounding moves the places where the speech is spliced."""
     realtime.send("session.update", session={"audio": {"output": {"speed": 2}}})
     assert realtime.until("session.updated")[-1]["session"]["audio"]["output"]["speed"] == 2
-    realtime.create(SENTENCES[0], extra_params={"seed": 0})
+    realtime.create(BRIEF[0], extra_params={"seed": 0})
     deltas = [event["delta"] for event in realtime.until("response.done") if "delta" in event]
     samples = from_pcm(b"".join(map(base64.b64decode, deltas)))
-    assert len(samples) == len(speak(http, SENTENCES[0], speed=2))
+    assert len(samples) == len(speak(http, BRIEF[0], speed=2))
 
 
 def test_a_cancel_or_a_disconnect_frees_the_queue(realtime, http):

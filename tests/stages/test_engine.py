@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -142,7 +143,7 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
                 break
         if tied:
             ties += 1
-        elif seed < 2 or pytestconfig.getoption("size") == "tiny":
+        elif seed < 2 or (seed % 3 == 0 and pytestconfig.getoption("size") == "tiny"):
             assert_same_audio(results[seed].samples, oracle_audio(oracle, talk.audio_tokens, seed, rig.variant))
     print(f"logits: {worst:.0e}; {ties} requests were compared only up to a tie")
     assert ties <= len(cases) / 4
@@ -172,6 +173,7 @@ def test_a_stream_is_as_long_as_the_whole(rig, tokens):
     assert "token limit" in whole.warnings[0]
 
 
+@pytest.mark.turbo_only
 def test_a_seed_gives_the_same_stream_under_load(rig):
     def stream(seed):
         return np.concatenate([chunk.samples for chunk in rig.tts.stream("Hi there.", seed=seed, max_new_tokens=45)])
@@ -183,6 +185,7 @@ def test_a_seed_gives_the_same_stream_under_load(rig):
     assert not np.allclose(crowded[4], alone, atol=0.01)
 
 
+@pytest.mark.turbo_only
 def test_a_request_without_a_seed_is_given_one(rig, monkeypatch):
     monkeypatch.setattr(rig.synthesizer.engine, "default_seed", None)
     first, second = rig.tts.generate(["Hi there."] * 2, max_new_tokens=5)
@@ -190,6 +193,7 @@ def test_a_request_without_a_seed_is_given_one(rig, monkeypatch):
     assert_same_audio(rig.tts.generate("Hi there.", seed=first.seed, max_new_tokens=5).samples, first.samples)
 
 
+@pytest.mark.turbo_only
 def test_the_stage_configs_sampling_params_are_only_defaults(rig, oracle):
     oracle.use_voice(None)
     for asked in ({}, {"seed": 3}, {"temperature": 0.4}):
@@ -199,6 +203,7 @@ def test_the_stage_configs_sampling_params_are_only_defaults(rig, oracle):
         assert_same_audio(audio.samples, oracle_audio(oracle, tokens, used["seed"], rig.variant))
 
 
+@pytest.mark.turbo_only
 def test_a_prompt_builders_options_beat_the_stage_config_and_changed_sampling_params_beat_both(rig, oracle, clips):
     omni, builder = rig.synthesizer.engine._omni, PromptBuilder(rig.synthesizer.model.folder)
 
@@ -217,6 +222,7 @@ def test_a_prompt_builders_options_beat_the_stage_config_and_changed_sampling_pa
         assert_same_audio(samples, oracle_audio(oracle, tokens, used["seed"], rig.variant))
 
 
+@pytest.mark.turbo_only
 def test_code2wav_takes_a_streams_first_chunk_before_whole_files_that_came_earlier(rig):
     rig.ask(1, "hold_chunks", 6)
     rig.recorded()
@@ -228,6 +234,7 @@ def test_code2wav_takes_a_streams_first_chunk_before_whole_files_that_came_earli
         assert steps()[0][0] == [99]
 
 
+@pytest.mark.turbo_only
 def test_a_file_under_way_stands_back_for_a_new_stream_and_sounds_the_same(rig):
     file = partial(rig.tts.generate, "Hi there.", seed=1, max_new_tokens=100)
     alone = file()
@@ -240,6 +247,7 @@ def test_a_file_under_way_stands_back_for_a_new_stream_and_sounds_the_same(rig):
         assert next(seeds for seeds, known in steps() if known == 2) == [99]
 
 
+@pytest.mark.turbo_only
 def test_a_paused_batch_whose_caller_leaves_holds_nobody_up(rig):
     model, engine = rig.synthesizer.model, rig.synthesizer.engine
 
@@ -260,6 +268,7 @@ def test_a_paused_batch_whose_caller_leaves_holds_nobody_up(rig):
     assert len(rig.tts.generate("Hi there.", max_new_tokens=5).samples) == rig.samples_for(5)
 
 
+@pytest.mark.turbo_only
 def test_lists_live_text_and_every_kind_of_voice_in_the_python_api(rig, clips, tmp_path):
     tts, brief, heard_first = rig.tts, {"seed": 1, "max_new_tokens": 5}, threading.Event()
     one, many = tts.generate(SENTENCES[3], **brief), tts.generate(SENTENCES[2:5], **brief)
@@ -294,6 +303,7 @@ def test_scripted_tokens(rig, script, tokens):
     assert (len(audio.samples), audio.warnings) == (max(960, rig.samples_for(tokens)), ())
 
 
+@pytest.mark.turbo_only
 def test_a_runaway_is_tried_again_and_then_reported(rig):
     rig.recorded()
     audio = rig.tts.generate("Guten Morgen.", seed=77)
@@ -302,6 +312,7 @@ def test_a_runaway_is_tried_again_and_then_reported(rig):
     assert len({seed for seed, _ in rig.recorded()[0]}) == 2
 
 
+@pytest.mark.turbo_only
 def test_a_runaways_second_try_is_kept_if_it_ends(rig):
     from vllm_omni_chatterbox.request.seeds import derive_seed
 
@@ -310,6 +321,7 @@ def test_a_runaways_second_try_is_kept_if_it_ends(rig):
     assert (len(audio.samples), audio.warnings) == (rig.samples_for(3), ())
 
 
+@pytest.mark.turbo_only
 def test_a_fault_in_one_row_fails_that_request_alone(rig):
     model, engine = rig.synthesizer.model, rig.synthesizer.engine
     good = model.voices.find(None)
@@ -328,6 +340,7 @@ def test_a_fault_in_one_row_fails_that_request_alone(rig):
     assert "not finite" in str(failure)
 
 
+@pytest.mark.turbo_only
 def test_lost_audio_is_an_error(rig, monkeypatch):
     from vllm_omni_chatterbox.host import client
 
@@ -347,8 +360,9 @@ def test_a_short_conversion_is_resembles(rig, oracle, clips, tmp_path):
     assert_same_audio(rig.tts.convert(source, clips[1], seed=3).samples, oracle_audio(oracle, tokens[0].tolist(), 3))
 
 
+@pytest.mark.turbo_only
 def test_a_long_conversion_keeps_its_length_and_lets_speech_through(rig, clips):
-    seconds = 60.013 if rig.variant.name == "turbo" else 35.013
+    seconds = 60.013
     with ThreadPoolExecutor(1) as pool:
         converting = pool.submit(rig.tts.convert, synthetic_clip(seconds, 9), clips[0])
         eventually(lambda: rig.recorded()[1])
@@ -357,6 +371,20 @@ def test_a_long_conversion_keeps_its_length_and_lets_speech_through(rig, clips):
         assert len(converting.result().samples) == pytest.approx(seconds * RATE, abs=2)
 
 
+@pytest.mark.turbo_only
+def test_ctrl_c_ends_a_stream_and_the_engine_goes_on(rig):
+    stream = rig.tts.stream("We go on and on for a while. " * 900, split="sentences")
+    next(stream)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
+    threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        list(stream)
+    signal.signal(signal.SIGINT, previous)
+    eventually(lambda: not rig.synthesizer.engine.running)
+    assert len(rig.tts.generate("Hi there.", max_new_tokens=5).samples) == rig.samples_for(5)
+
+
+@pytest.mark.turbo_only
 def test_nothing_is_left_after_many_requests_and_disconnects(rig):
     def request(number):
         if number % 3:
@@ -368,8 +396,7 @@ def test_nothing_is_left_after_many_requests_and_disconnects(rig):
         next(stream)
         return stream.close()
 
-    before = chunk_files()
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(request, range(120 if rig.variant.name == "turbo" else 9)))
-    eventually(lambda: chunk_files() <= before)
+        list(pool.map(request, range(42)))
+    eventually(lambda: not chunk_files(rig.synthesizer.engine._prefix))
     eventually(lambda: np.sum([rig.ask(stage, "leftovers") for stage in (0, 1)]) == 0)

@@ -50,7 +50,7 @@ class Deadlines:
         backlog = self._seconds_per_frame * sum(chunk.frames for chunk in waiting.values())
         ranks = {request: self._rank(request, chunk, backlog, now) for request, chunk in waiting.items()}
         queue = {request: waiting[request] for request in sorted(waiting, key=ranks.__getitem__)}
-        if not (chosen := self._fitting(queue, max_frames, now)):
+        if not (chosen := self.fitting(queue, max_frames, now)):
             return Batch({})
         if chosen[0] in paused_in:
             return paused_in[chosen[0]]
@@ -62,7 +62,7 @@ class Deadlines:
         batch.spent += now - started
         self._paused = [other for other in self._paused if other is not batch] + [batch] * paused
         if not paused:
-            self._delivered(batch, now)
+            self.delivered(batch, now)
 
     def forget(self, request: str) -> None:
         self._later.discard(request)
@@ -72,7 +72,7 @@ class Deadlines:
             batch.chunks.pop(request, None)
         self._paused = [batch for batch in self._paused if batch.chunks]
 
-    def _delivered(self, batch: Batch, now: float) -> None:
+    def delivered(self, batch: Batch, now: float) -> None:
         for request, chunk in batch.chunks.items():
             self._plays_until[request] = max(self._plays_until.get(request, now), now) + chunk.seconds
             self._due.pop(request, None)
@@ -88,12 +88,12 @@ class Deadlines:
         patience = chunk.tokens / TOKENS_PER_SECOND + (request in self._later) * BACKLOG_PATIENCE * backlog
         return True, self._due.setdefault(request, now + chunk.is_whole_file * patience)
 
-    def _protected(self) -> set[str]:
+    def protected(self) -> set[str]:
         """The streams that new work must not break."""
         return set(self._plays_until)
 
-    def _fitting(self, queue: dict[str, Chunk], max_frames: int, now: float) -> list[str]:
-        ends = (self._plays_until[request] for request in self._protected())
+    def fitting(self, queue: dict[str, Chunk], max_frames: int, now: float) -> list[str]:
+        ends = (self._plays_until[request] for request in self.protected())
         slack = min((until - now for until in ends if until > now), default=math.inf)
         chosen, frames = list[str](), 0
         for request, chunk in queue.items():

@@ -27,25 +27,25 @@ class StandingBack(Deadlines):
         self._unheard.pop(request, None)
         self._broken.discard(request)
 
-    def _delivered(self, batch: Batch, now: float) -> None:
-        super()._delivered(batch, now)
+    def delivered(self, batch: Batch, now: float) -> None:
+        super().delivered(batch, now)
         for request in batch.chunks:
             self._unheard.pop(request, None)
 
-    def _protected(self) -> set[str]:
+    def protected(self) -> set[str]:
         return self._plays_until.keys() - self._broken
 
-    def _fitting(self, queue: dict[str, Chunk], max_frames: int, now: float) -> list[str]:
+    def fitting(self, queue: dict[str, Chunk], max_frames: int, now: float) -> list[str]:
         self._broken.update(request for request, until in self._plays_until.items() if until < now)
-        chosen = super()._fitting({request: queue[request] for request in self._pressing(queue, now)}, max_frames, now)
-        if chosen and (chosen[0] in self._protected() or self._unheard.get(chosen[0])):
+        chosen = super().fitting({request: queue[request] for request in self._pressing(queue, now)}, max_frames, now)
+        if chosen and (chosen[0] in self.protected() or self._unheard.get(chosen[0])):
             totals = accumulate(queue[request].tokens for request in chosen)
             return chosen[: max(1, sum(total <= MOST_URGENT_TOKENS for total in totals))]
         return chosen
 
     def _pressing(self, queue: dict[str, Chunk], now: float) -> list[str]:
         """Those that are more urgent than the talker's work, in their order."""
-        intact = {request: self._plays_until[request] - SAFETY_SECONDS for request in self._protected()}
+        intact = {request: self._plays_until[request] - SAFETY_SECONDS for request in self.protected()}
         owed = [deadline for request, deadline in intact.items() if request not in queue]  # by the talker
         backlog = self._seconds_per_frame * sum(queue[request].frames for request in queue.keys() & self._plays_until)
         in_danger = {request for request in queue.keys() & intact if intact[request] <= now + backlog}
