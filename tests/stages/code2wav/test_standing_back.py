@@ -29,6 +29,12 @@ def test_what_can_wait_stands_back_until_a_new_requests_first_audio_is_out(is_st
     assert len(chosen(deadlines, waiting, now)) == 5
 
 
+def test_a_stream_of_one_chunk_does_not_wait_for_itself():
+    deadlines = StandingBack()
+    deadlines.expect("brief", is_stream=True, is_later=False)
+    assert chosen(deadlines, {"brief": chunk(15, whole=True)}, 0) == ["brief"]
+
+
 def test_a_file_stands_back_while_the_talker_owes_a_stream_its_next_chunk():
     deadlines, file = StandingBack(), {"file": chunk(400, whole=True)}
     deliver(deadlines, {"playing": chunk(200)}, 0, 0)

@@ -56,10 +56,9 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
                 model_runner_output.multimodal_outputs[row] = None
         self._paused = self._paused - ran | paused
         self._just_delivered = bool(ran - paused)
-        self._batch.chunks = {
-            request_id: chunk for request_id, chunk in self._batch.chunks.items() if request_id in ran
-        }
-        self._deadlines.ran(self._batch, self._batch_started, time.monotonic(), paused=bool(paused))
+        if ran:
+            self._batch.chunks = {name: chunk for name, chunk in self._batch.chunks.items() if name in ran}
+            self._deadlines.ran(self._batch, self._batch_started, time.monotonic(), paused=bool(paused))
         return super().update_from_output(scheduler_output, model_runner_output)
 
     def _take_back(self, request: Request) -> None:

@@ -52,6 +52,8 @@ class StandingBack(Deadlines):
         a_stream_is_new = any(self._unheard.values())
 
         def can_wait(request: str) -> bool:
+            if self._unheard.get(request):
+                return False
             if request in intact:
                 is_outranked = bool(self._unheard) or any(deadline < intact[request] for deadline in owed)
                 return is_outranked and request not in in_danger
