@@ -26,7 +26,7 @@ def variant_of(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("variants"):
+    if not config.getoption("variants", None):  # there is no such option under --noconftest
         items[:] = [item for item in items if not item.get_closest_marker("turbo_only") or variant_of(item) == "turbo"]
     groups = {item: group_of(item) for item in items}
     for item, (_, name) in groups.items():
