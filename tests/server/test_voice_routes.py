@@ -152,3 +152,12 @@ def test_conversion(http):
     assert "cannot convert" in json.loads(response.headers["x-warnings"])[0]
     assert http.post(route, data=fields, files={"source": b"words"}).json()["error"]["param"] == "source"
     assert http.post(route, data={"seed": "x"}, files={"source": CLIP}).json()["error"]["param"] == "seed"
+
+
+@pytest.mark.parametrize(
+    ("fields", "bytes_per_second"),
+    [({"response_format": "mulaw"}, 8000), ({"response_format": "pcm", "sample_rate": 16000}, 2 * 16000)],
+)
+def test_conversion_honours_telephony_formats_and_the_sample_rate(http, fields, bytes_per_second):
+    response = http.post("/v1/audio/conversions", data=fields, files={"source": CLIP})
+    assert len(response.raise_for_status().content) == 2 * bytes_per_second
