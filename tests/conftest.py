@@ -23,6 +23,7 @@ DISTINCT_IN_THE_ENGINE = ["multilingual", "turbo"]
 def pytest_addoption(parser):
     parser.addoption("--size", choices=["tiny", "full"], default="tiny", help="of the seeded checkpoints")
     parser.addoption("--variants", help="for parity tests: names with commas between them, or `all`")
+    parser.addoption("--rehearse", default="multilingual", help="variants whose talker takes a GPU's way in the engine")
 
 
 def pytest_generate_tests(metafunc):

@@ -11,7 +11,7 @@ from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
 class Runner(SeveralTokensRunner):
     """One request, whose logits follow from its length alone."""
 
-    device, use_async_scheduling = torch.device("cpu"), False
+    use_async_scheduling = False
     model_config = SimpleNamespace(max_model_len=999, stage_connector_config={})
 
     def __init__(self, slip):

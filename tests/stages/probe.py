@@ -20,9 +20,10 @@ if os.environ.get("PROBE_FEW_ROWS"):  # otherwise only a large talker on a proce
 class Probe:
     def watch(self):
         """Records the talker's logits by seed and step, and each span that it embeds."""
-        self.logits, self.spans, self.scripts = {}, [], {}
-        talker, draw = self.model_runner.model, BatchSampler.draw_next
-        embed = talker.preprocess
+        self.logits, self.spans, self.scripts, self.padded_passes = {}, [], {}, 0
+        runner, draw = self.model_runner, BatchSampler.draw_next
+        talker = getattr(runner.model, "runnable", runner.model)
+        embed, passes = talker.preprocess, runner.decode_passes
 
         def drawing(sampler, logits):
             for row, (noise, step) in enumerate(zip(sampler._noises, sampler._lengths, strict=True)):
@@ -36,7 +37,12 @@ class Probe:
             self.spans.append((request["seed"], start, start + len(input_ids), request["_omni_prompt_len"]))
             return embed(input_ids, input_embeds, **request)
 
-        BatchSampler.draw_next, talker.preprocess = drawing, embedding
+        def passing():
+            shape, one_pass = passes()
+            self.padded_passes += shape[0] > runner.input_batch.num_reqs
+            return shape, one_pass
+
+        BatchSampler.draw_next, talker.preprocess, runner.decode_passes = drawing, embedding, passing
 
     def script(self, seed, tokens):
         self.scripts[seed] = tokens
@@ -52,6 +58,10 @@ class Probe:
 
     def loop_state(self):
         return sorted(self.model_runner._checked), self.model_runner._failed
+
+    def graph_use(self):
+        graphs = getattr(self.model_runner.model, "concrete_cudagraph_entries", ())
+        return sorted(shape.num_tokens for shape in graphs), self.padded_passes
 
     def linear_methods(self):
         layers = self.model_runner.model.backbone.modules()

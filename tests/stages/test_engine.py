@@ -44,8 +44,8 @@ PROBE = {"worker_extension_cls": "tests.stages.probe.Probe"}
 
 
 class Rig:
-    def __init__(self, tts, variant, scratch):
-        self.tts, self.variant, self._scratch = tts, VARIANTS[variant], scratch
+    def __init__(self, tts, variant, scratch, rehearsed):
+        self.tts, self.variant, self._scratch, self.rehearsed = tts, VARIANTS[variant], scratch, rehearsed
         self.synthesizer = tts._tts._synthesizer
 
     def ask(self, stage, method, *args):
@@ -68,11 +68,13 @@ class Rig:
 
 
 @pytest.fixture(scope="module")
-def rig(seeded, variant, tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("rig")
+def rig(seeded, variant, tmp_path_factory, pytestconfig):
+    scratch, rehearsed = tmp_path_factory.mktemp("rig"), variant in pytestconfig.getoption("rehearse").split(",")
+    few_rows = variant == "turbo" and not rehearsed
     blocks = 11 if VARIANTS[variant].text_scheme != "gpt2" else 18
     talker = {"max_num_seqs": 4, "max_num_batched_tokens": 64, "max_model_len": 32 * (blocks - 1)}
-    talker |= {"default_sampling_params": CONFIGURED, "env": {"PROBE_FEW_ROWS": "1" * (variant == "turbo")}}
+    talker |= {"default_sampling_params": CONFIGURED, "env": {"PROBE_FEW_ROWS": "1" * few_rows}}
+    talker |= {"worker_cls": "benchmarks.rehearsal.talker.TalkerWorker"} if rehearsed else {}
     stages = [{"stage_id": 0, "num_gpu_blocks_override": blocks, **talker, **PROBE}, {"stage_id": 1, **PROBE}]
     # The base's path and the connector's name are those of the first release.
     base = Path(vllm_omni_chatterbox.__file__).with_name("stage_configs") / "cpu.yaml"
@@ -85,9 +87,9 @@ def rig(seeded, variant, tmp_path_factory):
     logging.getLogger("vllm_omni_chatterbox").addHandler(listener)
     with Chatterbox(seeded(variant), stage_config=config, settings={"watermark": False}) as tts:
         logging.getLogger("vllm_omni_chatterbox").removeHandler(listener)
-        rig = Rig(tts, variant, scratch)
+        rig = Rig(tts, variant, scratch, rehearsed)
         rig.ask(0, "watch")
-        if variant == "turbo":  # so the comparisons with the oracle hold for it too
+        if few_rows:  # so the comparisons with the oracle hold for it too
             assert rig.ask(0, "linear_methods") == [[["FewRowsMethod"]]]
         assert "The watermark is switched off" in told, "a stage's warning did not reach this process"
         yield rig
@@ -132,6 +134,8 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
     [[(shapes, failed)]] = rig.ask(0, "loop_state")
     assert not failed
     assert {held_prompt for _, held_prompt in shapes} == {False, True}, "several tokens a step were not tried"
+    [[(graphs, padded_passes)]] = rig.ask(0, "graph_use")
+    assert (graphs, padded_passes > 0) == (([1, 4], True) if rig.rehearsed else ([], False))
     worst = ties = 0
     for seed, (text, clip, options) in enumerate(cases):
         oracle.use_voice(clip)

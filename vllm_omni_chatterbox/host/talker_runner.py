@@ -28,8 +28,8 @@ class SeveralTokensRunner(TalkerRunnerHooks):
     model: Any
     model_config: Any
     input_batch: Any
-    device: torch.device
     use_async_scheduling: bool
+    passes_are_queued = True  # on a GPU, where they are quick, and a look at their tokens would be a wait
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -62,7 +62,7 @@ class SeveralTokensRunner(TalkerRunnerHooks):
     def _loop(self, passes: Callable[[torch.Tensor], torch.Tensor], first: torch.Tensor, count: int) -> torch.Tensor:
         tokens = [first]
         while len(tokens) < count:
-            if self.device.type == "cpu" and (tokens[-1] == END_OF_SPEECH).any():  # a GPU would have to be waited for
+            if not self.passes_are_queued and (tokens[-1] == END_OF_SPEECH).any():
                 break
             tokens.append(self.model.draw_next(passes(tokens[-1])).int())
         return torch.stack(tokens, dim=1)
@@ -77,7 +77,7 @@ class SeveralTokensRunner(TalkerRunnerHooks):
             self.model.tokens_left(made),
         )
         first_chunk = self._settings.first_chunk_tokens
-        if self.device.type == "cpu":  # there a pass takes long enough to delay first audio
+        if not self.passes_are_queued:  # then a pass takes long enough to delay first audio
             count = min([count, *(first_chunk - tokens for tokens in made if tokens < first_chunk)])
         return max(1, count)
 

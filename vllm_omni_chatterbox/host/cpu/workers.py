@@ -22,6 +22,8 @@ from vllm_omni_chatterbox.settings import Settings
 class AutoregressiveRunner(SeveralTokensRunner, GPUARModelRunner, CPUModelRunner):
     """This order puts the CPU runner between Omni's and vLLM's GPU runners."""
 
+    passes_are_queued = False
+
 
 class GenerationRunner(GPUGenerationModelRunner, CPUModelRunner):
     """As `AutoregressiveRunner`."""

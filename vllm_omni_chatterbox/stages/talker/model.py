@@ -17,7 +17,7 @@ from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.cpu.linear import speed_up_linear_layers
 from vllm_omni_chatterbox.model.constants import SPEECH_POSITIONS
-from vllm_omni_chatterbox.model.graphs import cuda_capture
+from vllm_omni_chatterbox.model.graphs import Capture, cuda_capture
 from vllm_omni_chatterbox.model.onednn import use_onednn
 from vllm_omni_chatterbox.model.t3.embeddings import EmbeddingsAndHead
 from vllm_omni_chatterbox.request.prompt import Information
@@ -65,7 +65,11 @@ class ChatterboxTalker(nn.Module):
             use_onednn(self.embeddings)
             speed_up_linear_layers(self.backbone, int8=self._settings.int8_talker)
         elif self._settings.cuda_graphs and current_platform.is_cuda():
-            self._graphs = checked_graphs(self._slots, device, cuda_capture(), penalty_last=self._penalty_last)
+            self.use_sampler_graphs(cuda_capture())
+
+    def use_sampler_graphs(self, capture: Capture) -> None:
+        device = self.embeddings.speech_emb.weight.device
+        self._graphs = checked_graphs(self._slots, device, capture, penalty_last=self._penalty_last)
 
     def preprocess_batch(
         self, req_ids: Sequence[str], model_intermediate_buffer: Mapping[str, Information], device: torch.device
