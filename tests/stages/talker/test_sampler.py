@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from benchmarks.rehearsal.recorded_graph import capture
 from tests.model.s3gen.rows import CPU, frozen, replaying
 from vllm_omni_chatterbox.stages.talker.sampler import VOCABULARY, BatchSampler, checked_graphs
 
@@ -23,9 +24,9 @@ def test_draws_in_a_row_are_those_of_fresh_samplers_told_the_history(penalty_las
         sampler, history = BatchSampler(requests(rows), CPU, penalty_last=penalty_last, graphs=graphs), [[]] * rows
         for step in range(7):
             if step == 4:
-                sampler.draw_next(logits.clone())  # a draw that is not kept
-            drawn = sampler.draw(logits.clone(), history) if step % 2 == 0 else sampler.draw_next(logits.clone())
-            fresh = BatchSampler(requests(rows), CPU, penalty_last=penalty_last).draw(logits.clone(), history)
+                sampler.draw_next(logits)  # a draw that is not kept
+            drawn = sampler.draw(logits, history) if step % 2 == 0 else sampler.draw_next(logits)
+            fresh = BatchSampler(requests(rows), CPU, penalty_last=penalty_last).draw(logits, history)
             assert drawn.tolist() == fresh.tolist()
             history = [[*tokens, token] for tokens, token in zip(history, drawn.tolist(), strict=True)]
 
@@ -33,3 +34,8 @@ def test_draws_in_a_row_are_those_of_fresh_samplers_told_the_history(penalty_las
 def test_a_graph_that_draws_other_tokens_is_reported_and_not_used(caplog):
     assert checked_graphs(4, CPU, frozen, penalty_last=False) == []
     assert "sampler runs eagerly" in caplog.text
+
+
+@pytest.mark.parametrize("penalty_last", [False, True])
+def test_sound_graphs_pass_their_check_at_a_gpus_size(penalty_last):
+    assert [graph.rows for graph in checked_graphs(64, CPU, capture, penalty_last=penalty_last)] == [1, 4, 16, 64]

@@ -39,6 +39,7 @@ class _State:
     def draw(
         self, logits: torch.Tensor, uniform: torch.Tensor, controls: SamplingControls, penalty_last: bool
     ) -> torch.Tensor:
+        logits = logits.clone()
         logits[:, END_OF_SPEECH].masked_fill_(self.steps == 0, -torch.inf)  # no tokens would be no audio
         drawn = sample(logits, self.seen, controls, uniform, penalty_last=penalty_last)
         drawn = drawn.masked_fill(self.steps >= self.limits, END_OF_SPEECH)
