@@ -5,7 +5,7 @@ model_runner: v1  # the talker's loop builds on it
 
 connectors:
   chunks:
-    name: SharedMemoryConnector
+    name: PacedPollingConnector  # shared memory
     extra:
       chatterbox:  # docs/deployment.md explains each
         chunking: true

@@ -14,8 +14,9 @@ MODELS = {
     "ChatterboxCode2Wav": "vllm_omni_chatterbox.stages.code2wav.model:ChatterboxCode2Wav",
 }
 CONNECTORS = {
-    "SlowPollingConnector": "vllm_omni_chatterbox.host.cpu.slow_polling:SlowPollingConnector",
-    "PatientConnector": "vllm_omni_chatterbox.host.cpu.slow_polling:SlowPollingConnector",  # its former name
+    "PacedPollingConnector": "vllm_omni_chatterbox.host.polling:PacedPollingConnector",
+    "SlowPollingConnector": "vllm_omni_chatterbox.host.polling:SlowPollingConnector",
+    "PatientConnector": "vllm_omni_chatterbox.host.polling:SlowPollingConnector",  # its former name
     "MooncakeChunkConnector": "vllm_omni_chatterbox.host.mooncake:MooncakeChunkConnector",
 }
 ADAPTER = "vllm_omni_chatterbox.host.adapter:ChatterboxAdapter"

@@ -5,6 +5,7 @@ A whole-file request is a stream of one chunk, so both take the same code.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -107,7 +108,7 @@ class Utterance:
             tokens=torch.cat([prompt.tokens, torch.tensor(self._tokens[first:], device="cpu")]),
             prompt_mel=prompt.mel,
             xvector=prompt.xvector,
-            noise=torch.cat([self._noise.mel(0, len(prompt.mel)), self._noise.mel(start, end)]),
+            noise=torch.cat([self._prompt_noise, self._noise.mel(start, end)]),
         )
 
     def with_context(self, mel: torch.Tensor) -> torch.Tensor:
@@ -150,6 +151,10 @@ class Utterance:
         self._held = samples[released:]
         self.emitted_samples += released
         return samples[:released]
+
+    @cached_property
+    def _prompt_noise(self) -> torch.Tensor:
+        return self._noise.mel(0, len(self._prompt.mel))
 
     @property
     def _offset(self) -> int:
