@@ -76,13 +76,13 @@ def measure_server(url: str, clients: int, requests: int, fields: dict[str, Any]
 
 @contextmanager
 def shown_afterwards(path: Path) -> Iterator[TextIO]:
-    """Every request stops at its token limit on purpose. Those warnings would bury one about a slower path."""
+    """A line for each request, and for its token limit, would bury a warning about a slower path."""
     try:
         with path.open("w") as log:
             yield log
     finally:
         lines = path.read_text(errors="replace").splitlines(keepends=True)
-        sys.stderr.writelines(line for line in lines if "token limit" not in line)
+        sys.stderr.writelines(line for line in lines if "token limit" not in line and "outcome=ok" not in line)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from benchmarks.rehearsal.attention import use_flash_attention_backend
 from benchmarks.rehearsal.recorded_graph import RecordedGraph, capture, recording
 from vllm_omni_chatterbox.host.cpu.workers import AutoregressiveRunner, AutoregressiveWorker
 
-GRAPH_ROWS = (1, 4, *range(8, 65, 8))  # vLLM's own, less 2: even a pair is padded
+GRAPH_ROWS = (1, 4, *range(8, 257, 8))  # vLLM's own, less 2: even a pair is padded
 
 
 class Runner(AutoregressiveRunner):
@@ -30,7 +30,7 @@ class TalkerWorker(AutoregressiveWorker):
         cuda_graph.weak_ref_tensors = lambda tensors: tensors
         graphs, slots = self.compilation_config, self.scheduler_config.max_num_seqs
         graphs.cudagraph_mode = CUDAGraphMode.FULL_DECODE_ONLY  # the other graphs need torch.compile
-        graphs.cudagraph_capture_sizes = [rows for rows in GRAPH_ROWS if rows <= slots]
+        graphs.cudagraph_capture_sizes = [rows for rows in GRAPH_ROWS if rows < slots] + [slots]
         graphs.max_cudagraph_capture_size = graphs.cudagraph_capture_sizes[-1]
         super().init_device()
 
