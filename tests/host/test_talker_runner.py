@@ -9,7 +9,7 @@ from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
 
 
 class Runner(SeveralTokensRunner):
-    """One request, whose logits follow from its length alone."""
+    """Its requests are of one length, from which alone their logits follow."""
 
     use_async_scheduling = False
     model_config = SimpleNamespace(max_model_len=999, stage_connector_config={})
@@ -23,7 +23,7 @@ class Runner(SeveralTokensRunner):
         )
 
     def sequence_lengths(self):
-        return [self.length]
+        return [self.length] * len(self.input_batch.req_ids)
 
     def every_row_gave_a_token(self):
         return True
@@ -33,14 +33,14 @@ class Runner(SeveralTokensRunner):
 
     def step(self):
         self.length += 1
-        return self.more_tokens(logits_at(self.length), torch.ones(1, 1, dtype=torch.int)).shape[1]
+        return self.more_tokens(self._logits(self.length), self._logits(0)[:, :1].int()).shape[1]
+
+    def _logits(self, length):
+        row = torch.randn(100, generator=torch.Generator().manual_seed(length))
+        return row.expand(len(self.input_batch.req_ids), -1)
 
     def _passes(self, *_):
-        return lambda tokens: logits_at(self.length + 1 + self._slip())
-
-
-def logits_at(length):
-    return torch.randn(1, 100, generator=torch.Generator().manual_seed(length))
+        return lambda tokens: self._logits(self.length + 1 + self._slip())
 
 
 def test_it_is_used_once_it_has_agreed_with_an_ordinary_step():
@@ -54,3 +54,12 @@ def test_a_loop_that_is_wrong_or_fails_gives_no_token_and_is_reported(slip, caus
     assert [runner.step() for _ in range(3)] == [1, 1, 1]
     assert caplog.text.count("one token a step") == 1
     assert cause in caplog.text
+
+
+def test_a_step_of_another_batch_is_no_judge(caplog):
+    slips = iter([1, *[0] * 20])  # stands for the rounding of other kernels
+    runner = Runner(lambda: next(slips))
+    assert runner.step() == 1
+    runner.input_batch.req_ids = ["a", "new"]
+    assert [runner.step() for _ in range(2)] == [1, 10]
+    assert not caplog.records

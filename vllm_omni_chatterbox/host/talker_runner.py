@@ -13,16 +13,18 @@ from vllm_omni_chatterbox.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-TOLERANCE = 0.05  # relative; 16-bit rounding varies with the batch, but a wrong position or slot is far off
+TOLERANCE = 0.05  # relative; the same batch runs the same kernels, and a graph that read stale input is far off
 
 Shape = tuple[int, bool]  # the rows after padding, and whether the step held a prompt
+Place = tuple[str, int]  # a request, and how many of its tokens are in the cache
 
 
 class SeveralTokensRunner(TalkerRunnerHooks):
     """Comes before vLLM-Omni's runner. After each of its steps, the talker goes on alone into reserved slots.
 
     The first time that a shape of batch comes up, it keeps only the logits of one such pass. The next
-    ordinary step must give the same, or it stays with ordinary steps.
+    ordinary step must give the same, or it stays with ordinary steps. If the batch has changed by then, it tries
+    again: other kernels round differently, and in 16 bits strong guidance takes that past the tolerance.
     """
 
     model: Any
@@ -34,7 +36,7 @@ class SeveralTokensRunner(TalkerRunnerHooks):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._checked: set[Shape] = set()
-        self._trial: tuple[Shape, dict[tuple[str, int], torch.Tensor]] | None = None
+        self._trial: tuple[Shape, list[Place], torch.Tensor] | None = None
         self._failed = False
 
     def more_tokens(self, logits: torch.Tensor, first: torch.Tensor) -> torch.Tensor:
@@ -48,7 +50,7 @@ class SeveralTokensRunner(TalkerRunnerHooks):
             passes = self.model.continuation(forward, self.sequence_lengths())
             if shape not in self._checked:
                 places = [(request, length + 1) for request, length in self._places()]
-                self._trial = shape, dict(zip(places, passes(first[:, 0]).clone(), strict=True))
+                self._trial = shape, places, passes(first[:, 0]).clone()
                 return first
         except Exception as error:
             self._give_up(f"{type(error).__name__}: {error}")
@@ -81,15 +83,15 @@ class SeveralTokensRunner(TalkerRunnerHooks):
             count = min([count, *(first_chunk - tokens for tokens in made if tokens < first_chunk)])
         return max(1, count)
 
-    def _places(self) -> list[tuple[str, int]]:
+    def _places(self) -> list[Place]:
         return list(zip(self.input_batch.req_ids, self.sequence_lengths(), strict=True))
 
     def _judge_trial(self, logits: torch.Tensor) -> None:
         assert self._trial is not None
-        (shape, tried), self._trial = self._trial, None
-        if not (pairs := [(logits[row], tried[place]) for row, place in enumerate(self._places()) if place in tried]):
+        (shape, places, tried), self._trial = self._trial, None
+        if places != self._places():
             return
-        expected, got = (torch.stack(side)[:, :END_OF_SPEECH] for side in zip(*pairs, strict=True))
+        expected, got = logits[:, :END_OF_SPEECH], tried[:, :END_OF_SPEECH]
         if (error := float((got - expected).norm() / expected.norm())) <= TOLERANCE:
             self._checked.add(shape)
         else:
