@@ -51,7 +51,7 @@ def request_milliseconds(server: Server, clients: int) -> dict[str, float]:
 def stage_config(slots: int) -> dict[str, Any]:
     from vllm_omni_chatterbox.host.pipeline import default_stage_config
 
-    talker = {"stage_id": 0, "max_num_seqs": slots, "max_num_batched_tokens": 4096}
+    talker: dict[str, Any] = {"stage_id": 0, "max_num_seqs": slots, "max_num_batched_tokens": 4096}
     if (base := default_stage_config()).stem != "cpu":
         return {"base_config": str(base), "stages": [talker]}
     hollow = "benchmarks.rehearsal.hollow"

@@ -26,6 +26,14 @@ def test_turbos_64_slots_fit_a_budget_of_14_gb():
     assert plan("turbo", 79, gpu_memory_gb=14)[1] == plan("turbo", 79)[1]
 
 
+def test_originals_64_slots_fit_it_with_a_smaller_cache(caplog):
+    _, talker, settings = plan("original", 79, gpu_memory_gb=14)
+    assert talker["max_num_seqs"] == 64
+    assert talker["kv_cache_memory_bytes"] / GB == pytest.approx(6.4, abs=0.1)
+    assert settings == plan("original", 79)[2] | {"gpu_memory_gb": 14}
+    assert "slower" not in caplog.text
+
+
 @pytest.mark.parametrize("model_name", ["turbo", "original"])
 @pytest.mark.parametrize(("free", "budget"), [(7.6, None), (79, 7.6)])
 def test_8_gb_hold_8_slots_and_the_user_is_told_what_was_given_up(model_name, free, budget, caplog):

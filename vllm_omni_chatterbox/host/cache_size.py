@@ -6,8 +6,8 @@ COMMON_REQUEST_TOKENS = 512
 ONE_LONGEST_REQUEST = 1.1
 
 
-def cached_tokens(slots: int, longest: int) -> int:
-    return max(int(ONE_LONGEST_REQUEST * longest), COMMON_REQUEST_TOKENS * slots)
+def cached_tokens(slots: int, longest: int, each: int = COMMON_REQUEST_TOKENS) -> int:
+    return max(int(ONE_LONGEST_REQUEST * longest), each * slots)
 
 
 def cache_need(worker: Any) -> int:
