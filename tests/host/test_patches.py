@@ -1,11 +1,14 @@
 """Each of these fails when an upgrade of vLLM or vLLM-Omni moves something that `patches` relies on."""
 
 import ast
+import asyncio
 import inspect
+import logging
 import re
 from pathlib import Path
 from pkgutil import resolve_name
 
+import janus
 import pytest
 
 import vllm_omni_chatterbox
@@ -50,6 +53,8 @@ RELIED_ON = [
     ("_omni_enum", "vllm_omni.platforms.interface:OmniPlatform", "self._omni_enum == OmniPlatformEnum."),
     ("_custom_ops", "vllm._custom_ops", "def create_onednn_scaled_mm("),
     ("_getframe", f"{ENGINE}._build_add_request_message", "prompt = prompt_transform_func("),
+    ("get_output_blocking_async", "vllm_omni.entrypoints.async_omni_base", "await engine.get_output_blocking_async("),
+    ("_format_table", "vllm_omni.metrics.stats", '_format_table("Overall Summary"'),
     ("collect_no_more", "vllm.v1.engine.core", "gc.unfreeze()"),
     ("without_main_module", "vllm_omni.engine.stage_init_utils", '["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"'),
     ("ending_stages_on_failure", "vllm_omni.engine.stage_engine_core_proc_manager", f'"{patches.STAGE_PROCESS_NAME}'),
@@ -92,3 +97,30 @@ def test_no_other_file_uses_one():
     files = [path for folder in ("host", "stages", "server") for path in (PACKAGE / folder).rglob("*.py")]
     found = {path.name: private_names(path) for path in files if path.name != "patches.py"}
     assert {name: used for name, used in found.items() if used} == {}
+
+
+def test_outputs_that_wait_are_all_taken_in_one_turn_of_the_event_loop():
+    engine = object.__new__(resolve_name(ENGINE))
+    engine.output_queue, engine._output_drain_executor = janus.Queue(), None
+    engine.is_alive = lambda: True
+    patches.take_waiting_outputs_at_once(engine)
+
+    async def drain():
+        loop, other_work = asyncio.get_running_loop(), []
+        for number in range(50):
+            engine.output_queue.sync_q.put(number)
+        loop.call_soon(other_work.append, "ran")
+        assert [await engine.get_output_blocking_async(timeout=5) for _ in range(50)] == list(range(50))
+        assert not other_work
+        loop.call_soon(engine.output_queue.sync_q.put, "late")
+        assert await engine.get_output_blocking_async(timeout=5) == "late"
+
+    asyncio.run(drain())
+
+
+@pytest.mark.parametrize(("level", "is_laid_out"), [(logging.INFO, True), (logging.WARNING, False)])
+def test_a_table_of_timings_is_laid_out_only_for_a_log_that_shows_it(level, is_laid_out, caplog):
+    stats = resolve_name("vllm_omni.metrics.stats")
+    patches.skip_unlogged_tables()
+    with caplog.at_level(level, stats.logger.name):
+        assert ("1,234" in stats._format_table("Timings", {"tokens": 1234}, ["tokens"])) == is_laid_out

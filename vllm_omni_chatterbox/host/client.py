@@ -14,7 +14,7 @@ import torch
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
-from vllm_omni_chatterbox.host.patches import STAGE_PROCESS_NAME
+from vllm_omni_chatterbox.host.patches import STAGE_PROCESS_NAME, skip_unlogged_tables, take_waiting_outputs_at_once
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending
 from vllm_omni_chatterbox.request.prompt import Prompt
 
@@ -31,6 +31,8 @@ class OmniEngine:
         self.silent_since: float | None = None
         self._fault: str | None = None
         self._prefix = f"speech-{uuid.uuid4().hex[:8]}"
+        take_waiting_outputs_at_once(omni.engine)
+        skip_unlogged_tables()
 
     def token_limit(self, prompt: Prompt) -> int:
         room = self._omni.model_config.max_model_len - len(prompt.token_ids)

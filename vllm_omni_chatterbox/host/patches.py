@@ -6,6 +6,7 @@ loads nothing of vLLM and changes nothing.
 
 import atexit
 import gc
+import logging
 import multiprocessing
 import os
 import sys
@@ -95,6 +96,27 @@ def configured_sampling_params() -> Any:
     """For a `prompt_transform_func` to call. It is given a request's parameters, but not the stage config's."""
     engine = sys._getframe(2).f_locals["self"]
     return engine.default_sampling_params_list[0]
+
+
+def take_waiting_outputs_at_once(engine: Any) -> None:
+    """vLLM-Omni fetches each output through a thread. On a busy event loop, chunks then queue until streams break."""
+    wait_for_one = engine.get_output_blocking_async
+
+    async def next_output(timeout: float) -> Any:
+        waiting = await engine.try_get_output_async()
+        return await wait_for_one(timeout) if waiting is None else waiting
+
+    engine.get_output_blocking_async = next_output
+
+
+def skip_unlogged_tables() -> None:
+    """vLLM-Omni lays out tables of each request's timings even when its log would drop them."""
+    from vllm_omni.metrics import stats, utils
+
+    def table(*arguments: Any, **options: Any) -> str:
+        return utils._format_table(*arguments, **options) if stats.logger.isEnabledFor(logging.INFO) else ""
+
+    stats._format_table = table
 
 
 def adapter_of(app_state: Any) -> Any:
