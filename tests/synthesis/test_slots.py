@@ -1,5 +1,7 @@
 import asyncio
+import time
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,11 +14,12 @@ class Engine:
     def __init__(self, count):
         self.slots, self.shares, self.running, self.tasks = Slots(count), {}, [], {}
 
-    async def ask(self, *segments):
+    async def ask(self, *segments, needed_in=None):
         """A segment's name is its request's letter and a number."""
+        needed_at = None if needed_in is None else time.monotonic() + needed_in
 
         async def hold(name):
-            async with self.slots.slot(self.shares.setdefault(name[0], Share())):
+            async with self.slots.slot(self.shares.setdefault(name[0], Share()), needed_at):
                 self.running.append(name)
                 try:
                     await asyncio.Future()
@@ -56,6 +59,17 @@ def test_a_flood_of_new_requests_does_not_starve_one_that_is_playing():
     asyncio.run(run())
 
 
+@pytest.mark.parametrize(("needed_in", "admitted"), [(4, ["a1"]), (600, []), (-1, []), (None, [])])
+def test_in_a_flood_only_the_next_segment_of_a_stream_that_keeps_up_starts_early(needed_in, admitted):
+    async def run():
+        engine = Engine(4)
+        await engine.ask("a0", "b0", "c0", "d0", "b1")
+        await engine.ask("a1", "a2", needed_in=needed_in)
+        assert engine.running == ["a0", "b0", "c0", "d0", *admitted]
+
+    asyncio.run(run())
+
+
 @given(st.integers(2, 9), st.lists(st.one_of(st.sampled_from("abcd"), st.integers(0, 99)), max_size=40))
 def test_later_segments_never_fill_the_engine_and_no_slot_is_lost(count, moves):
     async def run():
@@ -63,7 +77,7 @@ def test_later_segments_never_fill_the_engine_and_no_slot_is_lost(count, moves):
         for number, move in enumerate(moves):
             if isinstance(move, str):
                 firsts.setdefault(move, f"{move}{number}")
-                await engine.ask(f"{move}{number}")
+                await engine.ask(f"{move}{number}", needed_in=5 if move in "ab" else None)
             elif engine.tasks:
                 await engine.end(list(engine.tasks)[move % len(engine.tasks)])
             assert len(set(engine.running) - set(firsts.values())) < count

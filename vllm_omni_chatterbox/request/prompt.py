@@ -25,6 +25,7 @@ class Information(TypedDict):
     chunked: bool
     any_chunking: NotRequired[bool]
     is_later: NotRequired[bool]
+    needed_in: NotRequired[float]
     speaker_vector: torch.Tensor
     talker_tokens: torch.Tensor
     flow_tokens: torch.Tensor
@@ -48,6 +49,7 @@ class Prompt:
     chunked: bool = False
     any_chunking: bool = False  # its caller gave no seed, so its chunks may follow the load
     is_later: bool = False  # not its request's first segment, so it gives way to those that are
+    needed_in: float | None = None  # seconds until a listener reaches it; no time of day, as clocks differ
     supplied_tokens: tuple[int, ...] | None = None  # code2wav says these in place of the talker's
 
     @property
@@ -69,6 +71,8 @@ class Prompt:
         if self.supplied_tokens is not None:
             information["supplied_tokens"] = torch.tensor(self.supplied_tokens, dtype=torch.long)
         information["any_chunking"], information["is_later"] = self.any_chunking, self.is_later
+        if self.needed_in is not None:
+            information["needed_in"] = self.needed_in
         if caller_warns:
             information["caller_warns"] = True
         return {

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.synthesis.engine import Engine
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.plan import Planned, Planner, Step
+from vllm_omni_chatterbox.synthesis.playback import Playback, guess_seconds
 from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Speech
 from vllm_omni_chatterbox.synthesis.slots import Share, Slots
 from vllm_omni_chatterbox.synthesis.timeline import Event, Opening, Timeline, lay_out
@@ -47,6 +49,7 @@ class _Request:
     speech: Speech
     options: Options
     share: Share
+    playback: Playback | None
 
 
 @dataclass
@@ -78,13 +81,14 @@ class Synthesizer:
         speech = Speech(self.seed_for(options), logs_warnings=self.logs_warnings)
         if options.word_timestamps and self.aligner:
             speech.timer = WordTimer(self.aligner, options.speed, speech.warn)
-        request = _Request(speech, options, share or Share())
+        in_chunks = stream and not options.verify
+        request = _Request(speech, options, share or Share(), Playback(options.speed) if in_chunks else None)
         planner = Planner(self.model, self.engine, speech, speaker, options)
         if isinstance(text, str):
             steps = from_iterable(await self._in_turn(text, options, lambda: planner.whole(text)))
         else:
             steps = planner.live(text)
-        jobs = self._jobs(steps, request, stream=stream and not options.verify, live=not isinstance(text, str))
+        jobs = self._jobs(steps, request, stream=in_chunks, live=not isinstance(text, str))
         timeline = Timeline(speech.cues, options.speed, timer=speech.timer)
         speech.chunks = self._paced(lay_out(in_order(jobs, self.ahead, first_alone=stream), timeline))
         return speech
@@ -112,11 +116,13 @@ class Synthesizer:
         planning.add_done_callback(lambda _: self._planning.release())
         return await asyncio.shield(planning)  # a thread cannot be stopped, so the turn lasts until it ends
 
-    async def run(self, prompt: Prompt, share: Share) -> AsyncGenerator[Samples, None]:
-        prompt = replace(prompt, is_later=share.has_begun)
-        async with self.slots.slot(share), aclosing(self.engine.run(prompt)) as chunks:
-            async for samples in chunks:
-                yield samples
+    async def run(self, prompt: Prompt, share: Share, needed_at: float | None = None) -> AsyncGenerator[Samples, None]:
+        is_later = share.has_begun
+        async with self.slots.slot(share, needed_at):
+            needed_in = None if needed_at is None else max(0.0, needed_at - time.monotonic())
+            async with aclosing(self.engine.run(replace(prompt, is_later=is_later, needed_in=needed_in))) as chunks:
+                async for samples in chunks:
+                    yield samples
 
     def seed_for(self, options: Options) -> int:
         return next(seed for seed in (options.seed, self.engine.default_seed, random_seed()) if seed is not None)
@@ -156,22 +162,28 @@ class Synthesizer:
     async def _segment(
         self, request: _Request, planned: Planned, index: int, pause: float, chunked: bool
     ) -> AsyncGenerator[Event, None]:
-        segment = planned.segment
+        segment, playback = planned.segment, request.playback
+        guess = guess_seconds(segment.spoken, planned.prompt.token_limit)
+        needed_at = playback.add(pause, guess, time.monotonic()) if playback and index else None
         if not chunked:
-            samples, cut_short, verified = await self._best_take(request, planned, index)
+            samples, cut_short, verified = await self._best_take(request, planned, index, needed_at)
             yield Opening(segment.text, pause, verified)
             yield samples
         else:
             prompt = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, 0), chunked=True)
             parts: list[Samples] = []
-            async with aclosing(self.run(prompt, request.share)) as chunks:
+            async with aclosing(self.run(prompt, request.share, needed_at)) as chunks:
                 async for samples in chunks:
                     if not parts:
+                        if playback and not index:  # the listener's clock starts with the first audio
+                            playback.add(pause, guess, time.monotonic())
                         yield Opening(segment.text, pause)
                     parts.append(samples)
                     yield samples
             samples = np.concatenate([np.empty(0, np.float32), *parts])
             cut_short, verified = self.engine.reached_limit(prompt, len(samples)), None
+        if playback:
+            playback.correct(guess, len(samples) / SAMPLE_RATE)
         if len(samples):
             yield Said(segment, planned.language, samples)
         quoted = segment.text[:QUOTED_CHARACTERS]
@@ -180,14 +192,16 @@ class Synthesizer:
         if verified is False:
             request.speech.warn(f'no try matched the text of segment {index + 1}, "{quoted}"')
 
-    async def _best_take(self, request: _Request, planned: Planned, index: int) -> tuple[Samples, bool, bool | None]:
+    async def _best_take(
+        self, request: _Request, planned: Planned, index: int, needed_at: float | None
+    ) -> tuple[Samples, bool, bool | None]:
         """The samples, whether they reached the token limit, and whether they passed verification."""
         verifier = self.verifier if request.options.verify else None
         tries = verifier.tries if verifier else TRIES_AFTER_A_RUNAWAY
         spoken, takes = planned.segment.spoken, []
         for attempt in range(1 if request.options.temperature == 0 else tries):  # greedy would repeat itself
             prompt = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, attempt))
-            async with aclosing(self.run(prompt, request.share)) as chunks:
+            async with aclosing(self.run(prompt, request.share, needed_at)) as chunks:
                 samples = np.concatenate([chunk async for chunk in chunks])
             cut_short = self.engine.reached_limit(prompt, len(samples))
             ran_away = cut_short and request.options.max_new_tokens is None

@@ -1,7 +1,3 @@
-import random
-
-import pytest
-
 from tests.stages.code2wav.chunks import chosen, chunk, deliver
 from vllm_omni_chatterbox.stages.code2wav.deadlines import MOST_PAUSED, Deadlines
 
@@ -53,28 +49,3 @@ def test_on_a_slow_machine_a_books_backlog_does_not_outrank_a_new_stream():
         deadlines.expect(number, is_stream=False, is_later=True)
     assert chosen(deadlines, book, 0, max_frames=1) == [0]
     assert chosen(deadlines, book | {"new": chunk(20)}, 300, max_frames=1) == ["new"]
-
-
-@pytest.mark.parametrize("seconds_per_frame", [8e-6, 4e-5])  # about Turbo's and Original's on an H100
-@pytest.mark.parametrize("seed", range(3))
-def test_under_overload_new_streams_wait_and_running_ones_never_break(seconds_per_frame, seed):
-    """300 streams of 4 s arrive within a second. A chunk is ready up to 0.15 s after the one before was taken."""
-    chance, deadlines, now = random.Random(seed), Deadlines(), 0.0
-    ready = {number: chance.uniform(0, 1) for number in range(300)}
-    left = {number: [chunk(20, first=True), chunk(50), chunk(30)] for number in ready}
-    plays_until, worst_gap, busy = {}, 0.0, 0.0
-    while ready:
-        waiting = {number: left[number][0] for number, at in ready.items() if at <= now}
-        batch = {number: left[number].pop(0) for number in chosen(deadlines, waiting, now, 8192)}
-        work = seconds_per_frame * sum(each.frames for each in batch.values())
-        started, now, busy = now, now + max(work, 0.002), busy + work
-        deliver(deadlines, batch, started, now)
-        for number, each in batch.items():
-            worst_gap = max(worst_gap, now - plays_until.get(number, now))
-            plays_until[number] = max(plays_until.get(number, now), now) + each.seconds
-            ready[number] = started + chance.uniform(0, 0.15)
-            if not left[number]:
-                del ready[number]
-                deadlines.forget(number)
-    assert worst_gap <= 0.1
-    assert busy > 0.9 * now

@@ -40,6 +40,9 @@ class Deadlines:
         if is_later:
             self._later.add(request)
 
+    def needed_at(self, request: str, when: float) -> None:
+        """A listener will reach this later segment then. Where few streams keep up, it changes nothing."""
+
     def choose(self, arrived: Mapping[str, Chunk], max_frames: int, now: float) -> Batch:
         """The most urgent chunks that fit one batch, or the paused batch that holds the most urgent.
 

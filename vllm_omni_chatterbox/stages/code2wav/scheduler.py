@@ -13,6 +13,7 @@ from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, TOKENS_PER_SE
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.deadlines import Batch, Chunk, Deadlines
 from vllm_omni_chatterbox.stages.code2wav.model import FAULT, PAUSED
+from vllm_omni_chatterbox.stages.code2wav.reservations import Reservations
 from vllm_omni_chatterbox.stages.code2wav.standing_back import StandingBack
 from vllm_omni_chatterbox.stages.code2wav.sweeper import Sweeper
 
@@ -25,7 +26,8 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         super().__init__(*args, **kwargs)
         self._settings = Settings.of_stage(self.vllm_config.model_config)
         device = self.vllm_config.device_config.device_type
-        self._deadlines = StandingBack() if device == "cpu" and self._settings.take_turns else Deadlines()
+        takes_turns = device == "cpu" and self._settings.take_turns
+        self._deadlines: Deadlines = StandingBack() if takes_turns else Reservations()
         self._deferred: list[Request] = []
         self._faults: dict[str, str] = {}
         self._just_delivered = False
@@ -41,6 +43,8 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         prompt = deserialize_additional_information(request.additional_information)
         is_stream = prompt.get("chunked", False) and self._settings.chunking
         self._deadlines.expect(request.request_id, is_stream=is_stream, is_later=prompt.get("is_later", False))
+        if "needed_in" in prompt:
+            self._deadlines.needed_at(request.request_id, time.monotonic() + prompt["needed_in"])
         super().add_request(request)
 
     def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
