@@ -63,3 +63,17 @@ def test_a_step_of_another_batch_is_no_judge(caplog):
     runner.input_batch.req_ids = ["a", "new"]
     assert [runner.step() for _ in range(2)] == [1, 10]
     assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("made", "on_a_cpu"),
+    [([3], 10), ([17], 3), ([20], 1), ([22], 2), ([40], 10), ([66], 4), ([71], 1), ([40, 193], 2), ([40, 395], 1)],
+)
+def test_on_a_cpu_a_step_stops_at_a_chunks_end_and_the_next_are_short(made, on_a_cpu):
+    runner = Runner(slip=lambda: 0)
+    runner.input_batch.req_ids = list(range(len(made)))
+    runner.step()
+    runner.input_batch.req_output_token_ids = [[1] * count for count in made]
+    assert runner.step() == 10
+    runner.passes_are_queued = False
+    assert runner.step() == on_a_cpu

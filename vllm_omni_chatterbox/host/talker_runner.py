@@ -78,10 +78,17 @@ class SeveralTokensRunner(TalkerRunnerHooks):
             self.model_config.max_model_len - max(self.sequence_lengths()),
             self.model.tokens_left(made),
         )
-        first_chunk = self._settings.first_chunk_tokens
-        if not self.passes_are_queued:  # then a pass takes long enough to delay first audio
-            count = min([count, *(first_chunk - tokens for tokens in made if tokens < first_chunk)])
+        if not self.passes_are_queued:
+            # A step stops at a chunk's end. The next few are short, as code2wav waits for whichever is under way.
+            count = min([count, *(abs(end - tokens) for end in self._chunk_ends for tokens in made)])
         return max(1, count)
+
+    @cached_property
+    def _chunk_ends(self) -> list[int]:
+        ends = [self._settings.chunk_tokens(0)]
+        while ends[-1] < self.model_config.max_model_len:
+            ends.append(ends[-1] + self._settings.chunk_tokens(len(ends)))
+        return ends
 
     def _places(self) -> list[Place]:
         return list(zip(self.input_batch.req_ids, self.sequence_lengths(), strict=True))
