@@ -75,6 +75,9 @@ class Settings(BaseModel):
         """Of a stream's tokens so far, those whose audio has not left yet."""
         return LOOKAHEAD_TOKENS + self.crossfade_frames / FRAMES_PER_TOKEN
 
+    def takes_turns_on(self, device: str) -> bool:
+        return device == "cpu" and self.take_turns
+
     def chunk_tokens(self, index: int) -> int:
         size = float(self.first_chunk_tokens)
         for _ in range(index):

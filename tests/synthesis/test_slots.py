@@ -11,8 +11,8 @@ from vllm_omni_chatterbox.synthesis.slots import Share, Slots
 class Engine:
     """Each segment holds its slot until it is cancelled."""
 
-    def __init__(self, count):
-        self.slots, self.shares, self.running, self.tasks = Slots(count), {}, [], {}
+    def __init__(self, count, **options):
+        self.slots, self.shares, self.running, self.tasks = Slots(count, **options), {}, [], {}
 
     async def ask(self, *segments, needed_in=None):
         """A segment's name is its request's letter and a number."""
@@ -66,6 +66,16 @@ def test_in_a_flood_only_the_next_segment_of_a_stream_that_keeps_up_starts_early
         await engine.ask("a0", "b0", "c0", "d0", "b1")
         await engine.ask("a1", "a2", needed_in=needed_in)
         assert engine.running == ["a0", "b0", "c0", "d0", *admitted]
+
+    asyncio.run(run())
+
+
+def test_where_the_stages_take_turns_streams_that_keep_up_leave_room_for_a_new_request():
+    async def run():
+        engine = Engine(8, stages_take_turns=True)
+        await engine.ask("a0", "b0", "c0", "d0")
+        await engine.ask("a1", "b1", "c1", "d1", needed_in=4)
+        assert engine.running == ["a0", "b0", "c0", "d0", "a1", "b1"]
 
     asyncio.run(run())
 

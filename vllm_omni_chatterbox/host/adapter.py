@@ -46,9 +46,10 @@ class ChatterboxAdapter(ARTTSAdapter):
         self._model_config = ctx.engine_client.model_config
         model = LoadedModel(Path(self._model_config.model))
         engine = OmniEngine(ctx.engine_client, model.ending)
-        ahead = max(2, engine.slots // 2)
-        self.synthesizer = Synthesizer(model, engine, ahead, slots=Slots(engine.slots), most_silence=MOST_SILENCE)
         self.settings = Settings.of_stage(self._model_config)
+        slots = Slots(engine.slots, stages_take_turns=self.settings.takes_turns_on(engine.device))
+        ahead = max(2, engine.slots // 2)
+        self.synthesizer = Synthesizer(model, engine, ahead, slots=slots, most_silence=MOST_SILENCE)
         self.most_batch_items: int = ctx.engine_client.tts_batch_max_items
         self.uploads_go_to_our_store = False  # our own server takes over the route for uploads
         patches.generate_with(ctx.server, _outputs)

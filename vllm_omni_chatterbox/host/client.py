@@ -25,6 +25,7 @@ class OmniEngine:
     def __init__(self, omni: Any, ending: Ending) -> None:
         self._omni, self._ending = omni, ending
         self.slots: int = omni.vllm_config.scheduler_config.max_num_seqs
+        self.device: str = omni.vllm_config.device_config.device_type
         self.default_seed: int | None = omni.default_sampling_params_list[0].seed
         self.last_request_failed = False
         self.running = 0
@@ -45,7 +46,7 @@ class OmniEngine:
 
     def busy_seconds(self) -> float:
         seconds = 0.0
-        if self._omni.vllm_config.device_config.device_type == "cpu":  # a stage also spins while its GPU hangs
+        if self.device == "cpu":  # a stage also spins while its GPU hangs
             for stage in _local_stages():
                 with suppress(psutil.Error):
                     seconds += sum(psutil.Process(stage.pid).cpu_times()[:2])

@@ -33,8 +33,10 @@ class _Waiter:
 class Slots:
     """A request's first segment goes straight to the engine. Later ones wait here, and never fill it."""
 
-    def __init__(self, count: int | None = None) -> None:
+    def __init__(self, count: int | None = None, *, stages_take_turns: bool = False) -> None:
         self._limit = math.inf if count is None else max(1, count - math.ceil(count * KEPT_FREE))
+        # Stages that take turns set no time aside for a segment that starts early, so it only holds up new requests.
+        self._starts_early = not stages_take_turns
         self._first = self._later = 0
         self._waiting: dict[asyncio.Event, _Waiter] = {}
 
@@ -45,7 +47,7 @@ class Slots:
             share.has_begun = True
             self._count(share, +1, is_first)
         else:
-            self._waiting[turn] = _Waiter(share, needed_at)
+            self._waiting[turn] = _Waiter(share, needed_at if self._starts_early else None)
             self._admit()
         try:
             if not is_first:

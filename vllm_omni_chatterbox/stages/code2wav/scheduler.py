@@ -26,8 +26,7 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         super().__init__(*args, **kwargs)
         self._settings = Settings.of_stage(self.vllm_config.model_config)
         device = self.vllm_config.device_config.device_type
-        takes_turns = device == "cpu" and self._settings.take_turns
-        self._deadlines: Deadlines = StandingBack() if takes_turns else Reservations()
+        self._deadlines: Deadlines = StandingBack() if self._settings.takes_turns_on(device) else Reservations()
         self._deferred: list[Request] = []
         self._faults: dict[str, str] = {}
         self._just_delivered = False
