@@ -12,7 +12,7 @@ from benchmarks.harness import Server, serving
 from benchmarks.table import shown_afterwards
 from benchmarks.workload import synthetic_clip
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.host.code2wav_memory import MOST_BATCH_FRAMES
+from vllm_omni_chatterbox.host.gpu.code2wav_memory import MOST_BATCH_FRAMES
 from vllm_omni_chatterbox.settings import SECTION
 from vllm_omni_chatterbox.testing.seeded import make_checkpoint
 

@@ -18,7 +18,7 @@ import torch
 
 from benchmarks.harness import command
 from benchmarks.stand_in import StandIn
-from tests.book.epubs import PAGES, epub
+from tests.documents.epubs import PAGES, epub
 from tests.support import KEY, RATE, SENTENCES, assert_same_audio, cli, eventually, synthetic_clip, tone
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.audio.encode import from_pcm, to_pcm

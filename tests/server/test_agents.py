@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosedOK
 
 from tests.server.sockets import OMNIS, REALTIME, Realtime, open_socket
 from tests.support import RATE, SPEECH, eventually, speak
-from vllm_omni_chatterbox.server import utterance
+from vllm_omni_chatterbox.server.routes.openai import utterance
 
 PAUSED = "One. [pause:1s] Two."  # three seconds from the stand-in
 

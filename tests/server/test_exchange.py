@@ -12,7 +12,8 @@ import pytest
 
 from tests.server.stand_in import standing_in
 from tests.support import SPEECH, eventually, metric
-from vllm_omni_chatterbox.server import exchange, service
+from vllm_omni_chatterbox.server import service
+from vllm_omni_chatterbox.server.http import exchange
 from vllm_omni_chatterbox.synthesis import plan
 
 HELLO = {"input": "Hello.", "response_format": "pcm"}

@@ -7,7 +7,7 @@ from starlette.testclient import TestClient
 from tests.support import SPEECH
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
-from vllm_omni_chatterbox.server.queue import Queue
+from vllm_omni_chatterbox.server.http.queue import Queue
 
 
 @pytest.mark.parametrize(("origin", "status"), [("http://other.test", 403), ("http://app.test", 200), (None, 200)])

@@ -15,8 +15,8 @@ from tests.support import KEY, RATE, SPEECH, data_url, synthetic_clip
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
-from vllm_omni_chatterbox.server.queue import Queue
-from vllm_omni_chatterbox.server.voices import router
+from vllm_omni_chatterbox.server.http.queue import Queue
+from vllm_omni_chatterbox.server.routes.voices import router
 from vllm_omni_chatterbox.voices.store import NewVoice, VoiceStore
 
 VOICES = "/v1/audio/voices"

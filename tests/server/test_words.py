@@ -15,7 +15,7 @@ from vllm_omni_chatterbox.api import startup
 from vllm_omni_chatterbox.api.startup import Setup
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.request.options import Options
-from vllm_omni_chatterbox.server.characters import CharacterTimer
+from vllm_omni_chatterbox.server.routes.elevenlabs.characters import CharacterTimer
 from vllm_omni_chatterbox.synthesis.words import Word
 
 TEXT = 'Pay **$5**, "Ada". [pause:3s] Thanks!'

@@ -11,8 +11,8 @@ from typing import Self
 
 import regex
 
-from vllm_omni_chatterbox.book.contents import Book, Chapter
-from vllm_omni_chatterbox.book.headings import HEADING
+from vllm_omni_chatterbox.documents.contents import Book, Chapter
+from vllm_omni_chatterbox.documents.headings import HEADING
 from vllm_omni_chatterbox.text.files import decode_text
 from vllm_omni_chatterbox.voices.store import CLIP_SUFFIXES
 

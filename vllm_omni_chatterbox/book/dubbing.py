@@ -10,8 +10,8 @@ import numpy as np
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.loudness import free_graphs
 from vllm_omni_chatterbox.audio.stretch import Stretcher
-from vllm_omni_chatterbox.book.contents import Chapter, Slot
 from vllm_omni_chatterbox.book.takes import Take, shifted, silence_after
+from vllm_omni_chatterbox.documents.contents import Chapter, Slot
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.text.documents import read_document
 from vllm_omni_chatterbox.text.subtitles import clock

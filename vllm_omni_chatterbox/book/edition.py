@@ -8,9 +8,9 @@ from typing import IO
 
 from vllm_omni_chatterbox.audio.container import Encoding, Labels, Mark, write_file
 from vllm_omni_chatterbox.audio.loudness import Meter, resampled
-from vllm_omni_chatterbox.book.contents import Book
 from vllm_omni_chatterbox.book.mastering import Master
 from vllm_omni_chatterbox.book.takes import Part, Takes, shifted
+from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.result import Cue
 

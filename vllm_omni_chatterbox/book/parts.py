@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from vllm_omni_chatterbox.book.contents import Book
 from vllm_omni_chatterbox.book.takes import Part
+from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.errors import blame
 from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.text.clean import paragraphs

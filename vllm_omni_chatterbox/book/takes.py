@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.book.contents import Slot
+from vllm_omni_chatterbox.documents.contents import Slot
 from vllm_omni_chatterbox.synthesis.result import Cue
 from vllm_omni_chatterbox.synthesis.timeline import Timeline
 from vllm_omni_chatterbox.text.script import Pause

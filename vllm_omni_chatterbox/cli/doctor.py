@@ -21,7 +21,7 @@ from vllm_omni_chatterbox.checkpoint.watermark import load_detector
 from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.local import open_model, running
 from vllm_omni_chatterbox.cli.terminal import show
-from vllm_omni_chatterbox.host import gpu_checks
+from vllm_omni_chatterbox.host.gpu import checks as gpu_checks
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.quality.items import read_items
 from vllm_omni_chatterbox.quality.recognizers import open_recognizer

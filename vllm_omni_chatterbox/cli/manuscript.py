@@ -10,10 +10,10 @@ from pathlib import Path
 
 from vllm_omni_chatterbox.audio.container import read_cover
 from vllm_omni_chatterbox.book.cast import Cast
-from vllm_omni_chatterbox.book.contents import Book
 from vllm_omni_chatterbox.book.dubbing import read_subtitles
-from vllm_omni_chatterbox.book.epub import SIGNATURE_BYTES, is_epub, read_epub
-from vllm_omni_chatterbox.book.headings import read_text
+from vllm_omni_chatterbox.documents.contents import Book
+from vllm_omni_chatterbox.documents.epub import SIGNATURE_BYTES, is_epub, read_epub
+from vllm_omni_chatterbox.documents.headings import read_text
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.text.documents import read_document
 from vllm_omni_chatterbox.text.files import decode_text

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from vllm_omni_chatterbox.book.contents import Book
 from vllm_omni_chatterbox.book.takes import Part, Take, Takes
 from vllm_omni_chatterbox.cli import terminal
+from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.text.subtitles import clock
 
 logger = logging.getLogger(__name__)

@@ -11,7 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from vllm_omni_chatterbox.book.cache import Cache, find_retake
-from vllm_omni_chatterbox.book.contents import Book, Chapter
 from vllm_omni_chatterbox.book.draft import Draft
 from vllm_omni_chatterbox.book.first_release import first_release_parts
 from vllm_omni_chatterbox.book.narration import drafted, narrate
@@ -20,6 +19,7 @@ from vllm_omni_chatterbox.cli import progress
 from vllm_omni_chatterbox.cli.output import Output
 from vllm_omni_chatterbox.cli.production import Production
 from vllm_omni_chatterbox.cli.readers import SEGMENTS_IN_A_PASSAGE, AudibleReader
+from vllm_omni_chatterbox.documents.contents import Book, Chapter
 from vllm_omni_chatterbox.request.seeds import random_seed
 
 logger = logging.getLogger(__name__)

@@ -15,7 +15,9 @@ from vllm_omni_chatterbox.checkpoint.files import cache_folder
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.host import gpu_checks, gpu_plan, patches, stage_logs
+from vllm_omni_chatterbox.host import patches, stage_logs
+from vllm_omni_chatterbox.host.gpu import checks as gpu_checks
+from vllm_omni_chatterbox.host.gpu import plan as gpu_plan
 from vllm_omni_chatterbox.host.registration import claim_folder
 from vllm_omni_chatterbox.settings import SECTION, Settings
 from vllm_omni_chatterbox.voices.library import VoiceLibrary

@@ -10,11 +10,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from vllm_omni_chatterbox.server.config import ServerConfig
-from vllm_omni_chatterbox.server.errors import Refusal, error_response
-from vllm_omni_chatterbox.server.exchange import Arriving, Exchange, check_size
-from vllm_omni_chatterbox.server.info import health
-from vllm_omni_chatterbox.server.queue import Queue
-from vllm_omni_chatterbox.server.trace import Trace, request_id
+from vllm_omni_chatterbox.server.http.errors import Refusal, error_response
+from vllm_omni_chatterbox.server.http.exchange import Arriving, Exchange, check_size
+from vllm_omni_chatterbox.server.http.queue import Queue
+from vllm_omni_chatterbox.server.http.trace import Trace, request_id
+from vllm_omni_chatterbox.server.routes.info import health
 
 # Everything else needs the key, so a route that vLLM-Omni adds later is guarded too.
 OPEN_PATHS = {"/", "/metrics", "/docs", "/openapi.json"}

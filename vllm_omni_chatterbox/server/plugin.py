@@ -9,20 +9,12 @@ from fastapi.middleware import Middleware
 from fastapi.openapi.utils import get_openapi
 
 from vllm_omni_chatterbox.host.registration import NAME
-from vllm_omni_chatterbox.server import (
-    batch,
-    conversions,
-    devnen,
-    elevenlabs,
-    info,
-    page,
-    realtime,
-    speech,
-    speech_socket,
-    voices,
-)
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
+from vllm_omni_chatterbox.server.routes import devnen, info, page, voices
+from vllm_omni_chatterbox.server.routes.elevenlabs import speech as elevenlabs
+from vllm_omni_chatterbox.server.routes.openai import batch, conversions, speech, speech_socket
+from vllm_omni_chatterbox.server.routes.realtime import socket as realtime
 from vllm_omni_chatterbox.server.service import Service
 
 ROUTERS = [

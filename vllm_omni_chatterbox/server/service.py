@@ -21,7 +21,7 @@ from vllm_omni_chatterbox.host.patches import adapter_of
 from vllm_omni_chatterbox.quality.aligner import load_aligner
 from vllm_omni_chatterbox.quality.verifier import load_verifier
 from vllm_omni_chatterbox.server.config import ServerConfig
-from vllm_omni_chatterbox.server.queue import Queue
+from vllm_omni_chatterbox.server.http.queue import Queue
 from vllm_omni_chatterbox.server.watchdog import watch_for_hangs
 from vllm_omni_chatterbox.settings import audible
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer

@@ -1,0 +1,1 @@
+"""Bytes in, chapters or cues out."""

@@ -1,0 +1,1 @@
+"""The GPU's early checks and memory plan."""

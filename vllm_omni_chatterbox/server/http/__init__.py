@@ -1,0 +1,1 @@
+"""What the routes share: the queue, errors, tracing and metrics."""

@@ -1,0 +1,88 @@
+"""Errors in OpenAI's shape."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Scope
+
+from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
+from vllm_omni_chatterbox.server.http.metrics import REFUSALS
+from vllm_omni_chatterbox.server.http.trace import Trace
+
+logger = logging.getLogger(__name__)
+
+RETRY_AFTER_SECONDS = 2
+CLIENT_CLOSED_REQUEST = 499
+ELEVENLABS_PATHS = ("/v1/text-to-speech/", "/v1/voices", "/v2/voices")
+
+
+class Refusal(HTTPException):
+    """FastAPI lets this kind through while it parses a body."""
+
+    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
+        super().__init__(status, message)
+        self.code, self.param = code, param
+
+
+class ReplyFailed(Exception):
+    """Carries its cause past the app's own exception handlers, to the gate."""
+
+
+def describe(error: Exception, trace: Trace | None = None) -> tuple[int, dict[str, Any]]:
+    """The status and the `error` object. It also counts a refusal, or logs a fault."""
+    param = None
+    if isinstance(error.__cause__, ClientDisconnect):  # FastAPI calls that a body that it could not parse
+        error = error.__cause__
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = InvalidRequest(str(first["loc"][-1]), first["msg"].lower())
+    if isinstance(error, InvalidRequest):
+        status, code, message, param = 400, "invalid_value", str(error), error.field
+    elif isinstance(error, Refusal):
+        status, code, message, param = error.status_code, error.code, error.detail, error.param
+    elif isinstance(error, HTTPException):
+        status, code, message = error.status_code, "invalid_body", str(error.detail)
+    elif isinstance(error, ClientDisconnect):
+        status, code, message = CLIENT_CLOSED_REQUEST, "client_left", "the client left"
+    else:
+        logger.error("Request %s failed", trace.id if trace else "", exc_info=error)
+        known = isinstance(error, SynthesisError)
+        status, code, message = 500, "synthesis_failed", str(error) if known else "an internal error; see the log"
+    if trace:
+        trace.outcome = code
+    if status not in (500, CLIENT_CLOSED_REQUEST):
+        REFUSALS.labels(code).inc()
+    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    printable = message.encode(errors="replace").decode()  # it may quote a lone surrogate
+    return status, {"message": printable, "type": kind, "param": param, "code": code}
+
+
+def error_response(error: Exception, scope: Scope) -> JSONResponse:
+    status, failure = describe(error, scope["state"]["trace"])
+    body = {"error": failure}
+    if scope["path"].removeprefix(scope.get("root_path", "")).startswith(ELEVENLABS_PATHS):
+        body["detail"] = {"status": failure["code"], "message": failure["message"]}
+    headers = {"Retry-After": str(RETRY_AFTER_SECONDS)} if status in (429, 503) else {}
+    return JSONResponse(body, status, {"WWW-Authenticate": "Bearer"} if status == 401 else headers)
+
+
+class OpenAIRoute(APIRoute):
+    """The app's own exception handlers are vLLM-Omni's, whose shape differs."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Exception as error:
+                return error_response(error, request.scope)
+
+        return guarded

@@ -1,0 +1,1 @@
+"""OpenAI's speech route, and vLLM-Omni's routes beside it."""

@@ -1,0 +1,157 @@
+"""`/v1/realtime`: the part of OpenAI's Realtime protocol that clients use for text-to-speech."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Any
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+
+from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.server.http import sockets
+from vllm_omni_chatterbox.server.http.errors import Refusal, describe
+from vllm_omni_chatterbox.server.http.framing import Json, as_text, listed, words_field
+from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
+from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
+from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
+from vllm_omni_chatterbox.server.routes.realtime.state import Conversation, Settings, new_id, object_in
+from vllm_omni_chatterbox.server.service import service_of
+
+router = APIRouter()
+
+SERVED = "session.update, conversation.item.create, .delete and .truncate, response.create and response.cancel"
+
+
+@router.websocket("/v1/realtime")
+async def realtime(websocket: WebSocket) -> None:
+    await websocket.accept()
+    with suppress(WebSocketDisconnect):
+        await Session(websocket).run()
+
+
+class Session:
+    def __init__(self, websocket: WebSocket) -> None:
+        self._socket, self._service = websocket, service_of(websocket)
+        self._id = new_id("sess")
+        self._settings, self._conversation = Settings(), Conversation()
+        self._responses: dict[str, asyncio.Task[None]] = {}
+        self._is_open = True
+
+    async def run(self) -> None:
+        await self._send_session("session.created")
+        try:
+            async for message in sockets.messages(self._socket):
+                event: Json = {}
+                try:
+                    await self._handle(event := read_json(message))
+                except (InvalidRequest, Refusal) as error:
+                    await self._send("error", error=describe(error)[1] | {"event_id": event.get("event_id")})
+        finally:
+            self._is_open = False
+            for task in self._responses.values():
+                task.cancel()
+            if self._responses:
+                await asyncio.wait(list(self._responses.values()))
+
+    async def _handle(self, event: Json) -> None:
+        match event.get("type"):
+            case "session.update":
+                settings = self._settings.under(object_in(event, "session"))
+                request = settings.request("")
+                self._service.synthesizer.check(request)
+                speaker = await self._service.adapter.find_speaker(request.voice, request.ref_audio)
+                await self._service.synthesizer.preview("", speaker, request)  # which checks the pronunciations
+                self._settings = settings
+                await self._send_session("session.updated")
+            case "conversation.item.create":
+                added = self._conversation.add(object_in(event, "item"), event.get("previous_item_id"))
+                await self._send("conversation.item.added", **added)
+                await self._send("conversation.item.done", **added)
+            case "conversation.item.delete":
+                self._conversation.delete(event.get("item_id"))
+                await self._send("conversation.item.deleted", item_id=event["item_id"])
+            case "conversation.item.truncate":  # agents send it when they are interrupted; no audio is kept to cut
+                place = {name: event.get(name) for name in ("item_id", "content_index", "audio_end_ms")}
+                await self._send("conversation.item.truncated", **place)
+            case "response.create":
+                await self._create(event)
+            case "response.cancel":
+                wanted = event.get("response_id")
+                if not (tasks := [task for id, task in self._responses.items() if wanted in (None, id)]):
+                    raise Refusal(400, "response_cancel_not_active", "there is no such response under way")
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+            case other:
+                raise InvalidRequest("type", f"{other!r:.60} is not served; only {SERVED} are")
+
+    async def _create(self, event: Json) -> None:
+        asked = object_in(event, "response")
+        response: Json = {
+            "id": new_id("resp"),
+            "object": "realtime.response",
+            "metadata": asked.get("metadata"),
+            "output": [],
+        }
+        trace = trace_of(self._socket).part(response["id"])
+        try:
+            settings = self._settings.under(asked)
+            self._service.queue.check()  # before the items are used up
+            text = self._conversation.take(asked.get("input"))
+        except (InvalidRequest, Refusal) as error:
+            failure = describe(error, trace)[1]
+            trace.close()
+            await self._send("error", error=failure | {"event_id": event.get("event_id")})
+            return
+        self._responses[response["id"]] = asyncio.create_task(self._respond(response, settings, text, event, trace))
+        await asyncio.sleep(0)  # it must have begun before a cancel can reach it
+
+    async def _respond(self, response: Json, settings: Settings, text: str, event: Json, trace: Trace) -> None:
+        output, failure = None, None
+        try:
+            async with self._service.queue.ticket() as ticket:
+                ticket.take()
+                await self._send("response.created", response=response | {"status": "in_progress"})
+                output = await accept_speech(self._service, settings.request(text), trace, settings.idle)
+                await self._speak(response["id"], output)
+            speech = output.speech
+            end = {"status": "completed", "usage": output.usage(), "seed": speech.seed, "warnings": speech.warnings}
+        except (asyncio.CancelledError, WebSocketDisconnect) as error:
+            trace.outcome = (
+                "cancelled" if self._is_open and isinstance(error, asyncio.CancelledError) else "client_left"
+            )
+            end = {"status": "cancelled", "status_details": {"type": "cancelled", "reason": "client_cancelled"}}
+        except Exception as error:
+            failure = describe(error, trace)[1]
+            end = {"status": "failed", "status_details": {"type": "failed", "error": failure}}
+        finally:
+            del self._responses[response["id"]]
+            trace.close()
+        with suppress(WebSocketDisconnect):
+            if failure:
+                await self._send("error", error=failure | {"event_id": event.get("event_id")})
+            await self._send("response.done", response=response | end | (words_field(output) if output else {}))
+
+    async def _speak(self, response_id: str, output: Output) -> None:
+        place: Json = {"response_id": response_id, "item_id": new_id("item"), "output_index": 0, "content_index": 0}
+
+        async def audio() -> AsyncGenerator[Json, None]:
+            async with aclosing(output.audio()) as parts:
+                async for part in parts:
+                    yield {"type": "response.output_audio.delta", "delta": as_text(part)}
+            yield {"type": "response.output_audio.done"}  # it does not wait for the last words
+
+        async with aclosing(output.speech.with_words(audio())) as events:
+            async for event in events:
+                if isinstance(event, list):
+                    await self._send("response.output_audio.words", words=listed(event), **place)
+                else:
+                    await self._send(**event, **place)
+
+    async def _send_session(self, type: str) -> None:
+        session = {"id": self._id, "object": "realtime.session", "type": "realtime", "output_modalities": ["audio"]}
+        await self._send(type, session=session | self._settings.shown())
+
+    async def _send(self, type: str, **fields: Any) -> None:
+        await sockets.send(self._socket, {"type": type, "event_id": new_id("event"), **fields})

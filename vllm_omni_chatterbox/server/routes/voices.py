@@ -1,0 +1,117 @@
+"""`/v1/audio/voices`, in the shapes of OpenAI's SDK and Open WebUI."""
+
+import asyncio
+import errno
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Request, Response, UploadFile
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
+
+from vllm_omni_chatterbox.audio.encode import encode
+from vllm_omni_chatterbox.errors import InvalidRequest, blame
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
+from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.voices.reference import decode_reference
+from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, NameTaken, NewVoice, SavedVoice
+
+PREVIEW_SECONDS = 30
+UPLOAD_THREADS = 2
+
+Text = Annotated[str | None, Form()]
+
+
+class _DiskRoute(APIRoute):
+    """Names a fault of the disk. A large upload meets it early, while FastAPI spools the body to a file."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Exception as error:
+                number = getattr(error, "errno", None) or getattr(error.__cause__, "errno", None)
+                if number in (errno.ENOSPC, errno.EDQUOT):
+                    raise Refusal(507, "disk_full", "the server's disk is full; the voice was not saved") from error
+                if isinstance(error, OSError) and number in (errno.EROFS, errno.EACCES, errno.EPERM):
+                    raise Refusal(403, "voices_locked", f"the folder of voices refuses: {error.strerror}") from error
+                raise
+
+        return guarded
+
+
+class _VoiceRoute(OpenAIRoute, _DiskRoute):
+    pass
+
+
+router = APIRouter(route_class=_VoiceRoute, prefix="/v1/audio/voices")
+_uploads = ThreadPoolExecutor(UPLOAD_THREADS, thread_name_prefix="uploads")
+
+
+@router.get("")
+def list_voices(request: Request) -> dict[str, list[dict[str, Any]]]:
+    voices = service_of(request).synthesizer.model.voices
+    built_in = {"id": BUILT_IN_NAME, "object": "audio.voice", "name": BUILT_IN_NAME, "type": "built_in"}
+    return {"voices": [built_in] * voices.has_built_in + [_describe(voice) for voice in voices.store.list()]}
+
+
+@router.post("")
+async def add_voice(
+    request: Request,
+    name: Text = None,
+    audio_sample: UploadFile | None = None,
+    consent: Text = None,
+    language: Text = None,
+    overwrite: Annotated[bool, Form(description="false refuses a name that is taken, with a 409")] = True,
+    voice_name: Annotated[str | None, Form(deprecated=True)] = None,
+    voice_file: UploadFile | None = None,
+) -> dict[str, Any]:
+    """Save a voice, in place of any of that name. `voice_name` and `voice_file` are other servers' spellings."""
+    if not (name := name or voice_name):
+        raise InvalidRequest("name", "give the voice a name, as a multipart field")
+    if (clip := audio_sample or voice_file) is None:
+        raise InvalidRequest("audio_sample", "give a clip of the voice, as a multipart file")
+    voices, loop = service_of(request).synthesizer.model.voices, asyncio.get_running_loop()
+    leaving = asyncio.ensure_future(request.receive())  # after the body, the only message is a disconnect
+    try:
+        voice = await loop.run_in_executor(_uploads, lambda: NewVoice.check(name, clip.file.read(), language, consent))
+        await voices.find_async(voice.audio, "audio_sample")  # the loaded model may ask more of a clip
+        if leaving.done():
+            raise ClientDisconnect
+        return _describe(await loop.run_in_executor(_uploads, voices.store.write, voice, overwrite))
+    except NameTaken as error:
+        raise Refusal(409, "voice_exists", error.problem, "name") from error
+    finally:
+        leaving.cancel()
+
+
+@router.get("/{name}/audio", response_class=Response)
+def hear_voice(request: Request, name: str) -> Response:
+    """The start of a saved voice's clip, as wav."""
+    with blame("voice"):
+        samples = decode_reference(_saved(request, name).read_audio())
+    return Response(encode(samples[: PREVIEW_SECONDS * SAMPLE_RATE], "wav", SAMPLE_RATE), media_type="audio/wav")
+
+
+@router.delete("/{name}")
+def delete_voice(request: Request, name: str) -> dict[str, Any]:
+    try:
+        service_of(request).synthesizer.model.voices.store.delete(name)
+    except InvalidRequest as error:
+        raise Refusal(404, "voice_not_found", str(error), "voice") from error
+    return {"id": name, "object": "audio.voice.deleted", "deleted": True}
+
+
+def _saved(request: Request, name: str) -> SavedVoice:
+    if (voice := service_of(request).synthesizer.model.voices.store.get(name)) is None:
+        raise Refusal(404, "voice_not_found", f"there is no saved voice named {name!r}", "voice")
+    return voice
+
+
+def _describe(voice: SavedVoice) -> dict[str, Any]:
+    kind = {"object": "audio.voice", "type": "audio_sample"}
+    return {"id": voice.name, "name": voice.name, "created_at": voice.created_at, "language": voice.language} | kind
