@@ -7,6 +7,35 @@ from vllm_omni_chatterbox.audio.container import Cover
 
 Slot = tuple[float, float]  # a start and an end, in seconds
 
+# The kinds of text that a reader leaves out unless it is asked to keep them, each with the reason.
+OMISSIONS = {
+    "notes": "footnotes and endnotes, with their marks",
+    "contents": "a table of contents, an index or a site's menu",
+    "page-numbers": "numbers of pages and lines",
+    "running-heads": "what is repeated at the top or the foot of the pages",
+    "imprint": "the publisher's imprint, colophon or licence",
+    "pictures": "descriptions of pictures",
+    "hidden": "text that is marked as hidden, and controls such as buttons",
+    "asides": "pages outside the reading order",
+    "comments": "comments, and text that a tracked change deletes",
+    "metadata": "a Markdown file's front matter",
+    "reasoning": "a language model's reasoning, as in <think>",
+    "sounds": "subtitles' descriptions of sounds",
+    "speakers": "subtitles' names of speakers",
+}
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Words of the document that are not spoken."""
+
+    kind: str  # a key of OMISSIONS
+    text: str
+
+    @property
+    def reason(self) -> str:
+        return OMISSIONS[self.kind]
+
 
 @dataclass(frozen=True)
 class Chapter:
@@ -25,3 +54,9 @@ class Book:
     author: str | None = None
     language: str | None = None  # as the book gives it, such as en-GB
     cover: Cover | None = None
+    series: str | None = None
+    series_index: str | None = None  # such as 2 or 2.5
+    date: str | None = None  # of publication: 2019, 2019-05 or 2019-05-02
+    publisher: str | None = None
+    description: str | None = None  # plain text
+    left_out: tuple[Omission, ...] = ()  # in the document's order

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import regex
@@ -56,6 +56,15 @@ class Lexicon:
         is_json = path.suffix.lower() == ".json" or text.startswith(("{", "[{", "[\n", "[\r", "[["))
         entries: dict[str, str] = {}
         for written, spoken in map(_checked, _json_pairs(text) if is_json else _table_pairs(text)):
+            if entries.setdefault(written, spoken) != spoken:
+                raise ValueError(f"{written!r} is given twice, as {entries[written]!r} and as {spoken!r}")
+        return cls(entries)
+
+    @classmethod
+    def of_pairs(cls, pairs: Iterable[tuple[str, str]]) -> "Lexicon":
+        """As from a file, where a word may by mistake be given twice."""
+        entries: dict[str, str] = {}
+        for written, spoken in map(_checked, pairs):
             if entries.setdefault(written, spoken) != spoken:
                 raise ValueError(f"{written!r} is given twice, as {entries[written]!r} and as {spoken!r}")
         return cls(entries)
