@@ -41,6 +41,21 @@ def test_a_voice_tag_changes_the_voice_and_its_language_from_there_on(model):
     assert [step.language for step in steps[::2]] == ["en", "de", "en"]
 
 
+def test_the_closing_tag_goes_back_to_the_requests_voice_whole_and_live(model):
+    text = "Ich habe 3. [voice:default] I have 3. [/voice] Nur 3 davon."
+
+    async def live():
+        return [step async for step in own().live(from_iterable(text))]
+
+    def own():
+        return Planner(model, ROOMY, Speech(0), model.voices.find("Uwe"), Options())
+
+    for steps in (asyncio.run(own().whole(text)), asyncio.run(live())):
+        assert said(steps)[::2] == ["Ich habe drei.", "I have three.", "Nur drei davon."]
+        first, second, third = (step.prompt.voice.talker_digest for step in steps[::2])
+        assert first == third != second
+
+
 def test_a_voice_tag_names_a_saved_voice_and_never_a_file(model, clips):
     for name in ("nobody", clips[0]):
         with pytest.raises(InvalidRequest, match="no voice named"):

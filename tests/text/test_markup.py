@@ -55,6 +55,25 @@ def test_a_voice_tag_keeps_its_name_and_carries_over_passages():
     assert later and all(passage.startswith("[voice:ada]") for passage in later)
 
 
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(
+    "name", ["Mum ❤️", "Dad 👨\u200d👧", "No 1️⃣", "a_b_ `c` ~~d~~", "R&amp;D #1", "Dr. Who (old)", "葛\U000e0100城"]
+)
+def test_any_name_that_can_be_saved_works_in_a_tag(name, normalize):
+    lines = script(f"[voice:{name}](softly) Hi. [/VOICE] Bye.", voices=True, normalize=normalize)
+    assert lines == [VoiceChange(name), "(softly) Hi.", VoiceChange(None), 0.1, "Bye."]
+
+
+@pytest.mark.parametrize("mark", ["\x1b", "\x07", "\u202e", "\u2066", "\ufffe", "\ufdd0", "\u034f", "&#x202e;"])
+def test_what_cannot_be_seen_is_dropped(mark):
+    (segment,) = write_script(f'fer{mark}ry <sub alias="bo{mark}at">b</sub>', "en")
+    assert (segment.text, segment.spoken) == ("ferry b", "ferry boat")
+
+
+def test_a_voices_name_holds_no_control_or_direction_character():
+    assert script("[voice:a\x07\u202eda] Hi.", voices=True) == [VoiceChange("ada"), "Hi."]
+
+
 def test_each_word_knows_its_source():
     (segment,) = write_script("Pay **$5** for SQL.", "en", lexicon=Lexicon({"SQL": "sequel 2"}))
     sources = [(word.spoken, segment.text[word.start : word.end]) for word in segment.words]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -48,8 +48,12 @@ class Planner:
     model: LoadedModel
     engine: Engine
     speech: Speech
-    speaker: Speaker  # the one who speaks next
+    speaker: Speaker  # the request's own
     options: Options
+    _speaking: Speaker = field(init=False)  # the one who speaks next
+
+    def __post_init__(self) -> None:
+        self._speaking = self.speaker
 
     async def whole(self, text: str) -> list[Step]:
         return await asyncio.to_thread(self._plan, text) or [Pause(SILENCE_FOR_NOTHING)]
@@ -87,14 +91,14 @@ class Planner:
         """Each voice's part is read in that voice's language."""
         parts_in = cache(lambda language: self._parts(text, language))
         find = cache(self.model.voices.find)  # a name is never taken for a path
-        parts, script = parts_in(self.model.language(self.speaker, self.options)), []
+        parts, script = parts_in(self.model.language(self._speaking, self.options)), []
         for index, part in enumerate(parts):
             if part and isinstance(change := part[0], VoiceChange):
-                self.speaker = find(change.name)
-            lines = parts_in(self.model.language(self.speaker, self.options))[index]
-            script += [(line, self.speaker) for line in lines]
+                self._speaking = self.speaker if change.name is None else find(change.name)
+            lines = parts_in(self.model.language(self._speaking, self.options))[index]
+            script += [(line, self._speaking) for line in lines]
             spoken = " ".join(line.spoken for line in lines if isinstance(line, Segment))
-            for warning in self.model.warnings(spoken, self.speaker, self.options):
+            for warning in self.model.warnings(spoken, self._speaking, self.options):
                 self.speech.warn(warning)
         return script
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from vllm_omni_chatterbox.text.script import Line, Pause, Segment
+from vllm_omni_chatterbox.text.tags import voice_tag
 
 
 def preview_lines(script: Iterable[Line]) -> list[str]:
@@ -18,7 +19,7 @@ def preview_json(script: Sequence[Line], warnings: Sequence[str]) -> dict[str, A
 def _as_text(line: Line) -> str:
     if isinstance(line, Segment):
         return line.spoken
-    return f"[pause:{round(line.seconds, 3):g}s]" if isinstance(line, Pause) else f"[voice:{line.name}]"
+    return f"[pause:{round(line.seconds, 3):g}s]" if isinstance(line, Pause) else voice_tag(line.name)
 
 
 def _as_json(line: Line) -> dict[str, Any]:

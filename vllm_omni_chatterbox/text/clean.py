@@ -12,6 +12,7 @@ from vllm_omni_chatterbox.text.wrapping import unwrapped
 
 HEADING_PAUSE = 0.6
 SCENE_PAUSE = 1.2
+CHAPTER_PAUSE = 2.0
 
 LINE_BREAK = re.compile("\r\n|[\r\v\x85\u2028]")
 _PARAGRAPH_BREAK = re.compile("[\f\u2029]")
@@ -20,7 +21,11 @@ _TERMINAL_CODE = re.compile(
 )
 _SOFT_WRAP = re.compile(r"\xad *\n *(?=\w)")
 _JOINING_LETTER = r"[\p{Arabic}\p{Devanagari}\p{Bengali}\p{Malayalam}\p{Sinhala}]"
-_INVISIBLE = regex.compile(r"[\p{Cf}\p{Cc}\p{Cs}\ufe00-\ufe0f\ufffc](?<![\n\t])")
+_INVISIBLE = regex.compile(
+    r"[\p{Cf}\p{Cc}\p{Cs}\p{Default_Ignorable_Code_Point}\p{Noncharacter_Code_Point}\ufffc](?<![\n\t])"
+)
+# What a saved voice's name may hold, such as the mark that makes a heart an emoji.
+_IN_A_VOICES_NAME = regex.compile(r"(?i)(?<=\[voice ?[:=][^\[\]\n]{1,80})[\P{C}\u200c\u200d]")
 _BEFORE_A_JOINER = regex.compile(rf"(?<={_JOINING_LETTER}\p{{M}}{{0,8}})")
 _ODD_SPACE = regex.compile(r"\p{Zs}(?<! )")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
@@ -58,10 +63,12 @@ def paragraphs(text: str, *, normalize: bool, warn: Warn = lambda _: None) -> st
 
 
 def visible(text: str, keep: str = "") -> str:
+    """Without control, direction and other invisible characters. `keep` stays where it begins a line."""
+
     def needed(mark: regex.Match[str]) -> str:
         is_joiner = mark[0] in "\u200c\u200d" and _BEFORE_A_JOINER.match(mark.string, mark.start())
         is_kept = mark[0] == keep and mark.string[mark.start() - 1 : mark.start()] in ("", "\n")
-        return mark[0] if is_joiner or is_kept else ""
+        return mark[0] if is_joiner or is_kept or _IN_A_VOICES_NAME.match(mark.string, mark.start()) else ""
 
     text = _PARAGRAPH_BREAK.sub("\n\n", LINE_BREAK.sub("\n", _TERMINAL_CODE.sub("", text)))
     text = _ODD_SPACE.sub(" ", _INVISIBLE.sub(needed, _SOFT_WRAP.sub("", text)))

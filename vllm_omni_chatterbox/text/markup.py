@@ -39,7 +39,7 @@ _BREAK_STRENGTHS = {
 _HINT = rf"(?i:<(?P<hint>sub|say-as)(?P<attributes>{_ATTRIBUTES})>)"
 HINTED = re.compile(rf"{_HINT}(?:(?P<content>[^<\n]{{0,{LONGEST_TAG}}})</(?i:sub|say-as)>)?|</(?i:sub|say-as)>")
 _LINK = re.compile(
-    rf"(?<!\\)!?\[((?:[^\[\]]|\[[^\[\]]{{0,40}}\]){{0,{LONGEST_TAG}}}+)\]"
+    rf"(?<!\\)!?(?!(?i:\[(?:voice ?[:=]|/voice\])))\[((?:[^\[\]]|\[[^\[\]]{{0,40}}\]){{0,{LONGEST_TAG}}}+)\]"
     r"""\((?:[^\s()]|\([^\s()]{0,100}\)){0,2000}+(?: ["'][^"'\n]{0,200}["'])?\)"""
 )
 _INLINE = re.compile(
@@ -92,7 +92,7 @@ def without_marks(paragraph: str) -> str:
 
     def replace(mark: re.Match[str]) -> str:
         if mark["entity"]:
-            return html.unescape(mark[0])
+            return _unescaped(mark[0])
         if mark["cell"]:
             is_inside = mark.start() and mark.end() < len(mark.string)
             return "" if not is_inside else " " if mark.string[mark.start() - 1] in ".!?,;:" else ", "
@@ -110,7 +110,12 @@ def escaped(text: str) -> str:
 
 def attributes(written: str) -> dict[str, str]:
     pairs = re.findall(r"""([\w:-]+)\s*=\s*(?:["“]([^"”]*)|'([^']*)|([^\s/]*))""", written)
-    return {name.lower(): html.unescape("".join(values)) for name, *values in pairs}
+    return {name.lower(): _unescaped("".join(values)) for name, *values in pairs}
+
+
+def _unescaped(text: str) -> str:
+    """A reference such as `&#x202e;` does not bring back what cannot be seen."""
+    return "".join(character for character in html.unescape(text) if character.isprintable() or character.isspace())
 
 
 def hints(text: str, say_as: Callable[[str, str, str], str]) -> tuple[str, list[Edit]]:

@@ -15,7 +15,7 @@ from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.text.markup import Warn, hints
 from vllm_omni_chatterbox.text.split import is_speakable, split, weigh
 from vllm_omni_chatterbox.text.spoken import readings, say_as
-from vllm_omni_chatterbox.text.tags import PAUSE_TAG, SOUND_TAG, VOICE_TAG, pause_seconds, sound_tag
+from vllm_omni_chatterbox.text.tags import PAUSE_TAG, SOUND_TAG, VOICE_TAG, pause_seconds, sound_tag, voice_name
 
 SENTENCE_PAUSE = 0.1
 PARAGRAPH_PAUSE = 0.4
@@ -53,7 +53,7 @@ class Pause:
 
 @dataclass(frozen=True)
 class VoiceChange:
-    name: str
+    name: str | None  # None is the request's own voice
 
 
 Line = Segment | Pause | VoiceChange
@@ -79,7 +79,7 @@ def write_script(
     clean = paragraphs(text, normalize=normalize, warn=warn)
     script: list[Line] = []
     position, gap = 0, 0.0
-    for tag in [*re.finditer(f"{PAUSE_TAG}|{VOICE_TAG}" if voices else PAUSE_TAG, clean), None]:
+    for tag in [*re.finditer(f"(?P<pause>{PAUSE_TAG})|{VOICE_TAG if voices else '(?!)'}", clean), None]:
         part = clean[position : tag and tag.start()]
         if gap and part.lstrip(" ").startswith("\n"):
             gap = PARAGRAPH_PAUSE
@@ -89,14 +89,12 @@ def write_script(
         if tag is None:
             break
         position = tag.end()
-        if not voices or tag["voice"] is None:
+        if tag["pause"]:
             script.append(Pause(pause_seconds(tag["bare"] or tag["duration"])))
             gap = 0.0
-        elif name := tag["voice"].strip():
-            script.append(VoiceChange(name))
-            gap = gap and max(gap, pause_after(part.rstrip(" ")))
         else:
-            raise ValueError(f"{tag[0]} names no voice; write [voice:NAME]")
+            script.append(VoiceChange(voice_name(tag)))
+            gap = gap and max(gap, pause_after(part.rstrip(" ")))
     if sum(line.seconds for line in script if isinstance(line, Pause)) > MOST_SILENCE + len(text) * SENTENCE_PAUSE:
         raise ValueError(f"its pauses add up to more than {MOST_SILENCE:.0f} s")
     return script

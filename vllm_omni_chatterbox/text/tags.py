@@ -8,7 +8,7 @@ LONGEST_PAUSE = 60.0
 LONGEST_VOICE = 1024
 
 PAUSE_TAG = r"(?i:\[pause(?: ?[:=](?P<duration>[^\[\]]{0,30})| (?P<bare>[-\d.][^\[\]]{0,29})| )?\])"
-VOICE_TAG = rf"(?i:\[voice ?[:=](?P<voice>[^\[\]\n]{{0,{LONGEST_VOICE}}})\])"
+VOICE_TAG = rf"(?i:\[(?:voice ?[:=](?P<voice>[^\[\]\n]{{0,{LONGEST_VOICE}}})|/voice)\])"
 SOUND_TAG = re.compile(r"\[([A-Za-z][A-Za-z _]{1,22})\]")
 
 _DURATION = re.compile(r"\s*(\d+(?:[.,]\d{1,2}|\.\d*)?|\.\d+)\s*(ms|msecs?|milliseconds?|s|secs?|seconds?|)\s*", re.I)
@@ -28,6 +28,25 @@ _SOUND_BY_FORM = {sound + ending: sound for ending in ("s", "es", "ing", "") for
     "whisper": "whispering",
     "whispers": "whispering",
 }
+
+
+def voice_tag(name: str | None) -> str:
+    """The tag that changes to the voice `name`, or with None back to the request's own."""
+    return "[/voice]" if name is None else f"[voice:{name}]"
+
+
+def voice_name(tag: re.Match[str]) -> str | None:
+    """The name in a match of `VOICE_TAG`, or None for the request's own voice. An empty name is a ValueError."""
+    if tag["voice"] is None:
+        return None
+    if not (name := tag["voice"].strip()):
+        raise ValueError(f"{tag[0]} names no voice; write [voice:NAME], or [/voice] for the request's own")
+    return name
+
+
+def ends_with_pause(text: str) -> bool:
+    """Whether the last thing in `text`, but for changes of voice, is a pause tag."""
+    return bool(re.search(rf"{PAUSE_TAG}(?:\s|{VOICE_TAG})*+\Z", text.rstrip()[-2 * LONGEST_VOICE :]))
 
 
 def pause_seconds(duration: str | None) -> float:
