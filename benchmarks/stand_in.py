@@ -63,7 +63,7 @@ class StandIn:
     def _describe(self, route: list[str]) -> bytes:
         if len(route) > 1:
             return self.voices[route[1]][1]
-        voices = [{"name": name, "language": language} for name, (language, _) in self.voices.items()]
+        voices = [{"name": name, "language": language, "created_at": 0} for name, (language, _) in self.voices.items()]
         return json.dumps({"models": [self.model], "voices": voices}).encode()
 
     def _events(self, body: dict[str, Any]) -> bytes:

@@ -1,6 +1,9 @@
 import gc
 import io
+import subprocess
+import sys
 import wave
+from pathlib import Path
 from typing import get_args
 
 import av
@@ -11,10 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import RATE, strongest_hertz, tone
+from vllm_omni_chatterbox.audio.container import Labels, Mark
 from vllm_omni_chatterbox.audio.decode import decode
-from vllm_omni_chatterbox.audio.encode import Encoder, Pipe, encode
+from vllm_omni_chatterbox.audio.encode import Encoder, Pipe, encode, write_file
 from vllm_omni_chatterbox.audio.files import replacing
-from vllm_omni_chatterbox.audio.formats import FORMATS, SampleRate
+from vllm_omni_chatterbox.audio.formats import FORMATS, Encoding, SampleRate
 from vllm_omni_chatterbox.audio.stretch import Stretcher
 from vllm_omni_chatterbox.audio.windows import windows
 from vllm_omni_chatterbox.voices.reference import decode_reference
@@ -155,3 +159,38 @@ def test_decoding_and_stretching_leave_no_threads():
         assert psutil.Process().num_threads() < before + 5
     finally:
         gc.enable()
+
+
+def test_the_next_write_removes_what_a_killed_one_left_but_not_what_a_living_one_holds(tmp_path):
+    code = "import os, sys, pathlib; from vllm_omni_chatterbox.audio.files import replacing\n"
+    code += "with replacing(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a.wav"])
+    assert len(list(tmp_path.iterdir())) == 1
+    (tmp_path / ".mine.tmp").touch()
+    with replacing(tmp_path / "a.wav"), replacing(tmp_path / "b.wav"):
+        pass
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".mine.tmp", "a.wav", "b.wav"]
+
+
+@pytest.mark.parametrize("format", ["wav", "mp3", "m4b"])
+def test_a_full_disk_is_named_by_the_file(format):
+    with pytest.raises(OSError, match="No space left on device: '/dev/full'"), replacing(Path("/dev/full")) as file:
+        write_file(file, [tone(10)], Encoding(format, RATE), Labels())
+
+
+@pytest.mark.parametrize(("format", "count"), [("opus", 20), ("mp3", 255), ("m4b", 20), ("m4b", 300)])
+def test_every_chapter_mark_reads_back_on_time(format, count):
+    marks = [Mark(f"Part {index}", 0.03 * index + 0.5 * bool(index), 0.03 * index + 0.53) for index in range(count)]
+    write_file(file := io.BytesIO(), [tone(marks[-1].end)], Encoding(format, RATE), Labels(chapters=marks))
+    with av.open(io.BytesIO(file.getvalue())) as read:
+        found = {each["metadata"]["title"]: float(each["start"] * each["time_base"]) for each in read.chapters()}
+    assert found == pytest.approx({mark.title: mark.start for mark in marks}, abs=0.001)
+    assert (b"chpl" in file.getvalue()) == (format == "m4b" and count <= 255)
+
+
+def test_the_encoder_resamples():
+    encoder = Encoder(file := io.BytesIO(), "wav", 8000, source_rate=RATE)
+    encoder.write(tone(1))
+    encoder.close()
+    samples = decode(file.getvalue(), RATE)
+    assert (len(samples), strongest_hertz(samples)) == (RATE, 220)

@@ -1,19 +1,23 @@
-"""Samples to bytes, with one encoder for a whole response."""
+"""Samples to bytes, with one encoder for a whole response or file."""
 
 import io
 import struct
-from typing import IO, Any, cast
+from collections.abc import Iterable
+from typing import IO, cast
 
 import av
 import numpy as np
+import soxr
 
+from vllm_omni_chatterbox.audio.container import Labels, add_labels, muxer_options
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.audio.formats import ALL_FORMATS, Format
+from vllm_omni_chatterbox.audio.formats import ALL_FORMATS, FILE_FORMATS, Encoding
 
 UNKNOWN_LENGTH = 0xFFFFFFFF
 WAV_HEADER_BYTES = 44
-# By default Ogg holds a second of audio back, and every container a buffer.
-_PROMPT_WRITES = {"flush_packets": "1", "page_duration": "20000", "fflags": "+bitexact"}
+# By default Ogg holds a second of audio back, and every container a buffer. An empty ID3 tag would break two mp3
+# replies that are played end to end.
+_PROMPT_WRITES = {"flush_packets": "1", "page_duration": "20000", "id3v2_version": "0"}
 
 
 def to_pcm(samples: Samples) -> bytes:
@@ -31,29 +35,66 @@ def encode(samples: Samples, format: str, rate: int) -> bytes:
     return file.getvalue()
 
 
+def write_file(file: IO[bytes], blocks: Iterable[Samples], encoding: Encoding, labels: Labels) -> None:
+    """`blocks` are at the encoding's rate."""
+    encoder = Encoder(file, encoding.format, encoding.rate, encoding.bit_rate, labels=labels)
+    for block in blocks:
+        encoder.write(block)
+    encoder.close()
+
+
 class Encoder:
     """Writes to `sink`. If that can seek, the header gets the true length on `close`."""
 
-    def __init__(self, sink: "IO[bytes] | Pipe", format: str, rate: int, bit_rate: int | None = None) -> None:
-        self._sink, self._format, self._rate = sink, format, rate
-        self._samples = 0
-        self._codec = _Codec(sink, ALL_FORMATS[format], rate, bit_rate) if ALL_FORMATS[format].codec else None
-        if format == "wav":
+    def __init__(
+        self,
+        sink: "IO[bytes] | Pipe",
+        format: str,
+        rate: int,
+        bit_rate: int | None = None,
+        *,
+        source_rate: int | None = None,
+        labels: Labels | None = None,
+    ) -> None:
+        """`source_rate` is that of the samples, if not `rate`. With `labels` it is a file that no listener awaits."""
+        self._sink, self._format, self._rate, self._samples = sink, format, rate, 0
+        self._resampler = None if source_rate in (None, rate) else soxr.ResampleStream(source_rate, rate, 1)
+        self._container = None
+        kind = (ALL_FORMATS | FILE_FORMATS)[format]
+        if kind.codec:
+            options = {"fflags": "+bitexact"} | (muxer_options(format, labels) if labels else _PROMPT_WRITES)
+            self._container = av.open(sink, "w", format=kind.container, container_options=options)
+            self._stream = cast(av.AudioStream, self._container.add_stream(kind.codec, rate=rate, layout="mono"))
+            if kind.bit_rate:
+                self._stream.bit_rate = bit_rate or kind.bit_rate
+            if kind.codec == "aac":  # on speech it is three times as quick as the default, and overshoots peaks less
+                self._stream.codec_context.options = {"aac_coder": "fast"}
+            if labels:
+                add_labels(self._container, format, labels)
+        elif format == "wav":
             sink.write(_wav_header(rate, UNKNOWN_LENGTH))
 
     def write(self, samples: Samples) -> None:
-        if self._codec is None:
-            self._sink.write(to_pcm(samples))
-        elif len(samples):
-            self._codec.write(to_pcm(samples), self._samples)
-        self._samples += len(samples)
+        self._encode(self._resampler.resample_chunk(samples) if self._resampler else samples)
 
     def close(self) -> None:
-        if self._codec is not None:
-            self._codec.close()
+        if self._resampler:
+            self._encode(self._resampler.resample_chunk(np.empty(0, np.float32), last=True))
+        if self._container is not None:
+            self._container.mux(self._stream.encode(None))
+            self._container.close()
         elif self._format == "wav" and not isinstance(self._sink, Pipe) and self._sink.seekable():
             self._sink.seek(0)
             self._sink.write(_wav_header(self._rate, 2 * self._samples))
+
+    def _encode(self, samples: Samples) -> None:
+        if self._container is None:
+            self._sink.write(to_pcm(samples))
+        elif len(samples):
+            frame = av.AudioFrame.from_ndarray(np.frombuffer(to_pcm(samples), "<i2")[None], format="s16", layout="mono")
+            frame.sample_rate, frame.pts = self._rate, self._samples
+            self._container.mux(self._stream.encode(frame))
+        self._samples += len(samples)
 
 
 class Pipe:
@@ -69,24 +110,6 @@ class Pipe:
     def take(self) -> bytes:
         parts, self._parts = self._parts, []
         return b"".join(parts)
-
-
-class _Codec:
-    def __init__(self, sink: Any, format: Format, rate: int, bit_rate: int | None) -> None:
-        self._rate = rate
-        self._container = av.open(sink, "w", format=format.container, container_options=_PROMPT_WRITES)
-        self._stream = cast(av.AudioStream, self._container.add_stream(str(format.codec), rate=rate, layout="mono"))
-        if format.bit_rate:
-            self._stream.bit_rate = bit_rate or format.bit_rate
-
-    def write(self, pcm: bytes, position: int) -> None:
-        frame = av.AudioFrame.from_ndarray(np.frombuffer(pcm, "<i2")[None], format="s16", layout="mono")
-        frame.sample_rate, frame.pts = self._rate, position
-        self._container.mux(self._stream.encode(frame))
-
-    def close(self) -> None:
-        self._container.mux(self._stream.encode(None))
-        self._container.close()
 
 
 def _wav_header(rate: int, data_bytes: int) -> bytes:

@@ -1,27 +1,57 @@
 """Files that appear whole or not at all."""
 
+import errno
+import fcntl
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+_PREFIX, _SUFFIX = ".chatterbox-", ".tmp"
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write beside `path`, and take its place only on success."""
-    if path.exists() and not path.is_file():  # a pipe or a device must stay what it is
-        with path.open("wb") as file:
-            yield file
-        return
-    path = path.resolve()
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    """Write beside `path`, and take its place only on success. A full disk's error names `path`."""
     try:
-        with draft.open("xb") as file:
+        if path.exists() and not path.is_file():  # a pipe or a device must stay what it is
+            with path.open("wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        remove_abandoned(target.parent)
+        with _unfinished_file(target.parent) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+            os.replace(file.name, target)
+    except OSError as error:
+        if error.errno not in _OUT_OF_ROOM:
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+
+
+def remove_abandoned(folder: Path) -> None:
+    """What a killed writer left. A living one holds a lock on its file."""
+    for path in folder.glob(f"{_PREFIX}{'[0-9a-f]' * 16}{_SUFFIX}"):
+        with suppress(OSError), path.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.unlink()
+
+
+@contextmanager
+def _unfinished_file(folder: Path) -> Iterator[IO[bytes]]:
+    while True:
+        path = folder / f"{_PREFIX}{secrets.token_hex(8)}{_SUFFIX}"
+        try:
+            with path.open("xb") as file:
+                with suppress(OSError):  # where there are no locks, nothing is removed either
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                if path.exists():  # until it was locked, it looked abandoned
+                    yield file
+                    return
+        finally:
+            path.unlink(missing_ok=True)

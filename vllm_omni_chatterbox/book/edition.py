@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import IO
 
-from vllm_omni_chatterbox.audio.container import Encoding, Labels, Mark, write_file
+from vllm_omni_chatterbox.audio.container import Labels, Mark
+from vllm_omni_chatterbox.audio.encode import write_file
+from vllm_omni_chatterbox.audio.formats import Encoding
 from vllm_omni_chatterbox.audio.loudness import Meter, resampled
 from vllm_omni_chatterbox.book.mastering import Master
 from vllm_omni_chatterbox.book.takes import Part, Takes, shifted

@@ -9,8 +9,10 @@ from typing import IO
 
 import numpy as np
 
-from vllm_omni_chatterbox.audio.container import Encoding, Labels, write_file
+from vllm_omni_chatterbox.audio.container import Labels
 from vllm_omni_chatterbox.audio.decode import Samples, decode_blocks
+from vllm_omni_chatterbox.audio.encode import write_file
+from vllm_omni_chatterbox.audio.formats import Encoding
 from vllm_omni_chatterbox.audio.loudness import (
     SILENT,
     Meter,

@@ -14,8 +14,9 @@ from typing import IO, Self
 import numpy as np
 import soxr
 
-from vllm_omni_chatterbox.audio.container import MP4_FORMATS, Encoding, Labels, file_format_of, open_encoder
+from vllm_omni_chatterbox.audio.encode import Encoder
 from vllm_omni_chatterbox.audio.files import replacing
+from vllm_omni_chatterbox.audio.formats import MP4_FORMATS, Encoding, format_of
 from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.result import Speech
@@ -45,7 +46,7 @@ class Output:
             check_folder(path)
             return cls(path.resolve(), encoding(args.format or FOLDER_FORMAT), is_folder=True)
         check_writable(path)
-        return cls(path, encoding(args.format or file_format_of(path)))
+        return cls(path, encoding(args.format or format_of(path)))
 
     @property
     def is_pipe(self) -> bool:
@@ -77,7 +78,7 @@ class Output:
         samples, rate = 0, self.encoding.rate
         resampler = None if rate == SAMPLE_RATE else soxr.ResampleStream(SAMPLE_RATE, rate, 1)
         with self._sink() if self.is_stream else self.file() as file:
-            encoder = open_encoder(file, self.encoding, Labels())
+            encoder = Encoder(file, self.encoding.format, rate, self.encoding.bit_rate)
             async with aclosing(speech.chunks) as chunks:
                 async for chunk in chunks:
                     block = resampler.resample_chunk(chunk) if resampler else chunk

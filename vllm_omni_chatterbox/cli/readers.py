@@ -17,6 +17,7 @@ from vllm_omni_chatterbox.checkpoint.preview import preview
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.settings import audible, with_preset
+from vllm_omni_chatterbox.synthesis.connection import KEY_VARIABLE
 from vllm_omni_chatterbox.synthesis.remote import Remote
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.voices.reference import decode_reference
@@ -24,7 +25,6 @@ from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, CLIP_SUFFIXES, Voic
 
 logger = logging.getLogger(__name__)
 
-KEY_VARIABLE = "CHATTERBOX_API_KEY"
 REMOTE_PASSAGES_AHEAD = 3
 SEGMENTS_IN_A_PASSAGE = 3
 MOST_NAMES_IN_A_MESSAGE = 20

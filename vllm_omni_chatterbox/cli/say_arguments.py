@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
-from vllm_omni_chatterbox.audio.container import FILE_FORMATS
-from vllm_omni_chatterbox.audio.formats import SampleRate
+from vllm_omni_chatterbox.audio.formats import FILE_FORMATS, SampleRate
 from vllm_omni_chatterbox.cli.arguments import VOICE_HELP, add_model, add_options, add_recognizer, add_server
 
 MAX_SPEED = 1.5

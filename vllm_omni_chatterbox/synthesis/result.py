@@ -32,6 +32,7 @@ class Cue:
     start: float
     end: float
     verified: bool | None = None
+    cut_short: bool = False  # the model did not stop within the segment's token budget, so it is not to be trusted
 
 
 @dataclass(frozen=True, eq=False)
