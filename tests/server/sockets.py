@@ -1,4 +1,4 @@
-"""Clients of the two WebSockets."""
+"""Clients of the WebSockets."""
 
 import json
 
@@ -9,9 +9,9 @@ from tests.support import KEY
 REALTIME, OMNIS = "/v1/realtime?model=gpt-realtime-2.1-mini", "/v1/audio/speech/stream"
 
 
-def open_socket(server, path, key=KEY):
+def open_socket(server, path, key=KEY, **options):
     url = server.url.replace("http", "ws") + path
-    return connect(url, additional_headers={"Authorization": f"Bearer {key}"}, proxy=None, compression=None)
+    return connect(url, additional_headers={"Authorization": f"Bearer {key}"}, proxy=None, compression=None, **options)
 
 
 class Realtime:

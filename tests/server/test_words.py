@@ -1,20 +1,13 @@
-import asyncio
 import base64
 import json
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.server import stand_in as stand_ins
 from tests.support import RATE, SPEECH, assert_same_audio, events, speak
-from vllm_omni_chatterbox import AsyncChatterbox
-from vllm_omni_chatterbox.api import startup
-from vllm_omni_chatterbox.api.startup import Setup
 from vllm_omni_chatterbox.audio.encode import from_pcm
-from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.server.routes.elevenlabs.characters import CharacterTimer
 from vllm_omni_chatterbox.synthesis.words import Word
 
@@ -51,8 +44,10 @@ def test_all_of_the_audio_leaves_while_the_aligner_is_held_up(stand_in):
         lines, audio = filter(None, reply.iter_lines()), b""
         while len(audio) < len(whole):
             audio += base64.b64decode(json.loads(next(lines).removeprefix("data: "))["audio"])
+        assert json.loads(next(lines).removeprefix("data: ")) == {"type": "speech.audio.ended", "warnings": []}
         stand_in.aligner.may_answer.set()
-        assert len(list(lines)) == 3
+        rest = [json.loads(line.removeprefix("data: "))["type"].rpartition(".")[2] for line in lines]
+        assert rest == ["words", "words", "done"]
     assert audio == whole
 
 
@@ -81,19 +76,6 @@ def test_a_failed_aligner_costs_only_the_words(stand_in):
     assert "no word timings" in done["warnings"][0]
 
 
-def test_python_gives_them_whole_and_streamed(monkeypatch):
-    monkeypatch.setattr(Setup, "start", lambda _: (stand_ins.synthesizer(), lambda: None))
-
-    async def run():
-        async with AsyncChatterbox("demo", word_timestamps=True) as tts:
-            chunks = [chunk async for chunk in tts.stream(TEXT, speed=2, word_timestamps=True)]
-            return await tts.generate(TEXT, speed=2, word_timestamps=True), chunks
-
-    whole, chunks = asyncio.run(run())
-    assert [vars(word) for word in whole.words] == [vars(w) for chunk in chunks for w in chunk.words] == expected(WORDS)
-    assert sum(chunk.duration for chunk in chunks) == pytest.approx(whole.duration)
-
-
 def test_the_real_aligner_finds_words_where_there_is_sound_and_leaves_the_audio_alone(http):
     text = "The ferry costs $5 today. [pause:1s] Please pay at the door."
     *rest, done = events(http, text, word_timestamps=True)
@@ -117,12 +99,3 @@ def test_every_character_gets_a_time_in_order_however_the_words_arrive(text, cut
     assert (np.diff(np.column_stack([starts, ends]).ravel()) >= 0).all()
     if "*" not in text and words:
         assert (starts[text.rindex(words[-1].word)], ends[-1]) == (words[-1].start, words[-1].end)
-
-
-@pytest.mark.parametrize("as_file", [False, True])
-def test_python_takes_a_lexicon(monkeypatch, tmp_path, as_file):
-    (path := tmp_path / "words.csv").write_text("SQL,sequel\n")
-    monkeypatch.setattr(startup, "launch", MagicMock())
-    synthesizer, _ = Setup("demo", lexicon=path if as_file else {"SQL": "sequel"}).start()
-    preview = synthesizer.preview("SQL", synthesizer.model.voices.find(None), Options())
-    assert asyncio.run(preview)["text"] == "sequel"

@@ -17,14 +17,16 @@ Json = dict[str, Any]
 
 async def as_events(output: Output) -> AsyncGenerator[bytes, None]:
     cues, announced = output.speech.cues, 0
-    async with aclosing(output.parts()) as parts:
+    async with aclosing(output.parts_and_end() if output.speech.timer else output.audio()) as parts:
         async for part in parts:
-            if isinstance(part, list):
+            if part is None:
+                yield event("speech.audio.ended", warnings=output.speech.warnings)
+            elif isinstance(part, list):
                 yield event("speech.audio.words", words=listed(part))
-                continue
-            begun = [{"text": cue.text, "start": cue.start} for cue in cues[announced:]]
-            announced += len(begun)
-            yield event("speech.audio.delta", audio=as_text(part), **({"segments": begun} if begun else {}))
+            else:
+                begun = [{"text": cue.text, "start": cue.start} for cue in cues[announced:]]
+                announced += len(begun)
+                yield event("speech.audio.delta", audio=as_text(part), **({"segments": begun} if begun else {}))
     yield event("speech.audio.done", **summary(output))
 
 

@@ -57,6 +57,17 @@ class Output:
         """The bytes and, if they were asked for, each segment's words."""
         return self.speech.with_words(self.audio())
 
+    def parts_and_end(self) -> AsyncGenerator[bytes | list[Word] | None, None]:
+        """As `parts`, with None after the last bytes. The last words may come later."""
+
+        async def marked() -> AsyncGenerator[bytes | None, None]:
+            async with aclosing(self.audio()) as audio:
+                async for part in audio:
+                    yield part
+            yield None
+
+        return self.speech.with_words(marked())
+
     def audio(self) -> AsyncGenerator[bytes, None]:
         return self._file() if self.delivery.whole else self._stream()
 

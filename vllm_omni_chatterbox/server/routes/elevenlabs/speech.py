@@ -20,9 +20,9 @@ from vllm_omni_chatterbox.server.http.framing import JSON, Json, as_object, as_t
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import trace_of
 from vllm_omni_chatterbox.server.routes.elevenlabs.characters import CharacterTimer
+from vllm_omni_chatterbox.server.routes.openai.fields import object_in
 from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
 from vllm_omni_chatterbox.server.routes.openai.speech_request import parse_speech_request, read_json
-from vllm_omni_chatterbox.server.routes.realtime.state import object_in
 from vllm_omni_chatterbox.server.routes.voices import list_voices
 from vllm_omni_chatterbox.server.service import service_of
 

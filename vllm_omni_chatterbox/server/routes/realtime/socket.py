@@ -1,7 +1,6 @@
 """`/v1/realtime`: the part of OpenAI's Realtime protocol that clients use for text-to-speech."""
 
 import asyncio
-from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -13,19 +12,28 @@ from vllm_omni_chatterbox.server.http.errors import Refusal, describe
 from vllm_omni_chatterbox.server.http.framing import Json, as_text, listed, words_field
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
+from vllm_omni_chatterbox.server.routes.openai.fields import object_in
 from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
 from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
-from vllm_omni_chatterbox.server.routes.realtime.state import Conversation, Settings, new_id, object_in
+from vllm_omni_chatterbox.server.routes.realtime.conversation import Conversation, new_id
+from vllm_omni_chatterbox.server.routes.realtime.settings import Settings
 from vllm_omni_chatterbox.server.service import service_of
 
 router = APIRouter()
 
 SERVED = "session.update, conversation.item.create, .delete and .truncate, response.create and response.cancel"
+RESPONSE_FIELDS = ("input", "metadata", "conversation")
+BETA_EVENTS = {
+    "conversation.item.added": "conversation.item.created",
+    "response.output_audio.delta": "response.audio.delta",
+    "response.output_audio.done": "response.audio.done",
+}
 
 
 @router.websocket("/v1/realtime")
 async def realtime(websocket: WebSocket) -> None:
-    await websocket.accept()
+    # A browser, and openai-node, drop the connection unless one of the subprotocols that they offered is chosen.
+    await websocket.accept("realtime" if "realtime" in websocket.scope["subprotocols"] else None)
     with suppress(WebSocketDisconnect):
         await Session(websocket).run()
 
@@ -34,7 +42,10 @@ class Session:
     def __init__(self, websocket: WebSocket) -> None:
         self._socket, self._service = websocket, service_of(websocket)
         self._id = new_id("sess")
-        self._settings, self._conversation = Settings(), Conversation()
+        self._settings = Settings().updated({"model": websocket.query_params.get("model")}, ())
+        self._conversation = Conversation()
+        asks_for_beta = "realtime=v1" in websocket.headers.get("openai-beta", "")
+        self._is_beta = asks_for_beta or "openai-beta.realtime-v1" in websocket.scope["subprotocols"]
         self._responses: dict[str, asyncio.Task[None]] = {}
         self._is_open = True
 
@@ -57,7 +68,7 @@ class Session:
     async def _handle(self, event: Json) -> None:
         match event.get("type"):
             case "session.update":
-                settings = self._settings.under(object_in(event, "session"))
+                settings = self._settings.updated(object_in(event, "session"), ("type",))
                 request = settings.request("")
                 self._service.synthesizer.check(request)
                 speaker = await self._service.adapter.find_speaker(request.voice, request.ref_audio)
@@ -96,9 +107,11 @@ class Session:
         }
         trace = trace_of(self._socket).part(response["id"])
         try:
-            settings = self._settings.under(asked)
-            self._service.queue.check()  # before the items are used up
-            text = self._conversation.take(asked.get("input"))
+            # Both before the items are used up.
+            self._settings.updated(asked, ()).request("")
+            self._service.queue.check()
+            text, source = self._conversation.take(asked)
+            settings = self._settings.updated(asked, (*RESPONSE_FIELDS, source))
         except (InvalidRequest, Refusal) as error:
             failure = describe(error, trace)[1]
             trace.close()
@@ -113,7 +126,7 @@ class Session:
             async with self._service.queue.ticket() as ticket:
                 ticket.take()
                 await self._send("response.created", response=response | {"status": "in_progress"})
-                output = await accept_speech(self._service, settings.request(text), trace, settings.idle)
+                output = await accept_speech(self._service, settings.request(text), trace, settings.warnings)
                 await self._speak(response["id"], output)
             speech = output.speech
             end = {"status": "completed", "usage": output.usage(), "seed": speech.seed, "warnings": speech.warnings}
@@ -135,23 +148,19 @@ class Session:
 
     async def _speak(self, response_id: str, output: Output) -> None:
         place: Json = {"response_id": response_id, "item_id": new_id("item"), "output_index": 0, "content_index": 0}
-
-        async def audio() -> AsyncGenerator[Json, None]:
-            async with aclosing(output.audio()) as parts:
-                async for part in parts:
-                    yield {"type": "response.output_audio.delta", "delta": as_text(part)}
-            yield {"type": "response.output_audio.done"}  # it does not wait for the last words
-
-        async with aclosing(output.speech.with_words(audio())) as events:
-            async for event in events:
-                if isinstance(event, list):
-                    await self._send("response.output_audio.words", words=listed(event), **place)
+        async with aclosing(output.parts_and_end()) as parts:
+            async for part in parts:
+                if part is None:
+                    await self._send("response.output_audio.done", **place)
+                elif isinstance(part, list):
+                    await self._send("response.output_audio.words", words=listed(part), **place)
                 else:
-                    await self._send(**event, **place)
+                    await self._send("response.output_audio.delta", delta=as_text(part), **place)
 
     async def _send_session(self, type: str) -> None:
         session = {"id": self._id, "object": "realtime.session", "type": "realtime", "output_modalities": ["audio"]}
         await self._send(type, session=session | self._settings.shown())
 
     async def _send(self, type: str, **fields: Any) -> None:
+        type = BETA_EVENTS.get(type, type) if self._is_beta else type
         await sockets.send(self._socket, {"type": type, "event_id": new_id("event"), **fields})
