@@ -7,10 +7,10 @@ from hypothesis import settings
 from benchmarks.harness import serving
 from tests import support
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.host.launch import prepare_environment
+from vllm_omni_chatterbox.host.process import set_environment
 from vllm_omni_chatterbox.testing.seeded import make_checkpoint
 
-prepare_environment(verbose=False)
+set_environment(verbose=False)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 

@@ -93,7 +93,7 @@ def rig(seeded, variant, tmp_path_factory, pytestconfig):
             assert rig.ask(0, "linear_methods") == [[["FewRowsMethod"]]]
         assert "The watermark is switched off" in told, "a stage's warning did not reach this process"
         yield rig
-        stages = [child for child in psutil.Process().children() if "Stage" in child.name()]
+        stages = [child for child in psutil.Process().children(recursive=True) if "Stage" in child.name()]
     assert [is_gone(stage) for stage in stages] == [True, True]
     with pytest.raises(SynthesisError, match="closed"):
         tts.generate("Hello.")

@@ -8,7 +8,7 @@ from importlib import import_module
 from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.cli.parser import build_parser
 from vllm_omni_chatterbox.errors import CheckpointError, SynthesisError
-from vllm_omni_chatterbox.host.patches import collect_rarely
+from vllm_omni_chatterbox.host.process import collect_rarely
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,8 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -16,8 +17,10 @@ from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.host import patches, stage_logs
+from vllm_omni_chatterbox.host.cpu.stage_template import forking_stages, start_template
 from vllm_omni_chatterbox.host.gpu import checks as gpu_checks
 from vllm_omni_chatterbox.host.gpu import plan as gpu_plan
+from vllm_omni_chatterbox.host.process import ending_stages_on_failure, set_environment, without_main_module
 from vllm_omni_chatterbox.host.registration import claim_folder
 from vllm_omni_chatterbox.settings import SECTION, Settings
 from vllm_omni_chatterbox.voices.library import VoiceLibrary
@@ -26,20 +29,9 @@ logger = logging.getLogger(__name__)
 
 
 def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
-    """Call it before vLLM is imported. What the user has set stands."""
-    defaults = {
-        "VLLM_NO_USAGE_STATS": "1",
-        "DO_NOT_TRACK": "1",
-        "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",  # otherwise an idle server polls every millisecond
-        "TOKENIZERS_PARALLELISM": "false",
-        "SAGEMAKER_CONTAINER_LOG_LEVEL": "WARNING",  # one of vLLM's imports sets every root handler to it, or to ERROR
-    }
-    if not verbose:
-        defaults["VLLM_LOGGING_LEVEL"] = "ERROR"
-    if one_machine:  # the engine's own sockets need not face the network
-        defaults |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
+    """Call it before vLLM is imported, when an engine is about to start. What the user has set stands."""
+    set_environment(verbose=verbose, one_machine=one_machine)
+    start_template()
 
 
 def stage_config(base: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Path:
@@ -67,20 +59,26 @@ def _saved(config: Mapping[str, Any]) -> Path:
     return resolved
 
 
-def start_engine(folder: Path, config: Path) -> Any:
+def start_engine(folder: Path, config: Path, **engine_arguments: Any) -> Any:
     from vllm_omni import AsyncOmni
 
     config = _prepare(folder, config, (0, 1))
-    with patches.without_main_module(), patches.ending_stages_on_failure():
-        return AsyncOmni(model=str(folder), deploy_config=str(config))
+    with _starting_stages(config):
+        return AsyncOmni(model=str(folder), deploy_config=str(config), **engine_arguments)
 
 
 def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
     words = [word for argument in arguments for word in argument.replace("--stage_id", "--stage-id").split("=", 1)]
     stages = [int(number) for flag, number in pairwise(words) if flag == "--stage-id"]
     config = _prepare(folder, config, stages or (0, 1))
-    with patches.without_main_module(), patches.ending_stages_on_failure():
+    with _starting_stages(config):
         patches.run_vllm_command(["serve", str(folder), "--omni", "--deploy-config", str(config), *arguments])
+
+
+@contextmanager
+def _starting_stages(config: Path) -> Iterator[None]:
+    with without_main_module(), ending_stages_on_failure(), forking_stages(json.loads(config.read_bytes())):
+        yield
 
 
 def _prepare(folder: Path, config: Path, local_stages: Collection[int]) -> Path:

@@ -1,32 +1,23 @@
-"""Every private name of vLLM and vLLM-Omni that we rely on, and every trick that touches the whole process.
+"""Every private name of vLLM and vLLM-Omni that we rely on.
 
 Read this file first on an upgrade; tests/host/test_patches.py fails for whatever has moved. Importing it
 loads nothing of vLLM and changes nothing.
 """
 
-import atexit
 import gc
 import logging
-import multiprocessing
 import os
 import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib.util import find_spec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 # The process
 
 STAGE_PROCESS_NAME = "StageEngineCoreProc"
 ADAPTER_REGISTRY_MODULE = "vllm_omni.entrypoints.openai.tts_adapters"
-
-
-def collect_rarely() -> None:
-    """For processes that are ours alone. vLLM's imports make millions of objects that live as long as they do."""
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
 
 
 def collect_no_more() -> None:
@@ -36,28 +27,15 @@ def collect_no_more() -> None:
 
 
 @contextmanager
-def without_main_module() -> Iterator[None]:
-    """A spawned stage would import the user's script again, and one with no `__main__` guard would loop."""
-    main = sys.modules["__main__"]
-    sys.modules["__main__"] = stand_in = ModuleType("__main__")
-    stand_in.__spec__ = find_spec(f"{__package__}.stage_main")
+def starting_stages_as(process_class: Callable[..., Any]) -> Iterator[None]:
+    """vLLM-Omni always spawns its stages, and each then imports it again."""
+    from vllm_omni.engine import stage_engine_core_proc_manager as manager
+
+    own, manager.get_mp_context = manager.get_mp_context, lambda: SimpleNamespace(Process=process_class)
     try:
         yield
     finally:
-        sys.modules["__main__"] = main
-
-
-@contextmanager
-def ending_stages_on_failure() -> Iterator[None]:
-    """vLLM-Omni looks after its stages only once they have all started."""
-    before = set(multiprocessing.active_children())
-    try:
-        yield
-    except BaseException:
-        for process in set(multiprocessing.active_children()) - before:
-            if process.name.startswith(STAGE_PROCESS_NAME):
-                process.kill()
-        raise
+        manager.get_mp_context = own
 
 
 def folders_being_served() -> list[str]:

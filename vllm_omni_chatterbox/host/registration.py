@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from vllm_omni_chatterbox.host import patches
+from vllm_omni_chatterbox.host.cpu.threads import thread_settings
 
 NAME = "chatterbox_omni"
 MODELS = {
@@ -73,6 +74,7 @@ def _activate() -> None:
     _register_models({name: resolve_name(path) for name, path in MODELS.items()})
     if current_platform.is_cpu():
         patches.keep_workers_in_their_stages()
+        os.environ.update(thread_settings() | os.environ)
     if patches.serves_http():
         from vllm_omni.entrypoints.openai.tts_adapters import register_tts_adapter
 

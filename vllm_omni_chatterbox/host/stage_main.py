@@ -1,6 +1,6 @@
 """Stands in as the main module of a stage's process, so it runs before anything else there."""
 
-from vllm_omni_chatterbox.host import patches, stage_logs
+from vllm_omni_chatterbox.host import process, stage_logs
 
-patches.collect_rarely()
+process.collect_rarely()
 stage_logs.send_to_parent()
