@@ -2,16 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware import Middleware
-from fastapi.openapi.utils import get_openapi
 
 from vllm_omni_chatterbox.host.registration import NAME
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
-from vllm_omni_chatterbox.server.routes import devnen, info, page, voices
+from vllm_omni_chatterbox.server.routes import api_reference, devnen, info, page, voices
 from vllm_omni_chatterbox.server.routes.elevenlabs import speech as elevenlabs
 from vllm_omni_chatterbox.server.routes.openai import batch, conversions, speech, speech_socket
 from vllm_omni_chatterbox.server.routes.realtime import socket as realtime
@@ -19,7 +19,19 @@ from vllm_omni_chatterbox.server.service import Service
 
 ROUTERS = [
     module.router
-    for module in (speech, batch, speech_socket, realtime, voices, conversions, elevenlabs, devnen, info, page)
+    for module in (
+        speech,
+        batch,
+        speech_socket,
+        realtime,
+        voices,
+        conversions,
+        elevenlabs,
+        devnen,
+        info,
+        page,
+        api_reference,
+    )
 ]
 # Of the routes that vLLM and vLLM-Omni bring. The profiler's are there only if the stage config asks for them.
 KEPT_PATHS = {
@@ -28,7 +40,6 @@ KEPT_PATHS = {
     "/ping",
     "/version",
     "/load",
-    "/docs",
     "/static",
     "/start_profile",
     "/stop_profile",
@@ -55,7 +66,7 @@ class ServerPlugin:
         # Innermost, so that vLLM-Omni's CORS answers preflights and marks our refusals too.
         app.user_middleware.append(Middleware(Gate, config, service.queue, app.state.args.allowed_origins))
         app.middleware_stack = None
-        app.openapi = _schema  # type: ignore[method-assign]
+        app.openapi = partial(api_reference.schema, ROUTERS)  # type: ignore[method-assign]
 
     async def init_state(self, *_: Any) -> None:
         """vLLM-Omni never calls it; `Service.lifespan` does its work."""
@@ -71,10 +82,3 @@ async def _only_what_we_support(app: FastAPI) -> AsyncIterator[None]:
 
     app.router.routes[:] = [elevenlabs.MODELS_ROUTE, *filter(stays, app.router.routes)]
     yield
-
-
-def _schema() -> dict[str, Any]:
-    routes = [route for router in ROUTERS for route in router.routes]
-    schema = get_openapi(title="Chatterbox on vLLM-Omni", version="1", routes=routes)
-    schema.setdefault("components", {})["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    return schema | {"security": [{}, {"key": []}]}

@@ -109,13 +109,3 @@ def test_on_a_phone_a_take_an_error_and_stop_come_into_view(page):
     page.locator("#source").set_input_files(file_of("a.wav", b"words"))
     expect(page.locator("#error")).to_be_in_viewport(ratio=0.99)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-
-
-def test_the_link_to_the_api_works_with_no_other_host(browser, demo_server):
-    page = browser.new_page()
-    page.route(lambda url: not url.startswith(demo_server.url), lambda route: route.abort())
-    page.goto(demo_server.url)
-    expect(page.locator("#key-dialog")).to_be_visible()
-    page.keyboard.press("Escape")
-    page.get_by_role("link", name="API reference").click()
-    expect(page.get_by_text("/v1/audio/conversions").first).to_be_visible()

@@ -11,7 +11,7 @@ router = APIRouter(route_class=OpenAIRoute, include_in_schema=False)
 
 FILES = {path.name: path for path in Path(__file__).parent.with_name("static").iterdir()}
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; media-src 'self' blob:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; media-src blob:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
 }
 

@@ -1,0 +1,25 @@
+from playwright.sync_api import expect
+
+from tests.server.page.actions import press, until
+from tests.support import KEY, RATE, SPEECH
+from vllm_omni_chatterbox.audio.decode import decode
+
+
+def test_speech_that_is_tried_out_can_be_heard_and_saved(page):
+    complaints = []  # the browser's, such as that its policy kept a request from another host
+    page.context.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="API reference").click()
+    expect(docs := opened.value).to_have_title("Chatterbox API reference")
+    assert docs.evaluate("fetch(document.querySelector('[rel=icon]').href).then(({ ok }) => ok)")
+
+    docs.set_extra_http_headers({"Authorization": f"Bearer {KEY}"})
+    docs.locator(f'[data-path="{SPEECH}"]').click()
+    press(docs, "Try it out")
+    press(docs, "Execute")
+    with docs.expect_download() as download:
+        docs.get_by_role("link", name="Download").click()
+    assert download.value.suggested_filename == "speech.mp3"
+    seconds = len(decode(download.value.path().read_bytes(), RATE)) / RATE
+    until(docs, f"Math.abs(document.querySelector('audio').duration - {seconds}) < 0.1", True)
+    assert complaints == []

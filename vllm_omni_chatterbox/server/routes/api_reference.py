@@ -1,0 +1,28 @@
+"""The API reference at `/docs`, and the schema that it shows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.openapi.utils import get_openapi
+from fastapi.responses import FileResponse
+
+from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
+from vllm_omni_chatterbox.server.routes import page
+
+router = APIRouter(route_class=OpenAIRoute, include_in_schema=False)
+
+
+@router.get("/docs")
+async def reference(request: Request) -> FileResponse:
+    if request.app.openapi_url is None:
+        raise Refusal(404, "not_found", "this server was started with --disable-fastapi-docs")
+    return await page.asset("reference.html")
+
+
+def schema(routers: Iterable[APIRouter]) -> dict[str, Any]:
+    """The OpenAPI document of these routes alone, with the API key as an option."""
+    routes = [route for router in routers for route in router.routes]
+    document = get_openapi(title="Chatterbox on vLLM-Omni", version="1", routes=routes)
+    document.setdefault("components", {})["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{}, {"key": []}]}
