@@ -4,7 +4,8 @@ from vllm_omni_chatterbox.text.documents import read_document
 from vllm_omni_chatterbox.text.first_release import first_release_passages
 from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.text.passages import passages
-from vllm_omni_chatterbox.text.script import HEAVIEST_SEGMENT, Pause, Segment, VoiceChange, write_script
+from vllm_omni_chatterbox.text.script import Pause, Segment, VoiceChange, write_script
+from vllm_omni_chatterbox.text.split import BUDGET
 
 LONG = "The ferry leaves the north pier at dawn."
 
@@ -93,7 +94,7 @@ def test_a_lexicon_matches_whole_words_and_the_longest_first():
 
 def test_long_pronunciations_do_not_overfill_a_segment():
     said = script("x " * 100, lexicon=Lexicon({"x": "a much longer word"}))[::2]
-    assert " ".join(said).count("longer") == 100 and max(map(len, said)) <= HEAVIEST_SEGMENT
+    assert " ".join(said).count("longer") == 100 and max(map(len, said)) <= BUDGET
 
 
 @pytest.mark.parametrize(

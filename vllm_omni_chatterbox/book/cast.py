@@ -1,25 +1,32 @@
 """A cast: which voice speaks for each name in a script."""
 
-import csv
-import json
+import logging
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import regex
 
-from vllm_omni_chatterbox.documents.contents import Book, Chapter
+from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.documents.headings import HEADING
-from vllm_omni_chatterbox.text.files import decode_text
+from vllm_omni_chatterbox.documents.tables import Columns, read_pairs
+from vllm_omni_chatterbox.text.dialogue import with_dialogue_voice
+from vllm_omni_chatterbox.text.tags import VOICE_TAG, voice_tag
 from vllm_omni_chatterbox.voices.store import CLIP_SUFFIXES
 
-_NAME_HEADS = {"name", "names", "character", "characters", "role", "speaker", "part"}
-_VOICE_HEADS = {"voice", "voices", "clip", "file", "path", "audio"}
+logger = logging.getLogger(__name__)
+
+NARRATOR = "narrator"
+MOST_NAMES_IN_A_MESSAGE = 20
+
+_COLUMNS = Columns(
+    "a name and its voice", '{"Alice": "ada"}', "names?|characters?|role|speaker|part", "voices?|clip|file|path|audio"
+)
 # "ALICE: Hello." and "**Alice:** Hello."
-_LABEL = regex.compile(r"(?m)^[ \t]*[*_]{0,2}(?P<name>\w[\w .'’-]{0,59}?)[*_]{0,2} ?(?::[*_]{0,2}(?:[ \t]+|$)|：)")
+_LABEL = regex.compile(r"(?m)^[ \t]*[*_]{0,2}(?P<name>\w[^:：\[\]\n]{0,59}?)[*_]{0,2} ?(?::[*_]{0,2}(?:[ \t]+|$)|：)")
 _LIKE_A_NAME = regex.compile(r"\p{Lu}[\w.'’-]*(?: [\p{Lu}\d][\w.'’-]*){0,2}")
 
 
@@ -29,10 +36,15 @@ class Cast:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """JSON, or two columns. A clip's path counts from the file's own folder."""
-        text = decode_text(path.read_bytes()).strip()
+        """Reads JSON, or two columns. A clip's path counts from the file's own folder.
+
+        Raises:
+            ValueError: The file is no such table, names no one, gives a name two voices, or names a missing clip.
+        """
         voices: dict[str, str | Path] = {}
-        for name, given in _json_pairs(text) if text.startswith(("{", "[")) else _table_pairs(text):
+        for name, given in read_pairs(path, _COLUMNS):
+            if not given:
+                raise ValueError(f"{name!r} is given no voice")
             clip = path.parent / Path(given).expanduser()
             is_clip = "/" in given or (clip.suffix.lower() in CLIP_SUFFIXES and clip.is_file())
             if is_clip and not clip.is_file():
@@ -41,68 +53,75 @@ class Cast:
             if voices.setdefault(name_key(name), voice) != voice:
                 raise ValueError(f"{name!r} is given two voices")
         if not voices:
-            raise ValueError("it names no one; it needs two columns, a name and its voice")
+            raise ValueError(f"it names no one; it needs two columns, {_COLUMNS.meaning}")
         return cls(voices)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name_key(name) in self.voices
+
+    @property
+    def narrator(self) -> str | Path | None:
+        """The voice for the text that no tag gives to another, if the cast has a Narrator."""
+        return self.voices.get(NARRATOR)
 
     def voice_of(self, name: str) -> str | Path:
         """A name that is not in the cast is that of a saved voice, and never a path."""
         return self.voices.get(name_key(name), name)
 
-    def tagged(self, book: Book) -> Book:
-        """Lines that begin with a name from the cast and a colon, as in a play, begin with its tag instead."""
-        texts = (text for chapter in book.chapters for text, _ in chapter.pieces())
-        if not any(name_key(label["name"]) in self.voices for text in texts for label in _LABEL.finditer(text)):
-            return book
-        return replace(book, chapters=list(map(self._tagged_chapter, book.chapters)))
+    def tagged(self, book: Book, *, dialogue_voice: str | None = None, language: str = "en") -> Book:
+        """The book with a voice tag for each change of speaker. It warns of names that nothing is given to.
 
-    def _tagged_chapter(self, chapter: Chapter) -> Chapter:
-        timed = tuple((_LABEL.sub(self._tag, text), slot) for text, slot in chapter.timed)
-        return Chapter(chapter.title, _LABEL.sub(self._tag, chapter.text), timed)
+        Args:
+            book: Its lines that begin with a name from the cast and a colon, as in a play, get that name's tag.
+            dialogue_voice: The name that gets the quoted speech which no tag has given to another.
+            language: The book's, by whose marks speech is known.
+
+        Raises:
+            ValueError: None of the cast's characters occurs, or a play has one that the cast lacks.
+        """
+        texts = [text for chapter in book.chapters for text, _ in chapter.pieces()]
+        if self.voices and any(label["name"] in self for text in texts for label in _LABEL.finditer(text)):
+            texts = [_LABEL.sub(self._tag, text) for text in texts]
+        if dialogue_voice is not None:
+            if not dialogue_voice.strip() or not re.fullmatch(VOICE_TAG, voice_tag(dialogue_voice)):
+                raise ValueError(f"{dialogue_voice[:60]!r} is no name for the dialogue's voice")
+            texts = list(with_dialogue_voice(texts, dialogue_voice, language))
+        heard = {name_key(tag["voice"] or "") for text in texts for tag in re.finditer(VOICE_TAG, text)}
+        self._check_all_occur(heard)
+        if dialogue_voice is not None and name_key(dialogue_voice) not in heard:
+            logger.warning("The text has no quoted speech, so %r says nothing", dialogue_voice)
+        return _with_texts(book, texts)
 
     def _tag(self, label: regex.Match[str]) -> str:
         name = label["name"]
-        if name_key(name) in self.voices:
-            return f"\n[voice:{name}] "
+        if name in self:
+            return f"\n{voice_tag(name)} "
         if _LIKE_A_NAME.fullmatch(name) and not HEADING.fullmatch(name):
             raise ValueError(f'a line begins with "{name}:", who is not in the cast; add the name, or reword the line')
         return label[0]
 
+    def _check_all_occur(self, heard: set[str]) -> None:
+        if not (silent := [name for name in self.voices if name not in heard and name != NARRATOR]):
+            return
+        names = ", ".join(map(repr, silent[:MOST_NAMES_IN_A_MESSAGE]))
+        if not heard & self.voices.keys():
+            raise ValueError(
+                f"none of the cast's names ({names}) occurs in it as [voice:NAME], or as NAME: at the start of a line"
+            )
+        logger.warning("These names of the cast do not occur in the text, so they say nothing: %s", names)
+
 
 def name_key(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+    return unicodedata.normalize("NFC", " ".join(name.replace("\ufe0f", "").split())).casefold()
 
 
-def _json_pairs(text: str) -> Iterator[tuple[str, str]]:
-    try:
-        pairs = json.loads(text, object_pairs_hook=tuple)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not valid JSON: {error}") from error
-    if not isinstance(pairs, tuple) or not all(isinstance(voice, str) and voice.strip() for _, voice in pairs):
-        raise ValueError('the JSON must be one object of names and voices, such as {"Alice": "ada"}')
-    return ((name, voice.strip()) for name, voice in pairs)
-
-
-def _table_pairs(text: str) -> Iterator[tuple[str, str]]:
-    """The separator is the one that gives the most rows of two cells. A title and a header may stand above them."""
-    try:
-        rows = max(
-            (_rows(text, separator) for separator in "\t;,=:|"), key=lambda rows: sum(len(row) == 2 for row in rows)
-        )
-    except csv.Error as error:
-        raise ValueError(f"it is not a table: {error}") from error
-    head = next((at for at, row in enumerate(rows) if _is_head(row) or _is_head(row[::-1])), None)
-    first = next((at for at, row in enumerate(rows) if len(row) > 1), len(rows)) if head is None else head + 1
-    for row in rows[first:]:
-        if len(row) != 2:
-            raise ValueError(f"the row of {row[0][:40]!r} has {len(row)} filled cells, not a name and its voice")
-        yield (row[0], row[1]) if head is None or _is_head(rows[head]) else (row[1], row[0])
-
-
-def _rows(text: str, separator: str) -> list[list[str]]:
-    rows = csv.reader(re.split(r"\r\n|\r|\n", text), delimiter=separator, skipinitialspace=True)
-    filled = ([cell.strip() for cell in row if cell.strip()] for row in rows)
-    return [row for row in filled if row and not row[0].startswith(("#", "sep="))]
-
-
-def _is_head(row: list[str]) -> bool:
-    return len(row) == 2 and row[0].lower() in _NAME_HEADS and row[1].lower() in _VOICE_HEADS
+def _with_texts(book: Book, texts: Iterable[str]) -> Book:
+    """`texts` has one for each of the chapters' pieces."""
+    remaining = iter(texts)
+    chapters = [
+        replace(chapter, timed=tuple((next(remaining), slot) for _, slot in chapter.timed))
+        if chapter.timed
+        else replace(chapter, text=next(remaining))
+        for chapter in book.chapters
+    ]
+    return replace(book, chapters=chapters)

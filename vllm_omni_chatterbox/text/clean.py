@@ -7,7 +7,7 @@ import regex
 
 from vllm_omni_chatterbox.text.layout import CONTINUES, blocks, looks_like_a_title
 from vllm_omni_chatterbox.text.markup import Warn, without_marks, without_tags
-from vllm_omni_chatterbox.text.tags import PAUSE_TAG
+from vllm_omni_chatterbox.text.tags import PAUSE_TAG, ends_with_pause
 from vllm_omni_chatterbox.text.wrapping import unwrapped
 
 HEADING_PAUSE = 0.6
@@ -43,6 +43,8 @@ def paragraphs(text: str, *, normalize: bool, warn: Warn = lambda _: None) -> st
             line = f"[pause:{SCENE_PAUSE}s]"
             if lines[-1:] == [line]:
                 continue
+        elif block.kind == "chapter":
+            line = "" if not lines or ends_with_pause(lines[-1]) else f"[pause:{CHAPTER_PAUSE}s]"
         elif not block.lines:
             continue
         else:

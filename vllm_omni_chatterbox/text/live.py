@@ -65,9 +65,13 @@ class LiveSplitter:
         """The writer has stalled, so a final stop is taken at its word, and so is a short sentence."""
         return self._take(self._last_cut(stalled=True), 1)
 
+    def flush(self) -> str:
+        """All that is held back, since the writer asks for it. More may follow, and open reasoning stays unspoken."""
+        return self._take(len(self._pending), 0)
+
     def finish(self) -> str:
         self._pending, self._reasoning = self._pending + self._reasoning, ""
-        return self._take(len(self._pending), 0)
+        return self.flush()
 
     def _add(self, piece: str) -> None:
         if not self._normalize:
@@ -128,7 +132,11 @@ class LiveSplitter:
         ):
             return False
         lines = LINE_BREAK.sub("\n", self._marked(head, always=True)).split("\n")
-        if self._normalize and re.match(r"\s*(?:#{1,6} |\|)", lines[-1]) and len(lines[-1]) < 2 * BUDGET:
+        if (
+            self._normalize
+            and re.match(r"\s*(?:#{1,6} |\||\[(?:[Cc]hapter|title|author)\b)", lines[-1])
+            and len(lines[-1]) < 2 * BUDGET
+        ):
             return False  # the rest of a heading or a row would run into the next line
         return not (self._normalize and "```" in head and sum(bool(FENCE.match(line)) for line in lines) % 2)
 

@@ -13,14 +13,13 @@ from vllm_omni_chatterbox.text.clean import paragraphs
 from vllm_omni_chatterbox.text.edits import Edit, Traced
 from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.text.markup import Warn, hints
-from vllm_omni_chatterbox.text.split import is_speakable, split, weigh
+from vllm_omni_chatterbox.text.split import BUDGET, is_speakable, split, weigh
 from vllm_omni_chatterbox.text.spoken import readings, say_as
 from vllm_omni_chatterbox.text.tags import PAUSE_TAG, SOUND_TAG, VOICE_TAG, pause_seconds, sound_tag, voice_name
 
 SENTENCE_PAUSE = 0.1
 PARAGRAPH_PAUSE = 0.4
 MOST_SILENCE = 3600.0
-HEAVIEST_SEGMENT = 350  # the budget weighs written text, and what it reads as may be longer
 MOST_GROWTH = 10  # by pronunciations, beyond the first thousands of characters
 
 Splitting = Literal["auto", "sentences", "none"]
@@ -130,12 +129,18 @@ def read(
             closes_up = text[start - 1 : start] == " " and not text[end : end + 1].isalnum()
             edits.append(Edit(start - 1, end, "") if closes_up else Edit(start, end, " "))
             warn(f"this model has no {tag[0].lower()} tag, so it is left out")
-    edits += lexicon.edits(text) if lexicon else []
+    edits += [edit for edit in lexicon.edits(text) if not _is_already_said(text, edit)] if lexicon else []
     if sum(len(edit.words) for edit in edits) > MOST_GROWTH * (len(text) + 1000):
         raise ValueError(f"its pronunciations make it more than {MOST_GROWTH} times as long")
     spoken = Traced.of(text).edit(_apart(edits, len(text)))
     stops = [Edit(*stop.span(), ".\n") for stop in _OPEN_PARAGRAPH_END.finditer(spoken.text)]
     return text, spoken.edit(_apart(readings(spoken.text, language) + stops, len(spoken.text)) if normalize else stops)
+
+
+def _is_already_said(text: str, edit: Edit) -> bool:
+    """A script has "SQL Server" for "SQL" already, and must not get "SQL Server Server"."""
+    before, written, _ = edit.words.partition(text[edit.start : edit.end])
+    return bool(written) and edit.words != written and text.startswith(edit.words, edit.start - len(before))
 
 
 def _apart(edits: list[Edit], length: int) -> list[Edit]:
@@ -179,7 +184,7 @@ class _Reader:
                 continue
             last = min(last, spoken.index(start + len(piece.rstrip())))
             said = spoken.text[first:last]
-            is_light = whole or weigh(said) <= HEAVIEST_SEGMENT
+            is_light = whole or weigh(said) <= BUDGET  # what it reads as may be longer than the text
             for share in [said] if is_light else split(said, self.language):
                 stop = first + len(share)
                 if is_speakable(share):
