@@ -1,6 +1,7 @@
 """Our routes on a real socket, over an engine and an aligner that a test can hold up or break."""
 
 import asyncio
+import base64
 import socket
 import time
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
 from vllm_omni_chatterbox.server.plugin import ROUTERS
 from vllm_omni_chatterbox.server.service import Service
+from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.synthesis.slots import Slots
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 
@@ -80,6 +82,10 @@ class Aligner:
         return [(index * step, (index + 1) * step) for index in range(len(words))]
 
 
+async def _inline(url):
+    return base64.b64decode(url.partition(",")[2])
+
+
 _model = cache(LoadedModel)
 
 
@@ -93,9 +99,8 @@ def synthesizer(model="demo"):
 def standing_in(places=4, model="demo", **options):
     service, app = Service(config := ServerConfig(max_requests=places, **options)), FastAPI()
     service.synthesizer = synthesizer(model)
-    find = service.synthesizer.model.voices.find_async
-    service.adapter = SimpleNamespace(
-        find_speaker=lambda voice, _: find(voice), most_batch_items=32, text_splitter=None
+    service.host = SimpleNamespace(
+        most_batch_items=32, text_splitter=None, settings=Settings(), fetch_reference=_inline
     )
     app.state.chatterbox = service
     for router in ROUTERS:

@@ -143,19 +143,6 @@ def test_the_caller_is_told_what_had_no_effect_and_of_a_token_limit(http):
     assert "x-warnings" not in http.post(SPEECH, json={"input": "Hi.", "model": "tts-1", "speed": 1.0}).headers
 
 
-def test_the_models_fingerprint_is_there_when_asked_for(http):
-    plain, asked = (
-        http.get("/v1/audio/models", params=params).json()["models"][0] for params in ({}, {"fingerprint": 1})
-    )
-    assert asked.keys() - plain.keys() == {"fingerprint"}
-    assert len(asked["fingerprint"]) == 64
-
-
-def test_the_demo_is_never_called_original(http):
-    told = events(http, "Hi.", model="original", max_new_tokens=2)[-1]["warnings"]
-    assert "model had no effect: this server has loaded demo" in told
-
-
 def test_the_batch_route_reads_long_text_and_pauses_as_ours_does(http):
     text = "Ready. [pause:1.5s]" + " " * 5000 + "Go."
     fields = {"response_format": "pcm", "max_new_tokens": 10}

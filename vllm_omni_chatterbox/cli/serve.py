@@ -5,17 +5,18 @@ import logging
 import os
 import socket
 from argparse import Namespace
+from ipaddress import ip_address
 from pathlib import Path
 
 from vllm_omni_chatterbox.cli.local import open_model, recognizer_of
 from vllm_omni_chatterbox.cli.readers import KEY_VARIABLE
 from vllm_omni_chatterbox.cli.terminal import EngineLog
+from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError, blame
 from vllm_omni_chatterbox.host import launch
 from vllm_omni_chatterbox.host.registration import installed_plugin_names
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS, ServerConfig
 from vllm_omni_chatterbox.settings import with_preset
-from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.voices.store import FOLDER_VARIABLE
 
 logger = logging.getLogger(__name__)
@@ -23,31 +24,10 @@ logger = logging.getLogger(__name__)
 
 def run(args: Namespace) -> None:
     given = {argument.partition("=")[0].replace("_", "-") for argument in args.host_arguments}
-    if "--api-server-count" in given:
-        raise ValueError("--api-server-count is not supported, as the queue is one process's; run several servers")
-    if "--headless" not in given and "--uds" not in given:
-        _check_port(args.host, args.port)
-    if args.lexicon:
-        with blame(str(args.lexicon)):  # now, and not once the engine has started
-            Lexicon.read(args.lexicon)
+    config = _config(args)
+    _check(args, config, given)
     model = open_model(args)
-    # vLLM-Omni's own check knows no open listings, and leaves some of its routes unguarded.
-    from_environment = [os.environ.get(KEY_VARIABLE), os.environ.pop("VLLM_API_KEY", None)]
-    if args.api_key is not None and not all(args.api_key):
-        raise ValueError("--api-key is empty")
-    keys = args.api_key or [key for key in from_environment if key]
-    ServerConfig(
-        api_keys=tuple(keys),
-        open_listings=args.open_listings,
-        max_requests=args.max_requests,
-        drain_seconds=args.drain_seconds,
-        recognizer=recognizer_of(args),
-        verify_tries=args.verify_tries,
-        word_timestamps=args.word_timestamps,
-        aligner=args.aligner,
-        lexicon=args.lexicon and str(args.lexicon),
-        watchdog_seconds=args.watchdog_seconds,
-    ).export()
+    config.export()
     os.environ[FOLDER_VARIABLE] = str(model.voices.store.folder)
     os.environ["VLLM_PLUGINS"] = ",".join(filter(None, [os.environ.get("VLLM_PLUGINS"), *installed_plugin_names()]))
     launch.prepare_environment(verbose=args.verbose, one_machine="--omni-master-address" not in given)
@@ -63,6 +43,49 @@ def run(args: Namespace) -> None:
         arguments += ["--disable-uvicorn-access-log", "--uvicorn-log-level", "warning"]
     logger.info("Starting the talker and code2wav")
     _serve(args, model.folder, arguments)
+
+
+def _config(args: Namespace) -> ServerConfig:
+    if args.api_key is not None and not all(args.api_key):
+        raise ValueError("--api-key is empty")
+    # vLLM-Omni's own check knows no open listings, and leaves some of its routes unguarded.
+    from_environment = [os.environ.get(KEY_VARIABLE), os.environ.pop("VLLM_API_KEY", None)]
+    return ServerConfig(
+        api_keys=tuple(args.api_key or filter(None, from_environment)),
+        open_listings=args.open_listings,
+        max_requests=args.max_requests,
+        drain_seconds=args.drain_seconds,
+        recognizer=recognizer_of(args),
+        verify_tries=args.verify_tries,
+        word_timestamps=args.word_timestamps,
+        aligner=args.aligner,
+        lexicon=args.lexicon and str(args.lexicon),
+        watchdog_seconds=args.watchdog_seconds,
+        wyoming_port=args.wyoming_port,
+        wyoming_discovery=not args.no_wyoming_discovery,
+    )
+
+
+def _check(args: Namespace, config: ServerConfig, given: set[str]) -> None:
+    """Refuses now what would otherwise fail once the engine has started. `given` are the flags for vLLM-Omni."""
+    if "--api-server-count" in given:
+        raise ValueError("--api-server-count is not supported, as the queue is one process's; run several servers")
+    if not given & {"--headless", "--uds"}:
+        _check_port(args.host, args.port, "--port")
+    elif args.wyoming_port:
+        raise ValueError("--wyoming-port listens on the HTTP server's address, and --headless and --uds leave it none")
+    if args.wyoming_port:
+        if args.wyoming_port == args.port:
+            raise ValueError("--wyoming-port must differ from --port")
+        _check_port(args.host, args.wyoming_port, "--wyoming-port")
+        if config.api_keys and not args.wyoming_without_key and not _is_loopback(args.host):
+            raise ValueError(
+                "Wyoming has no key, so --wyoming-port would open this server to the network in spite of --api-key; "
+                "add --wyoming-without-key if that is meant"
+            )
+    if args.lexicon:
+        with blame(str(args.lexicon)):
+            read_lexicon(args.lexicon)
 
 
 def _serve(args: Namespace, folder: Path, arguments: list[str]) -> None:
@@ -85,8 +108,13 @@ def _serve(args: Namespace, folder: Path, arguments: list[str]) -> None:
         log.close(keep=failed)
 
 
-def _check_port(host: str, port: int) -> None:
+def _check_port(host: str, port: int, flag: str) -> None:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (OSError, OverflowError) as error:
-        raise ValueError(f"cannot listen on {host}:{port} ({error}); choose another --host or --port") from error
+        raise ValueError(f"cannot listen on {host}:{port} ({error}); choose another --host or {flag}") from error
+
+
+def _is_loopback(host: str) -> bool:
+    found = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
+    return all(ip_address(address[0]).is_loopback for *_, address in found)

@@ -43,5 +43,14 @@ def add_serve_arguments(parser: ArgumentParser) -> None:
         help="pronunciations for every request, as JSON or two columns",
     )
     parser.add_argument("--verify", action="store_true", help="load a recogniser, so that requests can ask to verify")
+    parser.add_argument(
+        "--wyoming-port", type=positive, metavar="PORT", help="also speak Wyoming, for Home Assistant; usually 10200"
+    )
+    parser.add_argument(
+        "--wyoming-without-key",
+        action="store_true",
+        help="let the network reach Wyoming, which has no key, though --api-key is set",
+    )
+    parser.add_argument("--no-wyoming-discovery", action="store_true", help="do not announce Wyoming on the network")
     add_model(parser)
     add_recognizer(parser)

@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, get_args
 
 import torch
 from vllm_omni.entrypoints.openai.protocol.audio import OpenAICreateSpeechRequest
-from vllm_omni.entrypoints.openai.speech_text_splitter import SpeechTextSplitter
 from vllm_omni.entrypoints.openai.tts_adapters import ARTTSAdapter, PreparedRequest, SpeechServingContext
 from vllm_omni.entrypoints.openai.tts_adapters.base import TTSCapabilities
 
@@ -17,19 +15,13 @@ from vllm_omni_chatterbox.audio.decode import Clip, Samples
 from vllm_omni_chatterbox.audio.formats import SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.host import patches
-from vllm_omni_chatterbox.host.client import OmniEngine
 from vllm_omni_chatterbox.host.launch import encode_voices_on_gpu
 from vllm_omni_chatterbox.host.pipeline import TALKER_STAGE
-from vllm_omni_chatterbox.host.references import fetch_reference
 from vllm_omni_chatterbox.host.registration import NAME
+from vllm_omni_chatterbox.host.serving import Host
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, SAMPLES_PER_TOKEN, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
-from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.synthesis.result import Speech
-from vllm_omni_chatterbox.synthesis.slots import Slots
-from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
-from vllm_omni_chatterbox.text.script import MOST_SILENCE
 from vllm_omni_chatterbox.voices.library import Speaker
 from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME
 
@@ -39,25 +31,17 @@ class ChatterboxAdapter(ARTTSAdapter):
     stage_keys = frozenset({TALKER_STAGE})
     supported_output_sample_rates = frozenset(get_args(SampleRate))
     native_speed_control = True
-    text_splitter = SpeechTextSplitter  # so that our server's WebSocket cuts sentences where vLLM-Omni's does
 
     def __init__(self, ctx: SpeechServingContext) -> None:
         super().__init__(ctx)
-        self._model_config = ctx.engine_client.model_config
-        model = LoadedModel(Path(self._model_config.model))
-        engine = OmniEngine(ctx.engine_client, model.ending)
-        self.settings = Settings.of_stage(self._model_config)
-        slots = Slots(engine.slots, stages_take_turns=self.settings.takes_turns_on(engine.device))
-        ahead = max(2, engine.slots // 2)
-        self.synthesizer = Synthesizer(model, engine, ahead, slots=slots, most_silence=MOST_SILENCE)
-        self.most_batch_items: int = ctx.engine_client.tts_batch_max_items
-        self.uploads_go_to_our_store = False  # our own server takes over the route for uploads
+        self._host = Host(ctx.engine_client)
+        self._synthesizer = self._host.shared_synthesizer()
         patches.generate_with(ctx.server, _outputs)
 
     def load_capabilities(self) -> TTSCapabilities:
         self.capabilities = TTSCapabilities(
             supported_speakers=frozenset({BUILT_IN_NAME}),
-            supported_languages=frozenset({"Auto", *self.synthesizer.model.languages.values()}),
+            supported_languages=frozenset({"Auto", *self._host.model.languages.values()}),
             codec_frame_rate=TOKENS_PER_SECOND,
             default_speaker=BUILT_IN_NAME,
         )
@@ -65,9 +49,9 @@ class ChatterboxAdapter(ARTTSAdapter):
 
     async def warmup(self) -> None:
         """The server answers only after this, so a green `/health` means that synthesis has worked."""
-        patches.count_usage_with(self.ctx.server, self.synthesizer.model.tokenizer.encode)
-        await self.synthesizer.try_out()
-        await asyncio.to_thread(encode_voices_on_gpu, self.synthesizer.model.voices, self.ctx.engine_client)
+        patches.count_usage_with(self.ctx.server, self._host.model.tokenizer.encode)
+        await self._synthesizer.try_out()
+        await asyncio.to_thread(encode_voices_on_gpu, self._host.model.voices, self.ctx.engine_client)
 
     def validate(self, request: OpenAICreateSpeechRequest) -> str | None:
         try:
@@ -82,21 +66,20 @@ class ChatterboxAdapter(ARTTSAdapter):
     async def build(
         self, request: OpenAICreateSpeechRequest, sampling_params_list: list[Any], has_inline_ref_audio: bool
     ) -> PreparedRequest:
-        speaker, stream = await self.find_speaker(request.voice, request.ref_audio), request.is_streaming()
-        speech = await self.synthesizer.speak(request.input, speaker, _options(request), stream=stream)
+        speaker, stream = await self._find_speaker(request.voice, request.ref_audio), request.is_streaming()
+        speech = await self._synthesizer.speak(request.input, speaker, _options(request), stream=stream)
         return PreparedRequest(prompt=_Accepted(speech, stream), model_type=self.name)
 
     def apply_sampling_overrides(self, *_: Any, **__: Any) -> list[Any]:
         """They go unused. vLLM-Omni has copied `extra_params` into its own, where a temperature over 2 would raise."""
         return list(self.ctx.engine_client.default_sampling_params_list)
 
-    async def find_speaker(self, voice: str | None, ref_audio: str | None) -> Speaker:
-        """For every route of a server. Where both stores have a name, the one that takes its uploads wins."""
-        voices, handler = self.synthesizer.model.voices, self.ctx.server
+    async def _find_speaker(self, voice: str | None, ref_audio: str | None) -> Speaker:
+        """Where both stores have a name, vLLM-Omni's wins, since it takes this server's uploads."""
+        voices, handler = self._host.model.voices, self.ctx.server
         if ref_audio:
-            return await voices.find_async(await fetch_reference(ref_audio, self._model_config), "ref_audio")
-        is_upload = voice and voice.lower() in handler.uploaded_speakers
-        if not voice or not is_upload or (self.uploads_go_to_our_store and voices.store.get(voice)):
+            return await voices.find_async(await self._host.fetch_reference(ref_audio), "ref_audio")
+        if not voice or voice.lower() not in handler.uploaded_speakers:
             return await voices.find_async(voice)
         if (upload := await asyncio.to_thread(patches.uploaded_clip, handler, voice)) is None:
             raise InvalidRequest("voice", f"the upload {voice!r} holds no audio; upload it again")

@@ -8,6 +8,7 @@ from typing import Self
 VARIABLE = "CHATTERBOX_SERVER_CONFIG"
 MAX_BODY_BYTES = 36 * 2**20  # the largest clip as base64, and the longest text
 OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15")
+OTHERS_MODEL_PREFIXES = ("tts-1", "gpt-", "eleven_")  # OpenAI's and ElevenLabs' names, which mean the loaded model
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class ServerConfig:
     aligner: str | None = None
     lexicon: str | None = None
     watchdog_seconds: float = 60
+    wyoming_port: int | None = None
+    wyoming_discovery: bool = True
 
     def export(self) -> None:
         os.environ[VARIABLE] = json.dumps(asdict(self))

@@ -1,8 +1,6 @@
 """What every request passes first: it gets its id, and its key, origin and size are checked."""
 
-import secrets
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
@@ -12,6 +10,7 @@ from starlette.websockets import WebSocket
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.http.errors import Refusal, error_response
 from vllm_omni_chatterbox.server.http.exchange import Arriving, Exchange, check_size
+from vllm_omni_chatterbox.server.http.keys import check_key, keys_in
 from vllm_omni_chatterbox.server.http.queue import Queue
 from vllm_omni_chatterbox.server.http.trace import Trace, request_id
 from vllm_omni_chatterbox.server.routes.info import health
@@ -20,6 +19,7 @@ from vllm_omni_chatterbox.server.routes.info import health
 OPEN_PATHS = {"/", "/metrics", "/docs", "/openapi.json"}
 OPEN_PREFIXES = ("/page/", "/static/")
 LISTINGS = {"/v1/audio/voices", "/v1/audio/models", "/v1/voices", "/v2/voices"}
+KEY_IN_FIRST_MESSAGE = "/v1/text-to-speech/"  # ElevenLabs' WebSockets, which check it themselves
 UNLOGGED_PATHS = {"/health", "/ping", "/favicon.ico", *OPEN_PATHS}
 EXPOSED = (b"access-control-expose-headers", b"X-Seed, X-Request-Id, X-Warnings")
 
@@ -58,9 +58,9 @@ class Gate:
             await (await health(Request(scope)))(scope, receive, send)
             return
         try:
-            self._check_key(path, method, headers)
+            self._check_key(scope, path, headers)
             if method not in ("GET", "HEAD"):
-                self._check_origin(method, headers)
+                self._check_origin(headers)
                 check_size(int(headers.get("content-length") or 0))
             if method == "POST":
                 self._queue.check()  # it takes its place once its body is in
@@ -75,24 +75,30 @@ class Gate:
         else:
             await self._app(scope, receive, send)
 
-    def _check_key(self, path: str, method: str | None, headers: Headers) -> None:
+    def _check_key(self, scope: Scope, path: str, headers: Headers) -> None:
+        if not self._config.api_keys:
+            return
         is_open = (
             path in OPEN_PATHS or path.startswith(OPEN_PREFIXES) or (self._config.open_listings and path in LISTINGS)
         )
-        if not self._config.api_keys or (is_open and method in ("GET", "HEAD")):
+        if is_open and scope.get("method") in ("GET", "HEAD"):
             return
-        scheme, _, bearer = headers.get("authorization", "").partition(" ")
-        given = [bearer if scheme.lower() == "bearer" else "", headers.get("xi-api-key", "")]
-        keys = self._config.api_keys
-        if not any(secrets.compare_digest(each.encode("latin-1"), key.encode()) for each in given for key in keys):
-            message = "this server needs its API key, as `Authorization: Bearer KEY` or `xi-api-key: KEY`"
-            raise Refusal(401, "invalid_api_key", message)
+        given = keys_in(headers)
+        if not given and scope["type"] == "websocket" and path.startswith(KEY_IN_FIRST_MESSAGE):
+            scope["state"]["owes_key"] = True
+        else:
+            check_key(self._config, *given)
 
-    def _check_origin(self, method: str | None, headers: Headers) -> None:
+    def _check_origin(self, headers: Headers) -> None:
         """Browsers let any site send a form or open a WebSocket, with no preflight for CORS to refuse."""
         origin = headers.get("origin")
         if origin is None or self._config.api_keys or {origin, "*"} & self._origins:
             return
-        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if foreign or (method is None and urlsplit(origin).netloc != headers.get("host")):
+        # They send Sec-Fetch-Site only to HTTPS and to localhost. It still holds behind a proxy that rewrites Host.
+        if site := headers.get("sec-fetch-site"):
+            is_ours = site in ("same-origin", "none")
+        else:
+            scheme, _, address = origin.lower().partition("://")
+            is_ours = headers.get("host", "").lower() in (address, f"{address}:{443 if scheme == 'https' else 80}")
+        if not is_ours:
             raise Refusal(403, "origin_not_allowed", f"pages from {origin} are let in only by --cors-origin")

@@ -6,29 +6,30 @@ import json
 import logging
 import signal
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import Any
 
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 
 from vllm_omni_chatterbox.checkpoint.digest import checkpoint_digest
+from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.host.patches import adapter_of
+from vllm_omni_chatterbox.host.launch import encode_voices_on_gpu
+from vllm_omni_chatterbox.host.serving import Host
 from vllm_omni_chatterbox.quality.aligner import load_aligner
 from vllm_omni_chatterbox.quality.verifier import load_verifier
-from vllm_omni_chatterbox.server.config import ServerConfig
+from vllm_omni_chatterbox.server.config import OTHERS_MODEL_PREFIXES, ServerConfig
+from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.queue import Queue
 from vllm_omni_chatterbox.server.watchdog import watch_for_hangs
 from vllm_omni_chatterbox.settings import audible
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
-from vllm_omni_chatterbox.text.lexicon import Lexicon
-
-if TYPE_CHECKING:
-    from vllm_omni_chatterbox.host.adapter import ChatterboxAdapter
+from vllm_omni_chatterbox.voices.library import Speaker
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,8 @@ engine_died = threading.Event()
 
 class Service:
     synthesizer: Synthesizer
-    adapter: "ChatterboxAdapter"
+    host: Host
+    served_names: Sequence[str] = ()
 
     def __init__(self, config: ServerConfig) -> None:
         self.config = config
@@ -52,14 +54,17 @@ class Service:
 
     @asynccontextmanager
     async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        self.adapter = adapter_of(app.state)
-        self.adapter.uploads_go_to_our_store = True
-        self.synthesizer = self.adapter.synthesizer
+        self.host = host = Host(app.state.engine_client)
+        self.served_names = app.state.args.served_model_name or ()
         if self.config.lexicon:
-            self.synthesizer.model.lexicon = Lexicon.read(Path(self.config.lexicon))
-        self.synthesizer.logs_warnings = False
-        self.synthesizer.aligner = load_aligner(self.config.word_timestamps, self.config.aligner)
-        self.synthesizer.verifier = load_verifier(self.config.recognizer, self.config.verify_tries)
+            host.model.lexicon = read_lexicon(Path(self.config.lexicon))
+        self.synthesizer = host.shared_synthesizer(
+            verifier=load_verifier(self.config.recognizer, self.config.verify_tries),
+            aligner=load_aligner(self.config.word_timestamps, self.config.aligner),
+            logs_warnings=False,
+        )
+        await self.synthesizer.try_out()
+        await asyncio.to_thread(encode_voices_on_gpu, host.model.voices, app.state.engine_client)
         for number in (signal.SIGTERM, signal.SIGINT):  # in place of vLLM-Omni's, which stop the engine first
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
         tasks = [asyncio.create_task(work(app.state.server)) for work in (self._watch_engine, self._drain)]
@@ -74,12 +79,36 @@ class Service:
             for task in tasks:
                 task.cancel()
 
+    @property
+    def adapter(self) -> Any:
+        """Until the sockets call `find_speaker` and `host` themselves."""
+        return SimpleNamespace(find_speaker=self.find_speaker, text_splitter=self.host.text_splitter)
+
+    async def find_speaker(self, voice: str | None, ref_audio: str | None = None) -> Speaker:
+        """The voice that a request names, or that of its clip. Raises `InvalidRequest` if there is none."""
+        voices = self.synthesizer.model.voices
+        if ref_audio:
+            return await voices.find_async(await self.host.fetch_reference(ref_audio), "ref_audio")
+        return await voices.find_async(voice)
+
+    def check_model(self, name: str | None, field: str = "model") -> None:
+        """Raises a 404 unless `name` is empty or means the loaded model. `field` is where the client gave it."""
+        model = self.synthesizer.model
+        ours = [model.name, "chatterbox", f"chatterbox-{model.name}", *self.served_names]
+        if name and name.lower() not in map(str.lower, ours) and not name.lower().startswith(OTHERS_MODEL_PREFIXES):
+            message = f"this server has loaded the model {model.name}, not {name[:100]!r}"
+            raise Refusal(404, "model_not_found", f"{field}: {message}; ask for {model.name}, or for tts-1", field)
+
+    def fingerprint(self, voice: str | None = None) -> str:
+        """A hash of all on the server's side that shapes the sound of `voice`. The first call takes seconds."""
+        if not voice or (saved := self.synthesizer.model.voices.store.get(voice)) is None:
+            return self._model_fingerprint
+        return _hashed([self._model_fingerprint, hashlib.sha256(saved.read_audio()).hexdigest(), saved.language])
+
     @cached_property
-    def fingerprint(self) -> str:
-        """Of all on the server's side that shapes the sound. It reads the weights, which takes seconds."""
-        model, settings = self.synthesizer.model, audible(self.adapter.settings.model_dump(exclude_defaults=True))
-        parts = [checkpoint_digest(model.checkpoint), settings, dict(model.lexicon.entries)]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    def _model_fingerprint(self) -> str:
+        model, settings = self.synthesizer.model, audible(self.host.settings.model_dump(exclude_defaults=True))
+        return _hashed([checkpoint_digest(model.checkpoint), settings, dict(model.lexicon.entries)])
 
     async def check_health(self) -> None:
         engine = self.synthesizer.engine
@@ -132,6 +161,10 @@ class Service:
         server.should_exit = True
         await asyncio.sleep(LAST_WORDS_SECONDS)  # the last bytes may still be in a socket's buffer
         server.force_exit = True
+
+
+def _hashed(parts: list[Any]) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def service_of(connection: HTTPConnection) -> Service:

@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 RETRY_AFTER_SECONDS = 2
 CLIENT_CLOSED_REQUEST = 499
-ELEVENLABS_PATHS = ("/v1/text-to-speech/", "/v1/voices", "/v2/voices")
+ELEVENLABS_PATHS = ("/v1/text-to-speech/", "/v1/speech-to-speech/", "/v1/voices", "/v2/voices")
 
 
 class Refusal(HTTPException):
@@ -67,7 +68,8 @@ def describe(error: Exception, trace: Trace | None = None) -> tuple[int, dict[st
 def error_response(error: Exception, scope: Scope) -> JSONResponse:
     status, failure = describe(error, scope["state"]["trace"])
     body = {"error": failure}
-    if scope["path"].removeprefix(scope.get("root_path", "")).startswith(ELEVENLABS_PATHS):
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    if path.startswith(ELEVENLABS_PATHS) or "xi-api-key" in Headers(scope=scope):
         body["detail"] = {"status": failure["code"], "message": failure["message"]}
     headers = {"Retry-After": str(RETRY_AFTER_SECONDS)} if status in (429, 503) else {}
     return JSONResponse(body, status, {"WWW-Authenticate": "Bearer"} if status == 401 else headers)

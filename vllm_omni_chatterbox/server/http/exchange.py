@@ -20,7 +20,7 @@ LAST_EVENT_SECONDS = 1
 SMALL_BODY_BYTES = 2**20
 MOST_ARRIVING_BYTES = 2**30
 # Saving a voice runs on a thread, which cannot be stopped. It keeps its place until it has ended.
-OUTLASTS_ITS_CLIENT = "/v1/audio/voices"
+OUTLASTS_ITS_CLIENT = ("/v1/audio/voices", "/v1/voices/add")
 
 
 class BrokenStream(Exception):

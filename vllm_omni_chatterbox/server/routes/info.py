@@ -1,5 +1,6 @@
 """What the server has loaded, and whether it works."""
 
+import asyncio
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -16,9 +17,15 @@ router = APIRouter(route_class=OpenAIRoute)
 
 
 @router.get("/v1/audio/models")
-def list_models(request: Request, fingerprint: bool = False) -> dict[str, list[dict[str, Any]]]:
-    """The first entry describes the loaded model. The others are OpenAI's names for it."""
-    synthesizer = service_of(request).synthesizer
+async def list_models(
+    request: Request, fingerprint: bool = False, voice: str | None = None
+) -> dict[str, list[dict[str, Any]]]:
+    """The first entry describes the loaded model. The others are OpenAI's names for it.
+
+    `fingerprint` adds a hash of all on the server that shapes the sound, and with `voice` of that voice's clip too.
+    """
+    service = service_of(request)
+    synthesizer = service.synthesizer
     model = synthesizer.model
     name = model.name
     loaded = {
@@ -32,7 +39,9 @@ def list_models(request: Request, fingerprint: bool = False) -> dict[str, list[d
         "word_timestamps": synthesizer.aligner is not None,
     }
     if fingerprint:
-        loaded["fingerprint"] = service_of(request).fingerprint
+        if voice:
+            await service.find_speaker(voice)  # which refuses an unknown name
+        loaded["fingerprint"] = await asyncio.to_thread(service.fingerprint, voice)
     return {"models": [loaded, *({"id": alias, "name": alias} for alias in OPENAI_MODELS)]}
 
 

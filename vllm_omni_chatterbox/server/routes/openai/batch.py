@@ -36,12 +36,13 @@ _BODY = {"schema": {"type": "object"}, "example": {"items": [{"input": "One."}, 
 async def create_batch(request: Request) -> Response:
     """Each of `items` is a speech request, laid over the fields beside `items`."""
     service, shared = service_of(request), read_json(await request.body())
-    items, most = shared.pop("items", None), min(service.adapter.most_batch_items, service.queue.capacity)
+    items, most = shared.pop("items", None), min(service.host.most_batch_items, service.queue.capacity)
     if not isinstance(items, list) or not items or not all(isinstance(item, dict) for item in items):
         raise InvalidRequest("items", 'give a list of objects, such as [{"input": "Hello."}]')
     if len(items) > most:
         raise InvalidRequest("items", f"a batch may have at most {most}, and this one has {len(items)}")
     defaults, _ = parse_speech_request({"response_format": "wav"}, shared, {"input": ""})
+    service.check_model(defaults.model)
     if (
         sum(len(text) for item in items for text in map(item.get, ("input", "text")) if isinstance(text, str))
         > MOST_CHARACTERS
@@ -85,7 +86,7 @@ class _Batch:
         """A clip that the items share is fetched and decoded once."""
         async with self._finding:
             if (voice, ref_audio) not in self._speakers:
-                self._speakers[voice, ref_audio] = await self._service.adapter.find_speaker(voice, ref_audio)
+                self._speakers[voice, ref_audio] = await self._service.find_speaker(voice, ref_audio)
         return self._speakers[voice, ref_audio]
 
     async def _speak(self, item: Json, file: IO[bytes]) -> Json:

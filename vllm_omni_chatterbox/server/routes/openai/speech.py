@@ -1,5 +1,6 @@
 """`POST /v1/audio/speech`."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterable, Mapping, Sequence
 from typing import Any
@@ -7,10 +8,9 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from vllm_omni_chatterbox.audio.formats import ALL_FORMATS
-from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
+from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
 from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, JSON, as_events, as_object, summary
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
@@ -44,7 +44,8 @@ async def preview_speech(request: Request) -> Response:
     """What the model would be given for a speech request: its segments as they are spoken, and its pauses."""
     service, (asked, idle) = service_of(request), parse_speech_request(read_json(await request.body()))
     trace_of(request).note(asked.voice, bool(asked.ref_audio), len(asked.input))
-    speaker = await service.adapter.find_speaker(asked.voice, asked.ref_audio)
+    service.check_model(asked.model)
+    speaker = await service.find_speaker(asked.voice, asked.ref_audio)
     preview = await service.synthesizer.preview(asked.input, speaker, asked)
     return Response(json.dumps(preview | {"warnings": preview["warnings"] + idle}), media_type=JSON)
 
@@ -77,10 +78,13 @@ async def accept_speech(
     """Every route's way into synthesis. `text` and `speaker` stand in for the request's own."""
     text = request.input if text is None else text
     trace.note(request.voice, bool(request.ref_audio), len(text) if isinstance(text, str) else 0)
-    delivery, loaded = request.delivery(bit_rate), service.synthesizer.model.name
-    speaker = speaker or await service.adapter.find_speaker(request.voice, request.ref_audio)
+    service.check_model(request.model)
+    delivery = request.delivery(bit_rate)
+    speaker = speaker or await service.find_speaker(request.voice, request.ref_audio)
     speech = await service.synthesizer.speak(text, speaker, request, stream=request.streams, share=share)
     speech.warnings += idle
-    if request.model in VARIANTS and request.model != loaded:
-        speech.warnings.append(f"model had no effect: this server has loaded {loaded}")
+    # After the voice was found, so that a clip which is replaced meanwhile cannot slip through.
+    if request.fingerprint and request.fingerprint != await asyncio.to_thread(service.fingerprint, request.voice):
+        message = "fingerprint: the server's model, its settings or the clip of this voice have changed"
+        raise Refusal(409, "fingerprint_changed", message, "fingerprint")
     return Output(speech, delivery, trace)

@@ -19,7 +19,8 @@ MOST_JSON_MARKS = 200_000  # the longest text fits, even if it is all brackets
 
 class SpeechRequest(Options):
     input: str = Field(max_length=MAX_CHARACTERS, validation_alias=AliasChoices("input", "text"))
-    model: str | None = Field(None, description="any name; the server speaks with the model that it has loaded")
+    model: str | None = Field(None, description="the loaded model's name, or any of OpenAI's or ElevenLabs'")
+    fingerprint: str | None = Field(None, description="as /v1/audio/models gave it for this voice; a 409 if it differs")
     voice: str | None = Field(
         None,
         validation_alias=AliasChoices("voice", "speaker", "predefined_voice_id", "reference_audio_filename"),

@@ -1,0 +1,39 @@
+"""What a server takes from vLLM-Omni's. The adapter and our own routes each build on it, and never on each other."""
+
+from pathlib import Path
+from typing import Any
+
+from vllm_omni_chatterbox.host.client import OmniEngine
+from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.settings import Settings
+from vllm_omni_chatterbox.synthesis.engine import Engine
+from vllm_omni_chatterbox.synthesis.slots import Slots
+from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+from vllm_omni_chatterbox.text.script import MOST_SILENCE
+
+
+class Host:
+    """The model that a running `AsyncOmni` serves, and the flags that it was started with."""
+
+    def __init__(self, omni: Any) -> None:
+        from vllm_omni.entrypoints.openai.speech_text_splitter import SpeechTextSplitter  # late: it imports vLLM
+
+        self._model_config = omni.model_config
+        self.model = LoadedModel(Path(self._model_config.model))
+        self.settings = Settings.of_stage(self._model_config)
+        self.engine = OmniEngine(omni, self.model.ending)
+        self.most_batch_items: int = omni.tts_batch_max_items
+        self.text_splitter = SpeechTextSplitter  # so that our WebSocket cuts sentences where vLLM-Omni's does
+
+    def shared_synthesizer(self, engine: Engine | None = None, **options: Any) -> Synthesizer:
+        """For callers who are strangers to each other. `engine` stands in for the host's; `options` are passed on."""
+        count = self.engine.slots
+        slots = Slots(count, stages_take_turns=self.settings.takes_turns_on(self.engine.device))
+        ahead = max(2, count // 2)
+        return Synthesizer(self.model, engine or self.engine, ahead, slots=slots, most_silence=MOST_SILENCE, **options)
+
+    async def fetch_reference(self, url: str) -> bytes:
+        """The clip that a `ref_audio` names. Raises `InvalidRequest` for one that the operator has not allowed."""
+        from vllm_omni_chatterbox.host.references import fetch_reference  # late: it imports vLLM
+
+        return await fetch_reference(url, self._model_config)
