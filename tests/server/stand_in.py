@@ -100,7 +100,12 @@ def standing_in(places=4, model="demo", **options):
     service, app = Service(config := ServerConfig(max_requests=places, **options)), FastAPI()
     service.synthesizer = synthesizer(model)
     service.host = SimpleNamespace(
-        most_batch_items=32, text_splitter=None, settings=Settings(), fetch_reference=_inline
+        model=service.synthesizer.model,
+        configured_controls={},
+        most_batch_items=32,
+        text_splitter=None,
+        settings=Settings(),
+        fetch_reference=_inline,
     )
     app.state.chatterbox = service
     for router in ROUTERS:

@@ -5,6 +5,7 @@ from typing import Any
 
 from vllm_omni_chatterbox.host.client import OmniEngine
 from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.options import MAX_TOKEN_LIMIT
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.synthesis.engine import Engine
 from vllm_omni_chatterbox.synthesis.slots import Slots
@@ -13,15 +14,26 @@ from vllm_omni_chatterbox.text.script import MOST_SILENCE
 
 
 class Host:
-    """The model that a running `AsyncOmni` serves, and the flags that it was started with."""
+    """The model that a running `AsyncOmni` serves, and the flags that it was started with.
+
+    Its imports of vLLM are late, so that our routes can be imported without it.
+    """
 
     def __init__(self, omni: Any) -> None:
-        from vllm_omni.entrypoints.openai.speech_text_splitter import SpeechTextSplitter  # late: it imports vLLM
+        from vllm_omni.entrypoints.openai.speech_text_splitter import SpeechTextSplitter
+
+        from vllm_omni_chatterbox.host.admission import NEUTRAL
 
         self._model_config = omni.model_config
         self.model = LoadedModel(Path(self._model_config.model))
         self.settings = Settings.of_stage(self._model_config)
         self.engine = OmniEngine(omni, self.model.ending)
+        talker = omni.default_sampling_params_list[0]
+        self.configured_controls = {  # what the stage config sets for requests that do not give their own
+            name: value
+            for name, neutral in (NEUTRAL | {"max_tokens": MAX_TOKEN_LIMIT}).items()
+            if (value := getattr(talker, name)) != neutral
+        }
         self.most_batch_items: int = omni.tts_batch_max_items
         self.text_splitter = SpeechTextSplitter  # so that our WebSocket cuts sentences where vLLM-Omni's does
 
@@ -34,6 +46,6 @@ class Host:
 
     async def fetch_reference(self, url: str) -> bytes:
         """The clip that a `ref_audio` names. Raises `InvalidRequest` for one that the operator has not allowed."""
-        from vllm_omni_chatterbox.host.references import fetch_reference  # late: it imports vLLM
+        from vllm_omni_chatterbox.host.references import fetch_reference
 
         return await fetch_reference(url, self._model_config)

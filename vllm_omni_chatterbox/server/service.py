@@ -1,8 +1,6 @@
 """What the routes share, and the server's life from warm-up to exit."""
 
 import asyncio
-import hashlib
-import json
 import logging
 import signal
 import threading
@@ -16,7 +14,6 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 
-from vllm_omni_chatterbox.checkpoint.digest import checkpoint_digest
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.host.launch import encode_voices_on_gpu
@@ -26,8 +23,8 @@ from vllm_omni_chatterbox.quality.verifier import load_verifier
 from vllm_omni_chatterbox.server.config import OTHERS_MODEL_PREFIXES, ServerConfig
 from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.queue import Queue
+from vllm_omni_chatterbox.server.identity import Identity
 from vllm_omni_chatterbox.server.watchdog import watch_for_hangs
-from vllm_omni_chatterbox.settings import audible
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.voices.library import Speaker
 
@@ -99,16 +96,9 @@ class Service:
             message = f"this server has loaded the model {model.name}, not {name[:100]!r}"
             raise Refusal(404, "model_not_found", f"{field}: {message}; ask for {model.name}, or for tts-1", field)
 
-    def fingerprint(self, voice: str | None = None) -> str:
-        """A hash of all on the server's side that shapes the sound of `voice`. The first call takes seconds."""
-        if not voice or (saved := self.synthesizer.model.voices.store.get(voice)) is None:
-            return self._model_fingerprint
-        return _hashed([self._model_fingerprint, hashlib.sha256(saved.read_audio()).hexdigest(), saved.language])
-
     @cached_property
-    def _model_fingerprint(self) -> str:
-        model, settings = self.synthesizer.model, audible(self.host.settings.model_dump(exclude_defaults=True))
-        return _hashed([checkpoint_digest(model.checkpoint), settings, dict(model.lexicon.entries)])
+    def identity(self) -> Identity:
+        return Identity(self.host)
 
     async def check_health(self) -> None:
         engine = self.synthesizer.engine
@@ -161,10 +151,6 @@ class Service:
         server.should_exit = True
         await asyncio.sleep(LAST_WORDS_SECONDS)  # the last bytes may still be in a socket's buffer
         server.force_exit = True
-
-
-def _hashed(parts: list[Any]) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def service_of(connection: HTTPConnection) -> Service:

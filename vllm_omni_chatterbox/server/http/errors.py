@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 RETRY_AFTER_SECONDS = 2
 CLIENT_CLOSED_REQUEST = 499
-ELEVENLABS_PATHS = ("/v1/text-to-speech/", "/v1/speech-to-speech/", "/v1/voices", "/v2/voices")
+ELEVENLABS_PATHS = ("/v1/text-to-speech/", "/v1/speech-to-speech/", "/v1/voice-changer/", "/v1/voices", "/v2/voices")
 
 
 class Refusal(HTTPException):

@@ -19,11 +19,14 @@ def keys_in(headers: Headers) -> list[str]:
     return [key.encode("latin-1").decode(errors="replace") for key in keys if key]  # Starlette reads headers as Latin-1
 
 
+def has_key(config: ServerConfig, *given: str) -> bool:
+    """Whether one of `given` is a key of the server's, or the server has none."""
+    pairs = [(each.encode(errors="replace"), key.encode()) for each in given for key in config.api_keys]
+    return not config.api_keys or any(secrets.compare_digest(*pair) for pair in pairs)
+
+
 def check_key(config: ServerConfig, *given: str) -> None:
-    """Raises a 401 if the server has keys, and none of `given` is one of them."""
-    offered = [each.encode(errors="replace") for each in given]
-    if config.api_keys and not any(
-        secrets.compare_digest(each, key.encode()) for each in offered for key in config.api_keys
-    ):
+    """Raises a 401 unless `has_key`."""
+    if not has_key(config, *given):
         message = "this server needs its API key, as `Authorization: Bearer KEY` or `xi-api-key: KEY`"
         raise Refusal(401, "invalid_api_key", message)

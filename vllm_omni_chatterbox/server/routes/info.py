@@ -1,6 +1,5 @@
 """What the server has loaded, and whether it works."""
 
-import asyncio
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -11,18 +10,17 @@ from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.host.gauges import exposition
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS
 from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
+from vllm_omni_chatterbox.server.http.keys import has_key, keys_in
 from vllm_omni_chatterbox.server.service import service_of
 
 router = APIRouter(route_class=OpenAIRoute)
 
 
 @router.get("/v1/audio/models")
-async def list_models(
-    request: Request, fingerprint: bool = False, voice: str | None = None
-) -> dict[str, list[dict[str, Any]]]:
-    """The first entry describes the loaded model. The others are OpenAI's names for it.
+def list_models(request: Request, fingerprint: bool = False) -> dict[str, list[dict[str, Any]]]:
+    """The first entry describes the loaded model, and the others are OpenAI's names for it.
 
-    `fingerprint` adds a hash of all on the server that shapes the sound, and with `voice` of that voice's clip too.
+    `fingerprint` adds all on the server that shapes the sound: `fingerprint`, `engine`, `lexicon` and `voices`.
     """
     service = service_of(request)
     synthesizer = service.synthesizer
@@ -39,9 +37,9 @@ async def list_models(
         "word_timestamps": synthesizer.aligner is not None,
     }
     if fingerprint:
-        if voice:
-            await service.find_speaker(voice)  # which refuses an unknown name
-        loaded["fingerprint"] = await asyncio.to_thread(service.fingerprint, voice)
+        loaded["fingerprint"] = service.identity.fingerprint
+        if has_key(service.config, *keys_in(request.headers)):  # --open-listings lets anyone this far
+            loaded |= service.identity.details()
     return {"models": [loaded, *({"id": alias, "name": alias} for alias in OPENAI_MODELS)]}
 
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from vllm_omni_chatterbox.audio.formats import ALL_FORMATS
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
+from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, JSON, as_events, as_object, summary
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
@@ -83,8 +83,6 @@ async def accept_speech(
     speaker = speaker or await service.find_speaker(request.voice, request.ref_audio)
     speech = await service.synthesizer.speak(text, speaker, request, stream=request.streams, share=share)
     speech.warnings += idle
-    # After the voice was found, so that a clip which is replaced meanwhile cannot slip through.
-    if request.fingerprint and request.fingerprint != await asyncio.to_thread(service.fingerprint, request.voice):
-        message = "fingerprint: the server's model, its settings or the clip of this voice have changed"
-        raise Refusal(409, "fingerprint_changed", message, "fingerprint")
+    if request.expect:  # after the voices were found, so that a clip which is replaced meanwhile cannot slip through
+        await asyncio.to_thread(service.identity.check, request.expect)
     return Output(speech, delivery, trace)

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, Field, field_validator
+from pydantic import AliasChoices, Field, WithJsonSchema, field_validator
 
 from vllm_omni_chatterbox.audio.formats import FormatName, SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
 from vllm_omni_chatterbox.server.http.output import Delivery
+from vllm_omni_chatterbox.server.identity import Expected
 
 SPLIT_SWITCHES = ("split_text", "sentence_chunking")
 NOTHING_TO_REPORT = ("ref_text", "task_type", "voice_mode")  # they only restate what other fields say
@@ -20,7 +21,9 @@ MOST_JSON_MARKS = 200_000  # the longest text fits, even if it is all brackets
 class SpeechRequest(Options):
     input: str = Field(max_length=MAX_CHARACTERS, validation_alias=AliasChoices("input", "text"))
     model: str | None = Field(None, description="the loaded model's name, or any of OpenAI's or ElevenLabs'")
-    fingerprint: str | None = Field(None, description="as /v1/audio/models gave it for this voice; a 409 if it differs")
+    expect: Annotated[Expected | None, WithJsonSchema({"type": "object"})] = Field(
+        None, description="fields of /v1/audio/models?fingerprint=true; if one has changed, the answer is a 409"
+    )
     voice: str | None = Field(
         None,
         validation_alias=AliasChoices("voice", "speaker", "predefined_voice_id", "reference_audio_filename"),
