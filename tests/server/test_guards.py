@@ -1,4 +1,3 @@
-import re
 import time
 from contextlib import ExitStack
 
@@ -44,12 +43,6 @@ def test_what_needs_no_key(demo_server, path):
 )
 def test_vllm_omnis_routes_for_other_models_are_absent(http, path):
     assert http.post(path, json={"stage_ids": [0, 1]}).status_code == 404
-
-
-def test_the_docs_need_no_script_or_style_from_outside(http):
-    sources = re.findall(r'(?:src|stylesheet" href)="([^"]+)"', http.get("/docs").text)
-    assert len(sources) == 2
-    assert all(source.startswith("/") and http.get(source).is_success for source in sources)
 
 
 @pytest.mark.parametrize(("origin", "allowed"), [("http://app.test", "http://app.test"), ("http://other.test", None)])

@@ -9,7 +9,6 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from vllm_omni_chatterbox.cli.local import open_model, recognizer_of
-from vllm_omni_chatterbox.cli.readers import KEY_VARIABLE
 from vllm_omni_chatterbox.cli.terminal import EngineLog
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError, blame
@@ -17,6 +16,7 @@ from vllm_omni_chatterbox.host import launch
 from vllm_omni_chatterbox.host.registration import installed_plugin_names
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS, ServerConfig
 from vllm_omni_chatterbox.settings import with_preset
+from vllm_omni_chatterbox.synthesis.connection import KEY_VARIABLE
 from vllm_omni_chatterbox.voices.store import FOLDER_VARIABLE
 
 logger = logging.getLogger(__name__)

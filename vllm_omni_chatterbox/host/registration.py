@@ -75,7 +75,8 @@ def _activate() -> None:
     if current_platform.is_cpu():
         patches.keep_workers_in_their_stages()
         os.environ.update(thread_settings() | os.environ)
-    if patches.serves_http():
+    has_our_routes = NAME in os.environ.get("VLLM_PLUGINS", "").split(",")  # they take the adapter's place
+    if patches.serves_http() and not has_our_routes:
         from vllm_omni.entrypoints.openai.tts_adapters import register_tts_adapter
 
         register_tts_adapter(resolve_name(ADAPTER))

@@ -16,6 +16,7 @@ from starlette.requests import HTTPConnection
 
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.host.cpu.stage_template import release_templates
 from vllm_omni_chatterbox.host.launch import encode_voices_on_gpu
 from vllm_omni_chatterbox.host.serving import Host
 from vllm_omni_chatterbox.quality.aligner import load_aligner
@@ -51,6 +52,7 @@ class Service:
 
     @asynccontextmanager
     async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
+        release_templates()
         self.host = host = Host(app.state.engine_client)
         self.served_names = app.state.args.served_model_name or ()
         if self.config.lexicon:
