@@ -76,9 +76,8 @@ def rig(seeded, variant, tmp_path_factory, pytestconfig):
     talker |= {"default_sampling_params": CONFIGURED, "env": {"PROBE_FEW_ROWS": "1" * few_rows}}
     talker |= {"worker_cls": "benchmarks.rehearsal.talker.TalkerWorker"} if rehearsed else {}
     stages = [{"stage_id": 0, "num_gpu_blocks_override": blocks, **talker, **PROBE}, {"stage_id": 1, **PROBE}]
-    # The base's path and the connector's name are those of the first release.
     base = Path(vllm_omni_chatterbox.__file__).with_name("stage_configs") / "cpu.yaml"
-    connectors = {"chunks": {"name": "PatientConnector", "extra": {"chatterbox": {"max_batch_frames": 1536}}}}
+    connectors = {"chunks": {"name": "SlowPollingConnector", "extra": {"chatterbox": {"max_batch_frames": 1536}}}}
     (config := scratch / "cramped.yaml").write_text(
         json.dumps({"base_config": str(base), "connectors": connectors, "stages": stages})
     )

@@ -11,6 +11,8 @@ import threading
 from contextlib import suppress
 from functools import cache
 
+from vllm_omni_chatterbox.model import left_out
+
 VARIABLE = "CHATTERBOX_STAGE_LOG_SOCKET"
 LONGEST_MESSAGE = 8000
 
@@ -37,7 +39,8 @@ def send_to_parent() -> None:
 
 def _relay(inbox: socket.socket) -> None:
     while True:
-        level, message = json.loads(inbox.recv(16 * LONGEST_MESSAGE))
+        level, message, speedup = json.loads(inbox.recv(32 * LONGEST_MESSAGE))
+        left_out.REASONS.update(speedup)
         logger.log(level, "%s", message)
 
 
@@ -48,7 +51,7 @@ class _Sender(logging.Handler):
         self._socket.settimeout(1)
 
     def emit(self, record: logging.LogRecord) -> None:
+        speedup = {name: reason[:LONGEST_MESSAGE] for name, reason in getattr(record, "left_out", {}).items()}
+        line = json.dumps([record.levelno, self.format(record)[:LONGEST_MESSAGE], speedup])
         with suppress(OSError):  # the parent has gone
-            self._socket.sendto(
-                json.dumps([record.levelno, self.format(record)[:LONGEST_MESSAGE]]).encode(), self._path
-            )
+            self._socket.sendto(line.encode(), self._path)

@@ -14,6 +14,7 @@ from tests.model.s3gen.rows import CPU, frozen, mixed_batch, replaying, utteranc
 from tests.support import assert_same_audio
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.model import left_out
 from vllm_omni_chatterbox.model.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen import renderer as renderer_module
 from vllm_omni_chatterbox.model.s3gen import shapes
@@ -51,9 +52,29 @@ def failing(run):
 def test_a_bad_graph_is_reported_and_only_the_others_are_used(bad, others, caplog):
     batched, captures = Batched("doubler", lambda lengths, x: 2 * x, CPU), iter([bad, replaying])
     batched.add_graphs([*others, (2, 8)], lambda length: (torch.randn(length),), lambda run: next(captures)(run))
-    assert "doubler runs eagerly" in caplog.text
+    assert "without graphs for the doubler" in caplog.text
     assert list(batched.shapes) == others
     assert batched([(torch.ones(3),)])[:, :3].tolist() == [[2, 2, 2]]
+
+
+@pytest.mark.parametrize("stale", [0, 1, 2])
+def test_a_graph_that_keeps_any_one_input_as_it_was_captured_is_not_used(stale):
+    captured = []
+
+    def network(*inputs):
+        lengths, x, constant = (captured[0] if slot == stale and captured else each for slot, each in enumerate(inputs))
+        network.last = inputs[stale].clone()
+        return x + constant + lengths[:, None] / 600
+
+    def capture(run):
+        replay = replaying(run)
+        captured.append(network.last)
+        return replay
+
+    batched = Batched("adder", network, CPU)
+    batched.add_graphs([(2, 600)], lambda length: (torch.rand(length), torch.ones(1)), capture)
+    assert not batched.shapes
+    assert "differs from eager" in left_out.REASONS["graphs for the adder"]
 
 
 def test_after_a_failed_capture_the_pool_is_new_and_the_old_ones_graphs_all_live(monkeypatch):

@@ -67,6 +67,14 @@ def ignoring_lengths():
     return lambda lengths, frames: version_3(varlen, torch.full_like(lengths, frames), frames)
 
 
+def forgetting_the_shortest_row():
+    def attention(lengths, frames):
+        attend = version_3(varlen, lengths, frames)
+        return lambda *inputs: attend(*inputs) * torch.where(lengths == 1, 0.98, 1)[:, None, None].half()
+
+    return attention
+
+
 def ignoring_padding():
     return lambda x, alpha, lengths: snake(x, alpha, None)
 
@@ -74,9 +82,10 @@ def ignoring_padding():
 @pytest.mark.parametrize(
     ("options", "warning"),
     [
-        ({"attention": ignoring_lengths}, "masks instead of FlashAttention"),
+        ({"attention": ignoring_lengths}, "without flash_attention"),
+        ({"attention": forgetting_the_shortest_row}, "without flash_attention"),
         ({"attention": lambda: __import__("absent")}, "No module named 'absent'"),
-        ({"snake": ignoring_padding}, "Snake is not fused"),
+        ({"snake": ignoring_padding}, "without fused_snake"),
     ],
 )
 def test_a_wrong_or_missing_kernel_is_reported_and_not_used(weights, options, warning, caplog):
@@ -103,7 +112,7 @@ def test_vllm_still_takes_the_call(monkeypatch):
 
 @pytest.mark.parametrize(
     ("layer", "warning"),
-    [("decoder.estimator.final_proj", "flow runs in float32"), ("encoder.embed.out.0", "encoder runs in float32")],
+    [("decoder.estimator.final_proj", "without fp16_estimator"), ("encoder.embed.out.0", "without fp16_encoder")],
 )
 def test_weights_that_overflow_16_bits_stay_in_float32(weights, layer, warning, caplog):
     flow = weights.flow()

@@ -33,7 +33,7 @@ def test_draws_in_a_row_are_those_of_fresh_samplers_told_the_history(penalty_las
 
 def test_a_graph_that_draws_other_tokens_is_reported_and_not_used(caplog):
     assert checked_graphs(4, CPU, frozen, penalty_last=False) == []
-    assert "sampler runs eagerly" in caplog.text
+    assert "without graphs for the sampler" in caplog.text
 
 
 @pytest.mark.parametrize("penalty_last", [False, True])

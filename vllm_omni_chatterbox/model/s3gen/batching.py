@@ -1,6 +1,5 @@
 """Runs a network on rows of different lengths: eagerly, or on fixed shapes that a CUDA graph replays."""
 
-import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -9,12 +8,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vllm_omni_chatterbox.model.graphs import Capture
 from vllm_omni_chatterbox.model.layers import upload
+from vllm_omni_chatterbox.model.left_out import leave_out
 from vllm_omni_chatterbox.model.s3gen.shapes import Shape, smallest_fit
 from vllm_omni_chatterbox.model.steps import Steps
 
-logger = logging.getLogger(__name__)
-
-GRAPH_TOLERANCE = 1e-2  # relative; a broken capture is off by far more, and another kernel by far less
+GRAPH_TOLERANCE = 1e-2  # of a row's peak; a broken capture is off by far more, and another kernel by far less
 
 Row = Sequence[torch.Tensor]  # one tensor for each input; the first one's length is the row's
 Network = Callable[..., torch.Tensor]  # takes the rows' lengths (None if none is padded), then the inputs
@@ -73,11 +71,7 @@ class Batched:
             except Exception as error:
                 faults.append(f"{shape[0]} rows of {shape[1]}: {error}")
         if faults:
-            outcome = "runs eagerly or in other batches" if self._graphs else "runs eagerly"
-            logger.warning(
-                "The %s %s, which is slower: %d of its %d CUDA graphs failed (%s)",
-                *(self._name, outcome, len(faults), len(shapes), faults[0]),
-            )
+            leave_out(f"graphs for the {self._name}", f"{len(faults)} of {len(shapes)} failed ({faults[0]})")
 
     def _arguments(self, lengths: list[int], inputs: Sequence[torch.Tensor]) -> list[torch.Tensor | None]:
         unlike = upload(torch.tensor(lengths), self._device) if len(set(lengths)) > 1 else None
@@ -91,15 +85,17 @@ class Batched:
         def eager() -> torch.Tensor:
             return self._network(bucket.lengths, *bucket.inputs)
 
-        # Other values than those captured, or a graph that ignored its inputs would pass.
-        others = _padded([example(max(1, length - 1 - row)) for row in range(rows)])
+        # Every input differs from the captured one, and each row's length, or a graph that ignored it would pass.
+        shorter, inputs = _padded([example(length - (1 + row) * length // (2 * rows + 2)) for row in range(rows)])
+        others = shorter, [0.5 * given if given.is_floating_point() else given for given in inputs]
         bucket.fill(*others)
         expected = eager()
         output = self._buffer(len(first), expected)
         bucket.fill([length] * rows, first)
         replay = capture(lambda: output.copy_(eager()))
         bucket.fill(*others)
-        if not (error := float((replay() - expected).abs().max() / expected.abs().max())) <= GRAPH_TOLERANCE:
+        errors = (replay() - expected).flatten(1).abs().amax(1) / expected.flatten(1).abs().amax(1)
+        if not (error := float(errors.max())) <= GRAPH_TOLERANCE:
             raise ArithmeticError(f"it differs from eager by {error:.1e}")
         self._graphs[rows, length] = bucket, replay
 

@@ -1,19 +1,16 @@
 """Faster ways for a GPU. Each is tried against the plain one first, and left out with a warning if it fails."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import torch
 
 from vllm_omni_chatterbox.model.layers import attend, within
+from vllm_omni_chatterbox.model.left_out import on_trial
 from vllm_omni_chatterbox.model.s3gen.batching import Row
 from vllm_omni_chatterbox.model.s3gen.estimator import Attention, AttentionKernel
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
 from vllm_omni_chatterbox.model.s3gen.hift import HiFT, Snake, SnakeKernel, snake
 from vllm_omni_chatterbox.model.s3gen.solver import example_step, example_voice_and_tokens
-
-logger = logging.getLogger(__name__)
 
 # Relative errors. A 16-bit network is off by about 2e-3, and a broken one by about 1.
 HALF_NETWORK_TOLERANCE = 5e-2
@@ -30,14 +27,14 @@ def in_half(flow: Flow, device: torch.device, *, encoder: bool) -> Flow:
     def batch(row: Row) -> list[torch.Tensor]:
         return [torch.stack([part] * len(lengths)).to(device) for part in row]
 
-    with _or_else("The flow runs in float32"):
+    with on_trial("fp16_estimator"):
         twin = flow.with_half_estimator()
         conditions, state, biases = batch(example_step(flow, max(TRIAL_LENGTHS)))
         ours = twin.velocity(lengths, conditions, state, batch([twin.schedule[0][0]])[0])
         _compare(ours, flow.velocity(lengths, conditions, state, biases), HALF_NETWORK_TOLERANCE)
         half = twin
     if encoder and half is not flow:
-        with _or_else("The flow's encoder runs in float32"):
+        with on_trial("fp16_encoder"):
             tokens, valid = batch(example_voice_and_tokens(max(TRIAL_LENGTHS)))[0], within(lengths, max(TRIAL_LENGTHS))
             _compare(flow.encode(tokens, valid, half=True), flow.encode(tokens, valid), HALF_NETWORK_TOLERANCE)
             half.half_encoder = True
@@ -46,7 +43,7 @@ def in_half(flow: Flow, device: torch.device, *, encoder: bool) -> Flow:
 
 @torch.inference_mode()
 def use_attention(flow: Flow, load: Callable[[], AttentionKernel], device: torch.device) -> None:
-    with _or_else("The flow's attention uses masks instead of FlashAttention"):
+    with on_trial("flash_attention"):
         kernel, lengths, frames = load(), torch.tensor(TRIAL_LENGTHS, device=device), max(TRIAL_LENGTHS)
         layer = next(layer for layer in flow.modules() if isinstance(layer, Attention))
         fused = torch.randn(len(lengths), frames, layer.to_qkv.out_features).to(device, flow.estimator.dtype)
@@ -54,15 +51,15 @@ def use_attention(flow: Flow, load: Callable[[], AttentionKernel], device: torch
         query, key, value = fused.chunk(3, dim=-1)
         ours = kernel(lengths, frames)(query, key, value, layer.heads)
         plain = attend(query.float(), key.float(), value.float(), layer.heads, valid[:, None, None])
-        _compare(ours[valid], plain[valid], ATTENTION_TOLERANCE)
         if not ours.isfinite().all():
             raise ArithmeticError("it leaves a row's padding undefined")
+        _compare(ours * valid[..., None], plain * valid[..., None], ATTENTION_TOLERANCE)
         flow.attention_kernel = kernel
 
 
 @torch.inference_mode()
 def use_snake(hift: HiFT, load: Callable[[], SnakeKernel], device: torch.device) -> None:
-    with _or_else("The vocoder's Snake is not fused"):
+    with on_trial("fused_snake"):
         kernel, layers = load(), [layer for layer in hift.modules() if isinstance(layer, Snake)]
         for alpha in {len(layer.alpha): layer.alpha for layer in layers}.values():  # which also compiles each width
             x = 3 * torch.randn(len(TRIAL_LENGTHS), max(TRIAL_LENGTHS), len(alpha)).to(device)
@@ -72,14 +69,8 @@ def use_snake(hift: HiFT, load: Callable[[], SnakeKernel], device: torch.device)
             layer.kernel = kernel
 
 
-@contextmanager
-def _or_else(outcome: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        logger.warning("%s, which is slower (%s: %s)", outcome, type(error).__name__, error)
-
-
 def _compare(ours: torch.Tensor, plain: torch.Tensor, tolerance: float) -> None:
-    if not (error := float((ours.float() - plain).norm() / plain.norm())) <= tolerance:
+    """Row by row, or a wrong short row would be lost among the long ones."""
+    errors = (ours.float() - plain).flatten(1).norm(dim=1) / plain.flatten(1).norm(dim=1)
+    if not (error := float(errors.max())) <= tolerance:
         raise ArithmeticError(f"the faster way differs from the plain one by {error:.1e}")

@@ -1,6 +1,5 @@
 """Draws a batch's tokens. Its state stays on the device, so that a draw never waits for the one before."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,11 +9,10 @@ import torch
 
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
 from vllm_omni_chatterbox.model.graphs import Capture
+from vllm_omni_chatterbox.model.left_out import on_trial
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.t3.sampling import SamplingControls, sample
 from vllm_omni_chatterbox.stages.talker.transfer import to_device
-
-logger = logging.getLogger(__name__)
 
 VOCABULARY = END_OF_SPEECH + 1
 # In the order of `SamplingControls`, each with the value that turns it off.
@@ -113,17 +111,15 @@ class BatchSampler:
 def checked_graphs(most_rows: int, device: torch.device, capture: Capture, *, penalty_last: bool) -> list[SamplerGraph]:
     """From the smallest up. If one fails, or draws other tokens than eager, there are none."""
     sizes = sorted({min(4**power, most_rows) for power in range(most_rows.bit_length())})
-    try:
+    with on_trial("graphs for the sampler"):
         graphs = [SamplerGraph(rows, device, capture, penalty_last=penalty_last) for rows in sizes]
         for graph in graphs:
             if _example_draws(graph.rows, device, penalty_last, [graph]) != _example_draws(
                 graph.rows, device, penalty_last
             ):
                 raise ArithmeticError(f"with {graph.rows} rows it drew other tokens than eager")
-    except Exception as error:
-        logger.warning("The talker's sampler runs eagerly, which is slower: its CUDA graph failed (%s)", error)
-        return []
-    return graphs
+        return graphs
+    return []
 
 
 def _example_draws(
