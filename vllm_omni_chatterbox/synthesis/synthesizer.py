@@ -22,6 +22,7 @@ from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.plan import Planned, Planner, Step
 from vllm_omni_chatterbox.synthesis.playback import Playback, guess_seconds
 from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Speech
+from vllm_omni_chatterbox.synthesis.runaways import Attempt, kept_attempts
 from vllm_omni_chatterbox.synthesis.slots import Share, Slots
 from vllm_omni_chatterbox.synthesis.timeline import Event, Opening, Timeline, lay_out
 from vllm_omni_chatterbox.synthesis.words import Aligner, Said, WordTimer
@@ -51,6 +52,14 @@ class _Request:
     share: Share
     playback: Playback | None
 
+    def seeds(self, index: int, tries: int) -> list[int]:
+        """One for each attempt at a segment. Greedy decoding would only repeat itself."""
+        return [derive_seed(self.speech.seed, index, n) for n in range(1 if self.options.temperature == 0 else tries)]
+
+    def is_runaway(self, reached_limit: bool) -> bool:
+        """A limit that the caller set is no fault of the model's."""
+        return reached_limit and self.options.max_new_tokens is None
+
 
 @dataclass
 class Synthesizer:
@@ -73,14 +82,18 @@ class Synthesizer:
         *,
         stream: bool,
         share: Share | None = None,
+        aligner: Aligner | None = None,
     ) -> Speech:
-        """Whatever can be refused is refused here, before the engine sees it."""
+        """Whatever can be refused is refused here, before the engine sees it.
+
+        An `aligner` times the words, whatever the options say.
+        """
         self.check(options)
         if isinstance(text, str) and not text.strip():
             raise InvalidRequest("input", "there is no text to speak")
         speech = Speech(self.seed_for(options), logs_warnings=self.logs_warnings)
-        if options.word_timestamps and self.aligner:
-            speech.timer = WordTimer(self.aligner, options.speed, speech.warn)
+        if aligner := aligner or (self.aligner if options.word_timestamps else None):
+            speech.timer = WordTimer(aligner, options.speed, speech.warn)
         in_chunks = stream and not options.verify
         request = _Request(speech, options, share or Share(), Playback(options.speed) if in_chunks else None)
         planner = Planner(self.model, self.engine, speech, speaker, options)
@@ -90,7 +103,8 @@ class Synthesizer:
             steps = planner.live(text)
         jobs = self._jobs(steps, request, stream=in_chunks, live=not isinstance(text, str))
         timeline = Timeline(speech.cues, options.speed, timer=speech.timer)
-        speech.chunks = self._paced(lay_out(in_order(jobs, self.ahead, first_alone=stream), timeline))
+        events = kept_attempts(in_order(jobs, self.ahead, first_alone=stream), speech.cues)
+        speech.chunks = self._paced(lay_out(events, timeline))
         return speech
 
     async def preview(self, text: str, speaker: Speaker, options: Options) -> dict[str, Any]:
@@ -143,7 +157,7 @@ class Synthesizer:
 
     async def _jobs(
         self, steps: AsyncIterable[Step], request: _Request, *, stream: bool, live: bool
-    ) -> AsyncGenerator[AsyncGenerator[Event, None], None]:
+    ) -> AsyncGenerator[AsyncGenerator[Event | Attempt, None], None]:
         pause, index, said, silence = 0.0, 0, 0.0, 0.0
         async for step in steps:
             if isinstance(step, Pause):
@@ -161,27 +175,35 @@ class Synthesizer:
 
     async def _segment(
         self, request: _Request, planned: Planned, index: int, pause: float, chunked: bool
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[Event | Attempt, None]:
         segment, playback = planned.segment, request.playback
         guess = guess_seconds(segment.spoken, planned.prompt.token_limit)
         needed_at = playback.add(pause, guess, time.monotonic()) if playback and index else None
         if not chunked:
             samples, cut_short, verified = await self._best_take(request, planned, index, needed_at)
+            yield Attempt(ran_away=request.is_runaway(cut_short))
             yield Opening(segment.text, pause, verified)
             yield samples
         else:
-            prompt = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, 0), chunked=True)
-            parts: list[Samples] = []
-            async with aclosing(self.run(prompt, request.share, needed_at)) as chunks:
-                async for samples in chunks:
-                    if not parts:
-                        if playback and not index:  # the listener's clock starts with the first audio
-                            playback.add(pause, guess, time.monotonic())
-                        yield Opening(segment.text, pause)
-                    parts.append(samples)
-                    yield samples
-            samples = np.concatenate([np.empty(0, np.float32), *parts])
-            cut_short, verified = self.engine.reached_limit(prompt, len(samples)), None
+            seeds, verified = request.seeds(index, TRIES_AFTER_A_RUNAWAY), None
+            for seed in seeds:
+                prompt, attempt = replace(planned.prompt, seed=seed, chunked=True), Attempt()
+                parts: list[Samples] = []
+                async with aclosing(self.run(prompt, request.share, needed_at)) as chunks:
+                    async for samples in chunks:
+                        if not parts:
+                            if playback and not index and seed == seeds[0]:  # the listener's clock starts here
+                                playback.add(pause, guess, time.monotonic())
+                            yield attempt
+                            yield Opening(segment.text, pause)
+                        parts.append(samples)
+                        yield samples
+                samples = np.concatenate([np.empty(0, np.float32), *parts])
+                cut_short = self.engine.reached_limit(prompt, len(samples))
+                attempt.ran_away = request.is_runaway(cut_short)
+                attempt.is_withdrawn = attempt.ran_away and not attempt.has_left and seed != seeds[-1]
+                if not attempt.is_withdrawn:
+                    break
         if playback:
             playback.correct(guess, len(samples) / SAMPLE_RATE)
         if len(samples):
@@ -199,12 +221,12 @@ class Synthesizer:
         verifier = self.verifier if request.options.verify else None
         tries = verifier.tries if verifier else TRIES_AFTER_A_RUNAWAY
         spoken, takes = planned.segment.spoken, []
-        for attempt in range(1 if request.options.temperature == 0 else tries):  # greedy would repeat itself
-            prompt = replace(planned.prompt, seed=derive_seed(request.speech.seed, index, attempt))
+        for seed in request.seeds(index, tries):
+            prompt = replace(planned.prompt, seed=seed)
             async with aclosing(self.run(prompt, request.share, needed_at)) as chunks:
                 samples = np.concatenate([chunk async for chunk in chunks])
             cut_short = self.engine.reached_limit(prompt, len(samples))
-            ran_away = cut_short and request.options.max_new_tokens is None
+            ran_away = request.is_runaway(cut_short)
             error = await verifier.error_rate(samples, SAMPLE_RATE, spoken, planned.language) if verifier else 0
             verified = bool(error <= verifier.tolerance) if verifier else None
             takes.append(((verified is False, ran_away, error), (samples, cut_short, verified)))
