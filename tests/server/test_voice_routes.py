@@ -37,9 +37,17 @@ def app(tmp_path):
     return Gate(app, ServerConfig(), Queue(32), [])
 
 
+def client_of(app):
+    return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app")
+
+
+def ask(app, method, path):
+    return asyncio.run(client_of(app).request(method, VOICES + path))
+
+
 def upload(app, *clips):
     async def run():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app") as client:
+        async with client_of(app) as client:
             posts = [client.post(VOICES, data={"name": "ada"}, files={"audio_sample": clip}) for clip in clips]
             return await asyncio.gather(*posts)
 
@@ -113,6 +121,25 @@ def test_a_fault_of_the_disk_is_named_and_leaves_nothing(app, tmp_path, monkeypa
     monkeypatch.setattr(owner, call, fail)
     assert upload(app, CLIP)[0].status_code == status
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_upload_over_a_voice_can_be_undone(app, tmp_path):
+    assert upload(app, CLIP)[0].json()["earlier_versions"] == 0
+    assert ask(app, "POST", "/ada/restore").json()["error"]["code"] == "no_earlier_version"
+    assert upload(app, synthetic_clip(2, 9))[0].json()["earlier_versions"] == 1
+    assert ask(app, "POST", "/ada/restore").json()["name"] == "ada"
+    assert VoiceStore(tmp_path).get("ada").read_audio() == CLIP
+    assert ask(app, "POST", "/bob/restore").status_code == 404
+
+
+def test_no_client_can_delete_the_operators_clip(app, tmp_path):
+    (own := tmp_path / "ada.wav").write_bytes(CLIP)
+    assert upload(app, CLIP)[0].json()["dropped"] is False
+    assert ask(app, "DELETE", "/ada").status_code == 200
+    refused = ask(app, "DELETE", "/ada")
+    assert (refused.status_code, refused.json()["error"]["code"]) == (409, "voice_is_dropped")
+    assert str(tmp_path) not in refused.text
+    assert own.read_bytes() == CLIP
 
 
 def test_many_uploads_share_two_threads(app, monkeypatch):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from benchmarks.workload import synthetic_clip
 from vllm_omni_chatterbox import InvalidRequest, VoiceStore
+from vllm_omni_chatterbox.voices import store as store_module
 
 CLIP, OTHER_CLIP = synthetic_clip(1.1, 1), synthetic_clip(1.1, 2)
 FACTS = {"version": 1, "language": None, "created_at": 1798000000, "consent": None}
@@ -155,3 +156,65 @@ def test_a_full_disk_leaves_the_old_voice_and_no_other_file(store, monkeypatch):
         with pytest.raises(OSError, match="No space"):
             store.add(name, OTHER_CLIP)
     assert (list(store.folder.iterdir()), old.read_audio()) == ([old.path], CLIP)
+
+
+def test_a_replaced_voice_comes_back_and_restoring_loses_none(store):
+    clips = [CLIP, OTHER_CLIP, synthetic_clip(1.1, 3)]
+    for clip, language in zip(clips, ["de", None, "fr"], strict=True):
+        store.add("Ada", clip, language=language)
+    assert [(voice.name, voice.earlier_versions) for voice in store.list()] == [("Ada", 2)]
+    restored = [(store.restore("ada").read_audio(), store.get("ada").language) for _ in range(4)]
+    assert restored == [(OTHER_CLIP, None), (CLIP, "de"), (clips[2], "fr"), (OTHER_CLIP, None)]
+
+
+def test_adding_the_same_voice_again_keeps_no_copy(store):
+    assert [store.add("ada", CLIP).earlier_versions for _ in range(2)] == [0, 0]
+    with pytest.raises(InvalidRequest, match="no earlier version"):
+        store.restore("ada")
+    assert store.add("ada", CLIP, consent="given").earlier_versions == 1
+
+
+def test_a_voice_of_a_later_release_is_kept_when_it_is_replaced(store):
+    write_voice(path := store.folder / "ada.voice", {"version": 2})
+    later = path.read_bytes()
+    store.add("ada", CLIP)
+    assert (store.folder / ".replaced/ada/1.voice").read_bytes() == later
+
+
+def test_deleting_takes_every_version_and_nothing_of_the_users(store):
+    (own := store.folder / "ada.wav").write_bytes(CLIP)
+    store.add("ada", own)
+    store.add("ada", OTHER_CLIP)
+    store.delete("ada.wav")
+    with pytest.raises(InvalidRequest, match=r"'ada\.wav' is a clip .* move it out"):
+        store.delete("ada")
+    assert (list(store.folder.iterdir()), own.read_bytes(), store.get("ada").dropped) == ([own], CLIP, True)
+
+
+def test_a_disk_that_fills_after_the_copy_leaves_no_version(store, monkeypatch):
+    def sync(_):
+        if next(calls):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    old, calls = store.add("ada", CLIP), iter(range(2))
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(OSError, match="No space"):
+        store.add("ada", OTHER_CLIP)
+    assert (list(store.folder.iterdir()), old.read_audio()) == ([old.path], CLIP)
+
+
+def test_a_writer_that_never_ends_is_not_waited_for(store, monkeypatch):
+    monkeypatch.setattr(store_module, "LOCK_SECONDS", 0)
+    with store_module._locked(store.folder), pytest.raises(TimeoutError, match="another process"):
+        store.add("ada", CLIP)
+
+
+def test_settings_outlast_a_new_clip_and_go_with_the_voice(store):
+    (store.folder / "ada.wav").write_bytes(CLIP)
+    store.write_settings("ADA", {"speed": 1.1})
+    assert store.get("ada").dropped
+    assert store.add("Ada", OTHER_CLIP).settings == {"speed": 1.1}
+    store.delete("ada")
+    assert store.get("ada").settings == {}
+    with pytest.raises(InvalidRequest, match="no saved voice"):
+        store.write_settings("bob", {})

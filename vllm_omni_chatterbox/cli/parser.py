@@ -35,10 +35,10 @@ def build_parser() -> ArgumentParser:
 
 def _voices(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "action", nargs="?", choices=["list", "add", "delete"], default="list", help="(default: %(default)s)"
+        "action", nargs="?", choices=["list", "add", "restore", "delete"], default="list", help="(default: %(default)s)"
     )
-    parser.add_argument("name", nargs="?", help="for add and delete")
-    parser.add_argument("clip", nargs="?", type=Path, help="for add, which replaces a voice of the same name")
+    parser.add_argument("name", nargs="?", help="for add, restore and delete")
+    parser.add_argument("clip", nargs="?", type=Path, help="for add; restore brings back a voice that it replaced")
     parser.add_argument("--language", help="what the voice speaks when a request does not say")
     add_voices_dir(parser)
 
@@ -81,7 +81,7 @@ _COMMANDS = {
     "say": ("Speak text or a book into a file.", add_say_arguments),
     "serve": ("Run the OpenAI-compatible server.", add_serve_arguments),
     "convert": ("Say a recording again in another voice.", add_convert_arguments),
-    "voices": ("List, add and delete saved voices.", _voices),
+    "voices": ("List, add, restore and delete saved voices.", _voices),
     "eval": ("Speak sentences, transcribe them, and report error rates.", _eval),
     "doctor": ("Check the installation, from a model's files to its speech.", _doctor),
     "make-checkpoint": ("Write random weights in the published layout, for tests and benchmarks.", _make_checkpoint),

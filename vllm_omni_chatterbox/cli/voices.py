@@ -1,6 +1,7 @@
 """`voices`: the saved voices. It needs no model, and a running server sees its changes at once."""
 
 import logging
+import shlex
 from argparse import Namespace
 
 from vllm_omni_chatterbox.cli.terminal import show
@@ -16,6 +17,10 @@ def run(args: Namespace) -> None:
             raise ValueError("give a name and a clip: voices add NAME CLIP")
         voice = store.add(args.name, args.clip, language=args.language)
         logger.info("Saved %s as %s", voice.name, voice.path)
+        if voice.earlier_versions:
+            logger.info("`voices restore %s` brings back the voice before it", shlex.quote(voice.name))
+    elif args.action == "restore":
+        logger.info("Restored %s", store.restore(args.name or "").name)
     elif args.action == "delete":
         if args.name is None or args.clip is not None:
             raise ValueError("give one name: voices delete NAME")

@@ -21,17 +21,15 @@ from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.voices.analysis import Analyser
 from vllm_omni_chatterbox.voices.gpu_listener import MOST_CLIPS, release_gpu_memory
+from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, means_built_in
+from vllm_omni_chatterbox.voices.names import OPENAI_VOICES as OPENAI_VOICES
 from vllm_omni_chatterbox.voices.reference import decode_reference
-from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, VoiceStore, read_clip
+from vllm_omni_chatterbox.voices.store import VoiceStore, read_clip
 from vllm_omni_chatterbox.voices.voice import Voice, read_built_in_voice
 
 logger = logging.getLogger(__name__)
 
 CACHED_VOICES = 128  # of about 170 kB each
-OPENAI_VOICES = (
-    *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"),
-    *("marin", "nova", "onyx", "sage", "shimmer", "verse"),
-)
 MOST_NAMES_IN_A_MESSAGE = 20
 
 # A `str` is only ever a name, so that no remote caller can point at a file.
@@ -110,7 +108,7 @@ class VoiceLibrary:
             raise ValueError(f"give a name, a path or the bytes of a clip, not {type(source).__name__}")
         elif saved := self.store.get(source):
             data, language = saved.read_audio(), saved.language
-        elif source.strip().lower() in ("", BUILT_IN_NAME, *OPENAI_VOICES):
+        elif means_built_in(source):
             return None, None
         else:
             names = [BUILT_IN_NAME, *(voice.name for voice in self.store.list()[:MOST_NAMES_IN_A_MESSAGE])]

@@ -12,29 +12,25 @@ import time
 import unicodedata
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import regex
+from typing import Any
 
 from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.text.languages import language_code
+from vllm_omni_chatterbox.voices.history import History
+from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME as BUILT_IN_NAME
+from vllm_omni_chatterbox.voices.names import CLIP_SUFFIXES, VOICE_SUFFIX, caseless, checked_name, match_name
 from vllm_omni_chatterbox.voices.reference import decode_reference
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-SUFFIX = ".voice"
-CLIP_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".mp4", ".aac", ".ogg", ".opus", ".webm", ".aiff", ".aif", ".wma")
-BUILT_IN_NAME = "default"
 FOLDER_VARIABLE = "CHATTERBOX_VOICES_DIR"
-LONGEST_NAME = 60  # at four bytes a character, it still fits a file's name
-# What a file's name cannot hold on some system, what would end a [voice:NAME] tag, and what cannot be seen.
-_NOT_IN_A_NAME = regex.compile(r"""[/\\:*?"<>|\[\]]|(?!\w)\p{C}""")
-_PLAIN_MARKS = str.maketrans("‘’ʼ´`‐‑–—", "'''''----")
+LOCK_SECONDS = 30
 
 StrPath = str | os.PathLike[str]
 
@@ -43,19 +39,37 @@ class NameTaken(InvalidRequest):
     """A voice of that name exists, and was not to be replaced."""
 
 
+class NoSuchVoice(InvalidRequest):
+    """No saved voice has that name."""
+
+
 @dataclass(frozen=True)
-class SavedVoice:
+class VoiceInfo:
+    """What a store and a server both tell of a voice."""
+
     name: str
     language: str | None
-    created_at: int
+    created_at: int  # Unix seconds
+    dropped: bool  # it is a plain clip that someone put into the folder, and is never changed or deleted
+    earlier_versions: int  # that `restore` can bring back
+
+
+@dataclass(frozen=True)
+class SavedVoice(VoiceInfo):
     path: Path
 
     def read_audio(self) -> bytes:
         """The clip as it was given."""
         with _reading(self.path):
-            if self.path.suffix != SUFFIX:
+            if self.path.suffix != VOICE_SUFFIX:
                 return self.path.read_bytes()
             return _read_member(self.path, "audio")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What a protocol stored for this voice with `VoiceStore.write_settings`."""
+        with _reading(file := _settings_file(self.path)):
+            return dict(json.loads(file.read_bytes())["settings"]) if file.exists() else {}
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ class NewVoice:
     @classmethod
     def check(cls, name: str, audio: StrPath | bytes, language: str | None, consent: str | None) -> "NewVoice":
         with blame("name"):
-            name = _checked_name(name)
+            name = checked_name(name)
         with blame("language"):
             language = language_code(language) if language else None
         with blame("audio_sample"):
@@ -80,7 +94,11 @@ class NewVoice:
 
 
 class VoiceStore:
-    """Every call reads the folder afresh, so several processes can share one."""
+    """The saved voices. Every call reads the folder afresh, so several processes can share one.
+
+    Args:
+        folder: By default `$CHATTERBOX_VOICES_DIR`, or `vllm-omni-chatterbox/voices` in the user's data folder.
+    """
 
     def __init__(self, folder: StrPath | None = None) -> None:
         data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
@@ -96,7 +114,19 @@ class VoiceStore:
         consent: str | None = None,
         overwrite: bool = True,
     ) -> SavedVoice:
-        """Save a voice, in place of any of that name unless `overwrite` is false. A failure leaves the old one."""
+        """Save a voice. One that it replaces is kept for `restore`, and a failure leaves it in place.
+
+        Args:
+            name: Up to 60 characters, beginning with a letter or a digit.
+            audio: A clip of one person speaking: its path, or its file's bytes.
+            language: What the voice speaks when a request does not say.
+            consent: Stored with the voice, and never checked.
+            overwrite: False refuses a name that is taken.
+
+        Raises:
+            InvalidRequest: The name, the clip or the language will not do.
+            OSError: The folder cannot be written.
+        """
         return self.write(NewVoice.check(name, audio, language, consent), overwrite)
 
     def write(self, voice: NewVoice, overwrite: bool) -> SavedVoice:
@@ -104,33 +134,66 @@ class VoiceStore:
         facts = {"language": voice.language, "created_at": int(time.time()), "consent": voice.consent}
         self.folder.mkdir(parents=True, exist_ok=True)
         with _locked(self.folder):
-            files = self._files(voice.name)
-            if files and not overwrite:
-                raise NameTaken("name", f"there is already a voice named {files[0].stem!r}")
-            path = next((path for path in files if path.suffix == SUFFIX), self.folder / (voice.name + SUFFIX))
-            with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-                archive.writestr("voice.json", json.dumps({"version": FORMAT_VERSION, **facts}))
-                archive.writestr("audio", voice.audio)
+            taken = self._file(voice.name)
+            if taken and not overwrite:
+                raise NameTaken("name", f"there is already a voice named {taken.stem!r}")
+            path = (taken or self.folder / (voice.name + VOICE_SUFFIX)).with_suffix(VOICE_SUFFIX)
+            if not _holds(path, voice):  # or a program that adds its voice on each run would pile up copies
+                with History(path).new_version() as file, zipfile.ZipFile(file, "w") as archive:
+                    archive.writestr("voice.json", json.dumps({"version": FORMAT_VERSION, **facts}))
+                    archive.writestr("audio", voice.audio)
             return _describe(path)
 
     def get(self, name: str) -> SavedVoice | None:
-        """Letter case, a file suffix and the shape of an apostrophe or a dash make no difference."""
-        return next(map(_describe, self._files(name)), None)
+        """The voice that `name` means in any usual spelling, or None. Raises `InvalidRequest` if it is damaged."""
+        return _describe(path) if (path := self._file(name)) else None
+
+    def write_settings(self, name: str, settings: dict[str, Any]) -> None:
+        """Store a protocol's settings for a voice, also a dropped one. Raises `InvalidRequest` if there is none."""
+        (file := _settings_file(self._existing(name))).parent.mkdir(exist_ok=True)
+        with replacing(file) as written:
+            written.write(json.dumps({"version": FORMAT_VERSION, "settings": settings}).encode())
+
+    def restore(self, name: str) -> SavedVoice:
+        """Bring back the version before, and return it. Repeating this goes round all versions, and loses none.
+
+        Raises:
+            InvalidRequest: There is no such saved voice, or it has no earlier version.
+        """
+        with self._changing(name) as path:
+            if not (history := History(path)).numbers():
+                raise InvalidRequest("voice", f"{path.stem!r} has no earlier version")
+            history.step_back()
+            return _describe(path)
 
     def delete(self, name: str) -> None:
-        if not (files := self._files(name)):
-            raise InvalidRequest("voice", f"there is no saved voice named {name!r}")
-        for path in files:
-            path.unlink(missing_ok=True)
+        """Delete a saved voice and its earlier versions. A dropped clip of its name stays, and is then the voice.
 
-    def _files(self, name: str) -> list[Path]:
-        """The closest spelling wins, since a folder may hold both `O'Hara` and `O’Hara`."""
+        Raises:
+            InvalidRequest: There is no such voice, or it is a dropped clip.
+        """
+        with self._changing(name) as path:
+            History(path).erase()
+            _settings_file(path).unlink(missing_ok=True)
+            path.unlink()
+
+    @contextmanager
+    def _changing(self, name: str) -> Iterator[Path]:
+        with _locked(self.folder) if self.folder.is_dir() else nullcontext():
+            if (path := self._existing(name)).suffix != VOICE_SUFFIX:
+                problem = f"{path.name!r} is a clip that was put into the folder of voices, and is left as it is"
+                raise InvalidRequest("voice", f"{problem}; move it out of there to remove the voice")
+            yield path
+
+    def _existing(self, name: str) -> Path:
+        if (path := self._file(name)) is None:
+            raise NoSuchVoice("voice", f"there is no saved voice named {name[:100]!r}")
+        return path
+
+    def _file(self, name: str) -> Path | None:
         files = self._all_files()
-        for key in (_key, _loose_key):
-            for wanted in (key(name), key(_without_suffix(name.strip()))):
-                if found := [path for path in files if key(path.stem) == wanted]:
-                    return found
-        return []
+        stem = match_name(name, (path.stem for path in files))
+        return next((path for path in files if path.stem == stem), None)
 
     def _all_files(self) -> list[Path]:
         """Saved voices come first, so that they win over a dropped clip of the same name."""
@@ -138,17 +201,18 @@ class VoiceStore:
         files = [
             path
             for path in entries
-            if path.suffix.lower() in (SUFFIX, *CLIP_SUFFIXES)
+            if path.suffix.lower() in (VOICE_SUFFIX, *CLIP_SUFFIXES)
             and not path.name.startswith(".")
             and os.path.isfile(path)
         ]
-        return sorted(files, key=lambda path: (path.suffix != SUFFIX, path.name))
+        return sorted(files, key=lambda path: (path.suffix != VOICE_SUFFIX, path.name))
 
     def list(self) -> list[SavedVoice]:
+        """All voices, by name. A damaged one is left out, and a warning names its file."""
         voices: dict[str, SavedVoice] = {}
         for path in self._all_files():
             try:
-                voices.setdefault(_key(path.stem), _describe(path))
+                voices.setdefault(caseless(path.stem), _describe(path))
             except InvalidRequest as error:
                 logger.warning("%s", error.problem)
         return [voices[key] for key in sorted(voices)]
@@ -164,9 +228,15 @@ def read_clip(path: Path) -> bytes:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """One writer at a time. Creating the file exclusively would not do: `Ada` and `ada` are two files and one name."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + LOCK_SECONDS
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"another process has been writing to {folder} for {LOCK_SECONDS} s")
+            time.sleep(0.02)
         yield
     finally:
         os.close(descriptor)
@@ -176,13 +246,27 @@ def _describe(path: Path) -> SavedVoice:
     name = unicodedata.normalize("NFC", path.stem)
     with _reading(path):
         name.encode()  # a file's name may be in another encoding
-        if path.suffix != SUFFIX:
-            return SavedVoice(name, None, int(path.stat().st_mtime), path)
+        if path.suffix != VOICE_SUFFIX:
+            return SavedVoice(name, None, int(path.stat().st_mtime), dropped=True, earlier_versions=0, path=path)
         facts = json.loads(_read_member(path, "voice.json"))
         if (version := int(facts["version"])) <= FORMAT_VERSION:
             language = language_code(facts["language"]) if facts["language"] else None
-            return SavedVoice(name, language, int(facts["created_at"]), path)
+            created_at, earlier = int(facts["created_at"]), len(History(path).numbers())
+            return SavedVoice(name, language, created_at, dropped=False, earlier_versions=earlier, path=path)
     raise InvalidRequest("voice", f"{path.name} has format version {version}; upgrade this package to use it")
+
+
+def _settings_file(voice_file: Path) -> Path:
+    return voice_file.parent / ".settings" / f"{voice_file.stem}.json"
+
+
+def _holds(path: Path, voice: NewVoice) -> bool:
+    with suppress(InvalidRequest), _reading(path):
+        _describe(path)
+        facts = json.loads(_read_member(path, "voice.json"))
+        held = facts["language"], facts["consent"], _read_member(path, "audio")
+        return held == (voice.language, voice.consent, voice.audio)
+    return False
 
 
 def _read_member(path: Path, name: str) -> bytes:
@@ -197,30 +281,3 @@ def _reading(path: Path) -> Iterator[None]:
     except Exception as error:  # zipfile, its decompressors and json have a dozen kinds for damage
         name = path.name.encode(errors="replace").decode()
         raise InvalidRequest("voice", f"{name} cannot be read ({type(error).__name__}); add the voice again") from error
-
-
-def _checked_name(name: str) -> str:
-    name = _without_suffix(unicodedata.normalize("NFC", name.strip())).strip()
-    if not regex.match(r"\w", name):
-        raise ValueError("a name must begin with a letter or a digit")
-    if len(name) > LONGEST_NAME:
-        raise ValueError(f"a name may have at most {LONGEST_NAME} characters")
-    if found := _NOT_IN_A_NAME.search(name):
-        raise ValueError(f"a name cannot contain {found[0]!r}")
-    if name.casefold() == BUILT_IN_NAME:
-        raise ValueError(f"{BUILT_IN_NAME!r} is the model's built-in voice; choose another name")
-    return name
-
-
-def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip()).casefold()
-
-
-def _loose_key(name: str) -> str:
-    """A phone's keyboard curls what a desktop's leaves straight."""
-    return " ".join(_key(name).translate(_PLAIN_MARKS).split())
-
-
-def _without_suffix(name: str) -> str:
-    stem, suffix = os.path.splitext(name)
-    return stem if suffix.lower() in (SUFFIX, *CLIP_SUFFIXES) else name

@@ -2,8 +2,10 @@
 
 import asyncio
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import fields
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
@@ -15,8 +17,9 @@ from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME
 from vllm_omni_chatterbox.voices.reference import decode_reference
-from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, NameTaken, NewVoice, SavedVoice
+from vllm_omni_chatterbox.voices.store import NameTaken, NewVoice, NoSuchVoice, SavedVoice, VoiceInfo
 
 PREVIEW_SECONDS = 30
 UPLOAD_THREADS = 2
@@ -36,7 +39,7 @@ class _DiskRoute(APIRoute):
             except Exception as error:
                 number = getattr(error, "errno", None) or getattr(error.__cause__, "errno", None)
                 if number in (errno.ENOSPC, errno.EDQUOT):
-                    raise Refusal(507, "disk_full", "the server's disk is full; the voice was not saved") from error
+                    raise Refusal(507, "disk_full", "the server's disk is full; the voice was not changed") from error
                 if isinstance(error, OSError) and number in (errno.EROFS, errno.EACCES, errno.EPERM):
                     raise Refusal(403, "voices_locked", f"the folder of voices refuses: {error.strerror}") from error
                 raise
@@ -44,11 +47,11 @@ class _DiskRoute(APIRoute):
         return guarded
 
 
-class _VoiceRoute(OpenAIRoute, _DiskRoute):
-    pass
+class VoiceRoute(OpenAIRoute, _DiskRoute):
+    """For a route that writes to the folder of voices."""
 
 
-router = APIRouter(route_class=_VoiceRoute, prefix="/v1/audio/voices")
+router = APIRouter(route_class=VoiceRoute, prefix="/v1/audio/voices")
 _uploads = ThreadPoolExecutor(UPLOAD_THREADS, thread_name_prefix="uploads")
 
 
@@ -70,7 +73,7 @@ async def add_voice(
     voice_name: Annotated[str | None, Form(deprecated=True)] = None,
     voice_file: UploadFile | None = None,
 ) -> dict[str, Any]:
-    """Save a voice, in place of any of that name. `voice_name` and `voice_file` are other servers' spellings."""
+    """Save a voice. One that it replaces can be restored. `voice_name` and `voice_file` are other servers' names."""
     if not (name := name or voice_name):
         raise InvalidRequest("name", "give the voice a name, as a multipart field")
     if (clip := audio_sample or voice_file) is None:
@@ -97,13 +100,29 @@ def hear_voice(request: Request, name: str) -> Response:
     return Response(encode(samples[: PREVIEW_SECONDS * SAMPLE_RATE], "wav", SAMPLE_RATE), media_type="audio/wav")
 
 
+@router.post("/{name}/restore")
+def restore_voice(request: Request, name: str) -> dict[str, Any]:
+    """Bring back the version before. Repeating this goes round all versions, and loses none."""
+    with _refusing("no_earlier_version"):
+        return _describe(service_of(request).synthesizer.model.voices.store.restore(name))
+
+
 @router.delete("/{name}")
 def delete_voice(request: Request, name: str) -> dict[str, Any]:
-    try:
+    """Delete a saved voice and its earlier versions. A clip that was dropped into the folder is never deleted."""
+    with _refusing("voice_is_dropped"):
         service_of(request).synthesizer.model.voices.store.delete(name)
-    except InvalidRequest as error:
-        raise Refusal(404, "voice_not_found", str(error), "voice") from error
     return {"id": name, "object": "audio.voice.deleted", "deleted": True}
+
+
+@contextmanager
+def _refusing(conflict: str) -> Iterator[None]:
+    try:
+        yield
+    except NoSuchVoice as error:
+        raise Refusal(404, "voice_not_found", error.problem, "voice") from error
+    except InvalidRequest as error:
+        raise Refusal(409, conflict, error.problem, "voice") from error
 
 
 def _saved(request: Request, name: str) -> SavedVoice:
@@ -113,5 +132,5 @@ def _saved(request: Request, name: str) -> SavedVoice:
 
 
 def _describe(voice: SavedVoice) -> dict[str, Any]:
-    kind = {"object": "audio.voice", "type": "audio_sample"}
-    return {"id": voice.name, "name": voice.name, "created_at": voice.created_at, "language": voice.language} | kind
+    facts = {field.name: getattr(voice, field.name) for field in fields(VoiceInfo)}
+    return {"id": voice.name, "object": "audio.voice", "type": "audio_sample"} | facts
