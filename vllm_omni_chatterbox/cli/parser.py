@@ -41,6 +41,7 @@ def _voices(parser: ArgumentParser) -> None:
     parser.add_argument("clip", nargs="?", type=Path, help="for add; restore brings back a voice that it replaced")
     parser.add_argument("--language", help="what the voice speaks when a request does not say")
     add_voices_dir(parser)
+    add_server(parser)
 
 
 def _make_checkpoint(parser: ArgumentParser) -> None:

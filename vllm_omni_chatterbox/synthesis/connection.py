@@ -5,7 +5,6 @@ import os
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +13,8 @@ from urllib.parse import quote
 import httpx
 
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError, blame
-from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME, StrPath, read_clip
+from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, match_name
+from vllm_omni_chatterbox.voices.store import StrPath, VoiceInfo, read_clip
 
 T = TypeVar("T")
 
@@ -112,13 +112,6 @@ class Connection:
             ) from error
 
 
-@dataclass(frozen=True)
-class ServerVoice:
-    name: str
-    language: str | None
-    created_at: int
-
-
 class ServerVoices:
     """A server's saved voices, with the methods of `VoiceStore`. A refusal is an `InvalidRequest`."""
 
@@ -133,7 +126,7 @@ class ServerVoices:
         language: str | None = None,
         consent: str | None = None,
         overwrite: bool = True,
-    ) -> ServerVoice:
+    ) -> VoiceInfo:
         """Uploads a clip, given by its path or as bytes, and returns the saved voice."""
         with blame("audio_sample"):
             files = {"audio_sample": audio if isinstance(audio, bytes) else read_clip(Path(audio))}
@@ -141,19 +134,26 @@ class ServerVoices:
         data = {key: value for key, value in fields.items() if value is not None}
         return _voice(self._connection.ask("POST", "voices", data=data, files=files).json())
 
-    def get(self, name: str) -> ServerVoice | None:
+    def get(self, name: str) -> VoiceInfo | None:
         """The voice that the server takes `name` to mean, if any."""
-        return next((voice for voice in self.list() if voice.name.casefold() == name.casefold()), None)
+        voices = {voice.name: voice for voice in self.list()}
+        return voices.get(match_name(name, voices) or "")
+
+    def restore(self, name: str) -> VoiceInfo:
+        """Brings back the version before, and returns it."""
+        return _voice(self._connection.ask("POST", f"voices/{quote(name, safe='')}/restore").json())
 
     def delete(self, name: str) -> None:
+        """Deletes a saved voice and its earlier versions."""
         self._connection.ask("DELETE", f"voices/{quote(name, safe='')}")
 
-    def list(self) -> list[ServerVoice]:
+    def list(self) -> list[VoiceInfo]:
         return [_voice(each) for each in self._connection.listing("voices") if each["name"] != BUILT_IN_NAME]
 
 
-def _voice(fields: dict[str, Any]) -> ServerVoice:
-    return ServerVoice(fields["name"], fields["language"], fields["created_at"])
+def _voice(fields: dict[str, Any]) -> VoiceInfo:
+    dropped, earlier_versions = fields.get("dropped", False), fields.get("earlier_versions", 0)
+    return VoiceInfo(fields["name"], fields["language"], fields["created_at"], dropped, earlier_versions)
 
 
 @cache
