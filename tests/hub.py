@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import socket
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -10,10 +11,10 @@ COMMIT = "a" * 40
 
 
 @contextmanager
-def hub(repositories, cache, *, gated=(), send=lambda name, start, body: body):
+def hub(repositories, cache, *, gated=(), commit=COMMIT, send=lambda name, start, body: body):
     """Serves folders by repository name, and refuses all else. Yields a client's variables and the paths asked.
 
-    `send` sees each download, and may cut it short, or return None for a server's error.
+    `send` sees each download, and may cut it short, or return None for a server's error. A folder of None is a 404.
     """
     asked = []
 
@@ -24,9 +25,11 @@ def hub(repositories, cache, *, gated=(), send=lambda name, start, body: body):
             revision, _, name = rest.partition("/")
             if repository not in repositories:
                 return self.answer(403, b"")
+            if repositories[repository] is None:
+                return self.answer(404, b"")
             if not name:
                 files = [{"rfilename": path.name} for path in repositories[repository].iterdir()]
-                return self.answer(200, json.dumps({"id": repository, "sha": COMMIT, "siblings": files}).encode())
+                return self.answer(200, json.dumps({"id": repository, "sha": commit, "siblings": files}).encode())
             if repository in gated:
                 return self.answer(401, b"", **{"X-Error-Code": "GatedRepo"})
             whole = (repositories[repository] / name).read_bytes()
@@ -52,7 +55,17 @@ def hub(repositories, cache, *, gated=(), send=lambda name, start, body: body):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            endpoint = f"http://127.0.0.1:{server.server_port}"
-            yield {"HF_ENDPOINT": endpoint, "HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0"}, asked
+            yield _variables(server.server_port, cache), asked
         finally:
             server.shutdown()
+
+
+@contextmanager
+def silent_hub(cache):
+    """It accepts connections, and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield _variables(listener.getsockname()[1], cache), []
+
+
+def _variables(port, cache):
+    return {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0"}

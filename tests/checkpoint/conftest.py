@@ -4,7 +4,7 @@ import pytest
 from huggingface_hub import constants
 
 from tests.checkpoint.layouts import copy_of
-from tests.hub import hub
+from tests.hub import hub, silent_hub
 
 
 @pytest.fixture(autouse=True)
@@ -16,10 +16,12 @@ def no_hub(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def serve(no_hub, monkeypatch):
-    """Starts a hub for this process, and returns the list of the paths that it is asked for."""
+    """Starts a hub for this process, and returns the list of the paths that it is asked for. None is silent."""
 
     def start(repositories, **options):
-        variables, asked = servers.enter_context(hub(repositories, constants.HF_HUB_CACHE, **options))
+        cache = constants.HF_HUB_CACHE
+        server = silent_hub(cache) if repositories is None else hub(repositories, cache, **options)
+        variables, asked = servers.enter_context(server)
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, variables["HF_ENDPOINT"])
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", variables["HF_ENDPOINT"])

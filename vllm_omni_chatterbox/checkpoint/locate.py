@@ -58,6 +58,8 @@ def locate(model: ModelName, variant: str | None = None, base: ModelName | None 
     )
     if DECISIONS_FILE in source.names and not adapter:
         checkpoint = replace(checkpoint, **read_decisions(source.fetch(DECISIONS_FILE)))
+    for used in parts.sources:
+        used.mark_complete()
     was_picked = wanted is not None or Path(model).expanduser().is_file()
     return replace(checkpoint, summary=summarise(checkpoint, source, parts, size, rival, was_picked))
 

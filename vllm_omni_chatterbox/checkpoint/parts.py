@@ -12,7 +12,7 @@ class Parts:
     """Fetch only once `has_required` holds."""
 
     def __init__(self, sources: Sequence[Source], variant: Variant) -> None:
-        self._sources, self._variant = sources, variant
+        self.sources, self._variant = sources, variant
         self._origins: dict[Path, Source] = {}  # of what has been fetched
         self.tokenizer_files: dict[str, Path] = {}
 
@@ -20,7 +20,7 @@ class Parts:
     def has_required(self) -> bool:
         variant = self._variant
         sets = variant.tokenizer_file_sets
-        has_tokenizer = any(set(names) <= set(source.names) for source in self._sources for names in sets)
+        has_tokenizer = any(set(names) <= set(source.names) for source in self.sources for names in sets)
         return has_tokenizer and self._holds(variant.s3gen_files) and self._holds(variant.voice_encoder_files)
 
     @property
@@ -28,7 +28,7 @@ class Parts:
         return all(self._holds([name]) for name in self._variant.optional_files)
 
     def first(self, names: Sequence[str]) -> Path:
-        source, name = next((source, name) for source in self._sources if (name := source.first_of(names)))
+        source, name = next((source, name) for source in self.sources if (name := source.first_of(names)))
         path = source.fetch(name)
         self._origins[path] = source
         return path
@@ -37,7 +37,7 @@ class Parts:
         return {name: self.first([name]) for name in self._variant.optional_files if self._holds([name])}
 
     def tokenizer(self, rows: int | None) -> dict[str, Path]:
-        choices = ((source, tokenizer_files(source, self._variant, rows)) for source in self._sources)
+        choices = ((source, tokenizer_files(source, self._variant, rows)) for source in self.sources)
         source, self.tokenizer_files = next((source, files) for source, files in choices if files)
         self._origins |= dict.fromkeys(self.tokenizer_files.values(), source)
         return self.tokenizer_files
@@ -46,9 +46,9 @@ class Parts:
         """The names of the files that are not the model's own, by where they came from."""
         names: dict[str, list[str]] = {}
         for path, source in self._origins.items():
-            if source is not self._sources[0]:
+            if source is not self.sources[0]:
                 names.setdefault(source.label, []).append(path.name)
         return names
 
     def _holds(self, names: Sequence[str]) -> bool:
-        return any(source.first_of(names) for source in self._sources)
+        return any(source.first_of(names) for source in self.sources)

@@ -1,11 +1,14 @@
 """Places that hold a model's files: a folder, or a repository on the hub."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vllm_omni_chatterbox.checkpoint.variants import GRAPHEME_FILE, ORIGINAL, Variant
-from vllm_omni_chatterbox.errors import HubUnavailableError
+from vllm_omni_chatterbox.errors import CheckpointError
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class Source:
     fetch: Callable[[str], Path]
     is_local: bool = False
     variant: Variant | None = None  # if these are its published files
+    mark_complete: Callable[[], None] = lambda: None  # all that the model needs from here has been fetched
 
     def first_of(self, names: Iterable[str]) -> str | None:
         return next((name for name in names if name in self.names), None)
@@ -32,45 +36,29 @@ def published_source(variant: Variant) -> Source:
 
 
 def hub_source(repository: str) -> Source:
-    from huggingface_hub import HfApi, constants
+    """The main branch. If the hub does not list it, the cached revision that it last named."""
+    from vllm_omni_chatterbox.checkpoint import hub
 
     try:
-        info = HfApi().model_info(repository)
-    except Exception as error:
-        cached = Path(constants.HF_HUB_CACHE, "--".join(["models", *repository.split("/")]), "snapshots")
-        if snapshots := sorted(cached.glob("*"), key=lambda path: path.stat().st_mtime):
-            return folder_source(snapshots[-1])
-        raise _unavailable(f"{repository} is no folder here, and the hub did not list it", repository, error) from error
-    return _repository_source(repository, info.sha, {file.rfilename for file in info.siblings or []})
+        revision, names = hub.list_main(repository)
+    except CheckpointError as error:
+        if not (snapshots := hub.cached_main(repository)):
+            raise
+        if len(snapshots) > 1:
+            raise CheckpointError(
+                f"the hub did not list {repository}, and the cache does not say which of its revisions is the main "
+                f"one. Run this once online, or give one of them as --model: {', '.join(map(str, snapshots))}"
+            ) from error
+        logger.info("The hub did not list %s, so its cached revision %.7s is used", repository, snapshots[0].name)
+        return folder_source(snapshots[0])
+    source = _repository_source(repository, revision, names)
+    return replace(source, mark_complete=lambda: hub.record_main(repository, revision))
 
 
-def _repository_source(repository: str, revision: str | None, names: Collection[str]) -> Source:
+def _repository_source(repository: str, revision: str, names: Collection[str]) -> Source:
     def fetch(name: str) -> Path:
-        from vllm_omni_chatterbox.checkpoint.download import download
+        from vllm_omni_chatterbox.checkpoint import hub
 
-        try:
-            return download(repository, name, revision)
-        except Exception as error:  # the client's errors have no common base
-            raise _unavailable(f"{name} could not be downloaded from {repository}", repository, error) from error
+        return hub.download(repository, name, revision)
 
     return Source(repository, names, fetch)
-
-
-def _unavailable(what: str, repository: str, error: BaseException) -> HubUnavailableError:
-    # The client wraps a refusal in an error that blames the connection.
-    while getattr(error, "response", None) is None and error.__cause__ is not None:
-        error = error.__cause__
-    response = getattr(error, "response", None)
-    status = getattr(response, "status_code", None)
-    reason = f"the hub answered HTTP {status}" if status else str(error).partition("\n")[0] or type(error).__name__
-    log_in = "log in with `hf auth login` or set HF_TOKEN"
-    if response is not None and response.headers.get("X-Error-Code") == "GatedRepo":
-        remedy = f"It is gated: accept its terms at https://huggingface.co/{repository}, then {log_in}"
-    elif status in (401, 403):
-        remedy = f"Check the name, and if the repository is private or gated, {log_in}"
-    else:
-        remedy = "Check the name and the connection, and run this again: a download goes on from where it broke off"
-    return HubUnavailableError(
-        f"{what} ({reason}). {remedy}. Or give a folder that holds the files as --model or --base, "
-        "or try the small model named demo."
-    )
