@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from vllm_omni_chatterbox import InvalidRequest, VoiceStore
 from vllm_omni_chatterbox.audio.decode import Clip, decode
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.voices import library as library_module
 from vllm_omni_chatterbox.voices.library import CACHED_VOICES
 
 CLIP, OTHER_CLIP = synthetic_clip(6, 1), synthetic_clip(6, 2)
@@ -81,6 +83,24 @@ def test_a_dropped_clip_is_a_voice_and_follows_its_file(store, library):
     for clip in (CLIP, OTHER_CLIP):
         (store.folder / "Emily.WAV").write_bytes(clip)
         assert library.find("emily").voice is library.find(clip).voice
+
+
+def test_a_name_is_read_again_only_when_its_files_change(store, library, monkeypatch):
+    def find():
+        return asyncio.run(library.find_async("alloy"))
+
+    reads, get = [], library.store.get
+    monkeypatch.setattr(library.store, "get", lambda name: reads.append(name) or get(name))
+    monkeypatch.setattr(library._analyser, "voice", len)
+    store.folder.mkdir()
+    assert (find().is_built_in, find().is_built_in, len(reads)) == (True, True, 2)  # the folder is too new to trust
+    monkeypatch.setattr(library_module, "COARSEST_FILE_TIME_SECONDS", 0)
+    assert (find().is_built_in, find().is_built_in, len(reads)) == (True, True, 3)
+    for seconds in (2, 3):
+        (store.folder / "alloy.wav").write_bytes(synthetic_clip(seconds))
+        assert (find().voice, find().voice, len(reads)) == (seconds * RATE, seconds * RATE, 2 + seconds)
+    store.add("alloy", CLIP, language="de")
+    assert (find().voice, find().language) == (6 * RATE, "de")
 
 
 def test_openai_names_are_the_built_in_voice_until_one_is_saved(store, library):
