@@ -20,6 +20,7 @@ def set_environment(*, verbose: bool, one_machine: bool = True) -> None:
         "VLLM_NO_USAGE_STATS": "1",
         "DO_NOT_TRACK": "1",
         "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",  # otherwise an idle server polls every millisecond
+        "GLOO_SOCKET_IFNAME": "lo",  # a stage never spans machines
         "TOKENIZERS_PARALLELISM": "false",
         "SAGEMAKER_CONTAINER_LOG_LEVEL": "WARNING",  # one of vLLM's imports sets every root handler to it, or to ERROR
     }
@@ -27,7 +28,7 @@ def set_environment(*, verbose: bool, one_machine: bool = True) -> None:
     if not verbose:
         defaults["VLLM_LOGGING_LEVEL"] = "ERROR"
     if one_machine:  # the engine's own sockets need not face the network
-        defaults |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+        defaults["VLLM_HOST_IP"] = "127.0.0.1"
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
 
