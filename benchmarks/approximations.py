@@ -47,7 +47,7 @@ def main() -> None:
     args = parser.parse_args()
     model, fast = LoadedModel(args.model), Settings.parse(PRESETS["fast"])
     whole = model.voices.find(args.voice or synthetic_clip()).voice.flow
-    short = whole.first(fast.flow_prompt_tokens)
+    short = whole.first(fast.flow_prompt_tokens_on("cuda"))
     tokens = model.voices.find(None).voice.talker_tokens.repeat(args.tokens)[: args.tokens]
 
     weights = Weights(model.checkpoint)

@@ -8,9 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, LOOKAHEAD_TOKENS, TOKENS_PER_SECOND
 
 SECTION = "chatterbox"
+SHORT_PROMPT_SECONDS = 3  # stands in for a cached prompt on a GPU, whose graphs cannot read one
 PRESETS: dict[str, dict[str, Any]] = {
-    "exact": {},
-    "fast": {"flow_steps": 5, "meanflow_steps": 1, "flow_prompt_seconds": 3, "int8_talker": True},
+    "default": {},
+    "exact": {"fp16_talker": False},
+    "fast": {"flow_steps": 6, "meanflow_steps": 1, "cached_prompt": True, "int8_talker": True},
 }
 # These change how fast speech is made, and not how it sounds.
 INAUDIBLE = (
@@ -21,6 +23,7 @@ INAUDIBLE = (
     "deadline_order",
     "take_turns",
     "cuda_graphs",
+    "fp16_talker",  # it rounds as a GPU does, and speech stored from one is reused on a CPU too
 )
 
 
@@ -38,7 +41,9 @@ class Settings(BaseModel):
     max_batch_frames: int = Field(8192, ge=1)
     watermark: bool = True
     deadline_order: bool = True
-    take_turns: bool = True  # on a CPU only
+    # On a CPU only.
+    take_turns: bool = True
+    fp16_talker: bool = True
     # On a GPU only.
     fp16_estimator: bool = True
     fp16_encoder: bool = True  # this and the next need fp16_estimator
@@ -51,6 +56,7 @@ class Settings(BaseModel):
     flow_steps: int = Field(10, ge=1, le=50)
     meanflow_steps: int = Field(2, ge=1, le=50)
     flow_prompt_seconds: float = Field(10, ge=1, le=10)
+    cached_prompt: bool = False
     int8_talker: bool = False  # on a CPU only
 
     @classmethod
@@ -66,9 +72,15 @@ class Settings(BaseModel):
     def of_stage(cls, model_config: Any) -> Self:
         return cls.parse((model_config.stage_connector_config or {}).get("extra", {}).get(SECTION, {}))
 
+    def flow_prompt_tokens_on(self, device: str) -> int:
+        seconds = self.flow_prompt_seconds
+        if self.cached_prompt and device != "cpu":
+            seconds = min(seconds, SHORT_PROMPT_SECONDS)
+        return round(seconds * TOKENS_PER_SECOND)
+
     @property
-    def flow_prompt_tokens(self) -> int:
-        return round(self.flow_prompt_seconds * TOKENS_PER_SECOND)
+    def cpu_talker_bits(self) -> int:
+        return 8 if self.int8_talker else 16 if self.fp16_talker else 32
 
     @property
     def held_back_tokens(self) -> float:

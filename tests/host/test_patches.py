@@ -51,7 +51,6 @@ RELIED_ON = [
     ("_omni_prompt_len", RUNNER, '"_omni_prompt_len"'),
     ("_work_available", RUNNER, "self._work_available.wait("),
     ("_omni_enum", "vllm_omni.platforms.interface:OmniPlatform", "self._omni_enum == OmniPlatformEnum."),
-    ("_custom_ops", "vllm._custom_ops", "def create_onednn_scaled_mm("),
     ("_getframe", f"{ENGINE}._build_add_request_message", "prompt = prompt_transform_func("),
     ("get_output_blocking_async", "vllm_omni.entrypoints.async_omni_base", "await engine.get_output_blocking_async("),
     ("_format_table", "vllm_omni.metrics.stats", '_format_table("Overall Summary"'),

@@ -20,6 +20,9 @@ OPTIONS = {"cfg_weight": 1.5, "exaggeration": 0.9, "temperature": 3.0, "min_p": 
 @pytest.fixture(scope="module")
 def expected(seeded):
     oracle = Oracle(locate(seeded("original")))
+    for weight in oracle.model.t3.tfmr.layers.parameters():
+        if weight.ndim == 2:  # as the server stores them by default
+            weight.data = weight.data.half().float()
 
     def audio(clip, seed, tokens, options):
         oracle.use_voice(clip)

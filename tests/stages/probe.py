@@ -1,20 +1,14 @@
 """A worker extension through which tests look into the stages' processes."""
 
 import gc
-import os
 import time
 from collections.abc import Sized
 from functools import cache
 
 import torch
 
-from vllm_omni_chatterbox.host.cpu import linear
-from vllm_omni_chatterbox.host.cpu.few_rows import FewRowsMethod, start_threads
 from vllm_omni_chatterbox.stages.code2wav.deadlines import Batch
 from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler
-
-if os.environ.get("PROBE_FEW_ROWS"):  # otherwise only a large talker on a processor without AVX-512 would get it
-    linear._exact_method = lambda weights: FewRowsMethod if start_threads() else None
 
 
 class Probe:
@@ -63,9 +57,8 @@ class Probe:
         graphs = getattr(self.model_runner.model, "concrete_cudagraph_entries", ())
         return sorted(shape.num_tokens for shape in graphs), self.padded_passes
 
-    def linear_methods(self):
-        layers = self.model_runner.model.backbone.modules()
-        return sorted({type(layer.quant_method).__name__ for layer in layers if isinstance(layer, linear.LinearBase)})
+    def weight_bits(self):
+        return self.model_runner.model.backbone.model.bits
 
     def hold_chunks(self, count):
         """Code2wav takes nothing until so many chunks wait."""

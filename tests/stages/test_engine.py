@@ -70,10 +70,9 @@ class Rig:
 @pytest.fixture(scope="module")
 def rig(seeded, variant, tmp_path_factory, pytestconfig):
     scratch, rehearsed = tmp_path_factory.mktemp("rig"), variant in pytestconfig.getoption("rehearse").split(",")
-    few_rows = variant == "turbo" and not rehearsed
     blocks = 11 if VARIANTS[variant].text_scheme != "gpt2" else 18
     talker = {"max_num_seqs": 4, "max_num_batched_tokens": 64, "max_model_len": 32 * (blocks - 1)}
-    talker |= {"default_sampling_params": CONFIGURED, "env": {"PROBE_FEW_ROWS": "1" * few_rows}}
+    talker |= {"default_sampling_params": CONFIGURED}
     talker |= {"worker_cls": "benchmarks.rehearsal.talker.TalkerWorker"} if rehearsed else {}
     stages = [{"stage_id": 0, "num_gpu_blocks_override": blocks, **talker, **PROBE}, {"stage_id": 1, **PROBE}]
     base = Path(vllm_omni_chatterbox.__file__).with_name("stage_configs") / "cpu.yaml"
@@ -84,12 +83,12 @@ def rig(seeded, variant, tmp_path_factory, pytestconfig):
     told, listener = [], logging.Handler()
     listener.emit = lambda record: told.append(record.getMessage())
     logging.getLogger("vllm_omni_chatterbox").addHandler(listener)
-    with Chatterbox(seeded(variant), stage_config=config, settings={"watermark": False}) as tts:
+    with Chatterbox(seeded(variant), preset="exact", stage_config=config, settings={"watermark": False}) as tts:
         logging.getLogger("vllm_omni_chatterbox").removeHandler(listener)
         rig = Rig(tts, variant, scratch, rehearsed)
         rig.ask(0, "watch")
-        if few_rows:  # so the comparisons with the oracle hold for it too
-            assert rig.ask(0, "linear_methods") == [[["FewRowsMethod"]]]
+        if not rehearsed:  # so the comparisons with the oracle hold for the CPU's own loops
+            assert rig.ask(0, "weight_bits") == [[32]]
         assert "The watermark is switched off" in told, "a stage's warning did not reach this process"
         yield rig
         stages = [child for child in psutil.Process().children(recursive=True) if "Stage" in child.name()]

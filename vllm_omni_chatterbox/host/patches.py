@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 # The process
@@ -280,10 +280,3 @@ def slow_down_idle_threads(runner: Any) -> None:
             return super().wait(timeout and max(timeout, 1.0))
 
     runner._work_available = SlowEvent()
-
-
-def cpu_kernels() -> ModuleType:
-    """oneDNN's int8 products have no public wrapper that takes weights quantized at load time."""
-    from vllm import _custom_ops
-
-    return _custom_ops

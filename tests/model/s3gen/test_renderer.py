@@ -9,9 +9,7 @@ from hypothesis import strategies as st
 
 from tests.model.s3gen.rows import mixed_batch, utterance
 from tests.support import assert_same_audio
-from vllm_omni_chatterbox.model.layers import attend
 from vllm_omni_chatterbox.model.noise import Noise
-from vllm_omni_chatterbox.model.onednn import attend_by_head
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, Joins
 from vllm_omni_chatterbox.model.steps import Task
 
@@ -31,15 +29,6 @@ def test_a_batch_that_is_set_aside_after_every_step_gives_the_same_samples(rende
     expected = renderer.render(mixed_batch()[:2]) + renderer.render(mixed_batch()[2:])
     assert all(map(torch.equal, tasks[0].result + tasks[1].result, expected))
     assert not torch.is_inference_mode_enabled()
-
-
-@pytest.mark.parametrize("padded", [False, True])
-def test_attention_by_head_is_attention(padded):
-    query, key, value = torch.randn(3, 2, 450, 128, generator=torch.Generator().manual_seed(0))
-    mask = torch.zeros(2, 1, 1, 450)
-    mask[1, ..., 420:] = -torch.inf
-    arguments = (query[:, 7:], key, value, 2, mask if padded else None)
-    torch.testing.assert_close(attend_by_head(*arguments), attend(*arguments))
 
 
 @pytest.mark.parametrize("damage", [lambda mel: mel * torch.nan, lambda mel: mel[:, :40]])

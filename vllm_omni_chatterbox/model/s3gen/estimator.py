@@ -44,7 +44,7 @@ class Resnet(nn.Module):
 class Attention(nn.Module):
     def __init__(self, size: S3GenDimensions) -> None:
         super().__init__()
-        self.heads = size.estimator_heads
+        self.heads, self.head_size = size.estimator_heads, size.estimator_head_size
         width, inner = size.estimator_width, size.estimator_heads * size.estimator_head_size
         self.to_q, self.to_k, self.to_v = (nn.Linear(width, inner, bias=False) for _ in range(3))
         self.to_out = nn.Sequential(nn.Linear(inner, width))

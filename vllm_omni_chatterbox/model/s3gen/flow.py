@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, FRAMES_PER_TOKEN, MEL_BANDS, XVECTOR_SIZE
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
 from vllm_omni_chatterbox.model.layers import within
-from vllm_omni_chatterbox.model.s3gen.estimator import AttentionKernel, Estimator, Padding
+from vllm_omni_chatterbox.model.s3gen.estimator import Attend, AttentionKernel, Estimator, Padding
 from vllm_omni_chatterbox.model.s3gen.flow_encoder import FlowEncoder
 from vllm_omni_chatterbox.model.steps import Steps, finish
 
@@ -94,13 +94,15 @@ class Flow(nn.Module):
         state: torch.Tensor,
         time_biases: torch.Tensor,
         unwanted: int = 0,
+        attend: Attend | None = None,
     ) -> torch.Tensor:
-        """`lengths` count frames. Every row of `time_biases` is the same."""
+        """`lengths` count frames. Every row of `time_biases` is the same. `attend` replaces each layer's own."""
         if not self.meanflow:
             conditions, state = torch.cat([conditions, torch.zeros_like(conditions)]), state.repeat(2, 1, 1)
             lengths = None if lengths is None else lengths.repeat(2)
         inputs = torch.cat([state, conditions], dim=-1).to(self.estimator.dtype)
-        velocity = self.estimator(inputs, time_biases[0], self._padding(lengths, state.shape[1]), unwanted).float()
+        padding = attend or self._padding(lengths, state.shape[1])
+        velocity = self.estimator(inputs, time_biases[0], padding, unwanted).float()
         if self.meanflow:
             return velocity
         conditional, unconditional = velocity.chunk(2)

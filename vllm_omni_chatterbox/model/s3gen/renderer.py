@@ -37,6 +37,7 @@ class Renderer:
         attention: Callable[[], AttentionKernel] | None = None,
         snake: Callable[[], SnakeKernel] | None = None,
         max_batch_frames: int = 8192,
+        solver: type[Solver] = Solver,
     ) -> None:
         """Takes the networks over, and tunes them for `device`.
 
@@ -52,7 +53,7 @@ class Renderer:
         if snake:
             speedups.use_snake(hift, snake, device)
         self._max_frames = max_batch_frames
-        self._solver = Solver(flow, device, max_batch_frames)
+        self._solver = solver(flow, device, max_batch_frames)
         self._float32_solver = None if flow is exact else Solver(exact, device, max_frames=1)  # a row at a time
         self._hift = hift
         self._pitch = Batched("pitch predictor", hift.f0_predictor, device)

@@ -7,9 +7,11 @@ import torch
 
 from vllm_omni_chatterbox.checkpoint.watermark import load_watermark
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.host.cpu.cached_prompt import CachedPromptSolver
 from vllm_omni_chatterbox.model.graphs import cuda_capture
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
+from vllm_omni_chatterbox.model.s3gen.solver import Solver
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention, load_snake
 
@@ -24,6 +26,10 @@ def load_flow(weights: Weights, settings: Settings) -> Flow:
 
 def load_renderer(weights: Weights, settings: Settings, device: torch.device) -> Renderer:
     flow, on_gpu = load_flow(weights, settings), device.type == "cuda"
+    if device.type == "cpu":
+        from vllm_omni_chatterbox.host.cpu.kernels import dense_attention
+
+        dense_attention.use_in(flow)
     if not settings.watermark:
         logger.warning("The watermark is switched off")
     return Renderer(
@@ -36,6 +42,7 @@ def load_renderer(weights: Weights, settings: Settings, device: torch.device) ->
         attention=load_attention if settings.flash_attention else None,
         snake=load_snake if on_gpu and settings.fused_snake else None,
         max_batch_frames=settings.max_batch_frames,
+        solver=CachedPromptSolver if settings.cached_prompt and device.type == "cpu" else Solver,
     )
 
 

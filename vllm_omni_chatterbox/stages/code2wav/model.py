@@ -125,7 +125,7 @@ class ChatterboxCode2Wav(nn.Module):
             voice, variant = payload["embed"], self._checkpoint.variant
             prompt = FlowPrompt(voice["speech_token"].cpu(), voice["speech_feat"].cpu(), voice["embedding"].cpu())
             self._utterances[request_id] = Utterance(
-                prompt.first(self._settings.flow_prompt_tokens),
+                prompt.first(self._settings.flow_prompt_tokens_on(self._device.type)),
                 Noise(meta["audio_seed"]),
                 Joins(self._settings.context_tokens, self._settings.crossfade_frames),
                 Ending() if supplied else Ending(variant.added_silence_tokens, variant.drops_last_token),

@@ -103,7 +103,10 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
     def _chunk(self, payload: dict[str, Any]) -> Chunk:
         ids, meta = payload.get("ids", {}), payload.get("meta", {})
         tokens, before = len(ids.get("speech_token") or ids.get("output") or ()), meta.get("num_processed_tokens", 0)
-        prompt = min(len(payload.get("embed", {}).get("speech_token", ())), self._settings.flow_prompt_tokens)
+        prompt = min(
+            len(payload.get("embed", {}).get("speech_token", ())),
+            self._settings.flow_prompt_tokens_on(self.vllm_config.device_config.device_type),
+        )
         frames = FRAMES_PER_TOKEN * (prompt + min(before, self._settings.context_tokens) + tokens)
         seconds = (tokens - (0 if before else self._settings.held_back_tokens)) / TOKENS_PER_SECOND
         return Chunk(tokens, meta.get("last_chunk", True), frames, seconds)

@@ -15,7 +15,6 @@ from vllm.v1.sample.metadata import SamplingMetadata
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.host import patches
-from vllm_omni_chatterbox.host.cpu.linear import speed_up_linear_layers
 from vllm_omni_chatterbox.model.constants import SPEECH_POSITIONS
 from vllm_omni_chatterbox.model.graphs import Capture, cuda_capture
 from vllm_omni_chatterbox.model.onednn import use_onednn
@@ -46,6 +45,7 @@ class ChatterboxTalker(nn.Module):
         self._penalty_last = checkpoint.variant.penalty_last
         self.backbone = BACKBONES[self._weights.talker_size.backbone](vllm_config, maybe_prefix(prefix, "backbone"))
         self._settings = Settings.of_stage(vllm_config.model_config)
+        self._vllm_config = vllm_config
         self._slots = vllm_config.scheduler_config.max_num_seqs
         self._graphs: list[SamplerGraph] = []
         self._requests: list[Information] = []
@@ -63,7 +63,9 @@ class ChatterboxTalker(nn.Module):
         del self._weights
         if current_platform.is_cpu():
             use_onednn(self.embeddings)
-            speed_up_linear_layers(self.backbone, int8=self._settings.int8_talker)
+            from vllm_omni_chatterbox.stages.talker.cpu_transformer import use_cpu_transformer
+
+            use_cpu_transformer(self.backbone, self._vllm_config, self._settings.cpu_talker_bits)
         elif self._settings.cuda_graphs and current_platform.is_cuda():
             self.use_sampler_graphs(cuda_capture())
 

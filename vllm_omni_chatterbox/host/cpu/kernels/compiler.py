@@ -1,0 +1,51 @@
+"""Compiles a loop once for each machine, and runs it on PyTorch's own threads."""
+
+import ctypes
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import torch
+
+from vllm_omni_chatterbox.checkpoint.files import cache_folder
+
+logger = logging.getLogger(__name__)
+
+# Numba notices a change only in a function's own file, so the cache is named after them all.
+_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def compiled(*, parallel: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Sums may be reordered for the vector units, but in the same way for every row."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        theirs, numba.config.CACHE_DIR = (
+            numba.config.CACHE_DIR,
+            str(cache_folder("kernels") / _SOURCES.hexdigest()[:16]),
+        )
+        try:
+            options = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+            return numba.njit(function, parallel=parallel, nogil=True, cache=True, **options)
+        finally:
+            numba.config.CACHE_DIR = theirs
+
+    return decorate
+
+
+@cache
+def start_threads() -> bool:
+    """False if Numba cannot use OpenMP. Threads of its own would fight PyTorch's for the cores."""
+    threads = torch.get_num_threads()
+    numba.config.THREADING_LAYER = "omp"
+    try:
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    except ValueError:
+        logger.warning("The model runs without its own loops, which is slower: install the OpenMP library (libgomp1)")
+        return False
+    # Numba has reset the count. `torch.set_num_threads` would also make MKL's attention fifty times slower.
+    ctypes.CDLL(None).omp_set_num_threads(threads)
+    return numba.threading_layer() == "omp"

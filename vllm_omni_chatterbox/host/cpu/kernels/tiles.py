@@ -1,0 +1,111 @@
+"""The inner loop of every matrix product here: a few rows times a few panels, with the sums held in registers.
+
+A matrix is stored as panels, `[outputs / PANEL, inputs, PANEL]`. Each sum adds its terms in the inputs' order
+whatever the tile's shape, so a row's result does not depend on the rows beside it. Numba's own loops keep neither
+16-bit floats nor vectors in variables, so this one is written in LLVM's instructions.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+PANEL = 32 if "+avx512f" in FEATURES else 16  # two registers
+BLOCK = 32  # inputs that share a scale, where the weights have 8 bits
+PREFETCH_BYTES = 1024
+
+FLOAT, INDEX, INT = ir.FloatType(), ir.IntType(64), ir.IntType(32)
+VECTOR = ir.VectorType(FLOAT, PANEL)
+
+
+def tile(rows: int, panels: int) -> Any:
+    """A function for compiled code: `out[row:row + rows] = x[row:row + rows] @ weights[panel:panel + panels] + bias`.
+
+    `x` and `out` need only their rows to be contiguous. A tile may hang over their last row. `weights` are float32,
+    float16 viewed as uint16, or int8 with `scales`.
+    """
+
+    @intrinsic
+    def product(_: Any, x: Any, row: Any, weights: Any, scales: Any, bias: Any, panel: Any, out: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            arguments = [
+                context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            _Tile(builder, weights.dtype, rows, panels).emit(*arguments)
+
+        return types.void(x, types.intp, weights, scales, bias, types.intp, out), generate
+
+    return product
+
+
+class _Tile:
+    def __init__(self, builder: Any, stored: Any, rows: int, panels: int) -> None:
+        self._code, self._stored, self._rows, self._panels = builder, stored, rows, panels
+
+    def emit(self, x: Any, row: Any, weights: Any, scales: Any, bias: Any, panel: Any, out: Any) -> None:
+        code = self._code
+        row_count, inputs = cgutils.unpack_tuple(code, x.shape)
+        last = code.sub(row_count, INDEX(1))
+        rows = [code.add(row, INDEX(offset)) for offset in range(self._rows)]
+        rows = [code.select(code.icmp_signed("<", each, last), each, last) for each in rows]
+        panels = [code.add(panel, INDEX(offset)) for offset in range(self._panels)]
+        sums = [[cgutils.alloca_once_value(code, self._load(bias.data, each)) for each in panels] for _ in rows]
+        sources, matrices = [self._item(x, each) for each in rows], [self._item(weights, each) for each in panels]
+
+        if self._stored == types.int8:
+            with cgutils.for_range(code, code.sdiv(inputs, INDEX(BLOCK))) as block:
+                steps = [self._load(self._item(scales, each), block.index) for each in panels]
+                with cgutils.for_range(code, INDEX(BLOCK)) as within:
+                    index = code.add(code.mul(block.index, INDEX(BLOCK)), within.index)
+                    read = [
+                        code.fmul(self._weights(each, index), step) for each, step in zip(matrices, steps, strict=True)
+                    ]
+                    self._add_products(sums, sources, index, read)
+        else:
+            with cgutils.for_range(code, inputs) as loop:
+                self._add_products(sums, sources, loop.index, [self._weights(each, loop.index) for each in matrices])
+
+        for each, row_sums in zip(rows, sums, strict=True):
+            for column, total in zip(panels, row_sums, strict=True):
+                code.store(code.load(total), self._vector_at(self._item(out, each), column), align=1)
+
+    def _add_products(self, sums: list[list[Any]], sources: list[Any], index: Any, weights: list[Any]) -> None:
+        code = self._code
+        kind = ir.FunctionType(VECTOR, [VECTOR] * 3)
+        multiply_add = cgutils.get_or_insert_function(code.module, kind, f"llvm.fmuladd.v{PANEL}f32")
+        for source, row_sums in zip(sources, sums, strict=True):
+            first = code.insert_element(VECTOR(ir.Undefined), code.load(code.gep(source, [index])), INT(0))
+            repeated = code.shuffle_vector(first, first, ir.VectorType(INT, PANEL)(None))
+            for total, weight in zip(row_sums, weights, strict=True):
+                code.store(code.call(multiply_add, [repeated, weight, code.load(total)]), total)
+
+    def _weights(self, panel: Any, index: Any) -> Any:
+        """One input's weights, as float32."""
+        code, address = self._code, self._vector_at(panel, index)
+        ahead = cgutils.pointer_add(code, address, PREFETCH_BYTES, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
+        code.call(
+            cgutils.get_or_insert_function(code.module, kind, "llvm.prefetch.p0"), [ahead, INT(0), INT(3), INT(1)]
+        )
+        stored = code.load(address, align=1)
+        if self._stored == types.uint16:
+            return code.fpext(code.bitcast(stored, ir.VectorType(ir.HalfType(), PANEL)), VECTOR)
+        return code.sitofp(stored, VECTOR) if self._stored == types.int8 else stored
+
+    def _item(self, array: Any, index: Any) -> Any:
+        """Where `array[index]` begins."""
+        return cgutils.pointer_add(
+            self._code, array.data, self._code.mul(index, self._code.extract_value(array.strides, 0))
+        )
+
+    def _vector_at(self, start: Any, index: Any) -> Any:
+        vectors = self._code.bitcast(start, ir.VectorType(start.type.pointee, PANEL).as_pointer())
+        return self._code.gep(vectors, [index])
+
+    def _load(self, start: Any, index: Any) -> Any:
+        return self._code.load(self._vector_at(start, index), align=1)
