@@ -11,7 +11,13 @@ REALTIME, OMNIS = "/v1/realtime?model=gpt-realtime-2.1-mini", "/v1/audio/speech/
 
 def open_socket(server, path, key=KEY, **options):
     url = server.url.replace("http", "ws") + path
-    return connect(url, additional_headers={"Authorization": f"Bearer {key}"}, proxy=None, compression=None, **options)
+    return connect(
+        url,
+        additional_headers={"Authorization": f"Bearer {key}"} if key else {},
+        proxy=None,
+        compression=None,
+        **options,
+    )
 
 
 class Realtime:

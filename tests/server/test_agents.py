@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosedOK
 
 from tests.server.sockets import OMNIS, REALTIME, Realtime, open_socket
 from tests.support import RATE, SPEECH, eventually, speak
-from vllm_omni_chatterbox.server.routes.openai import utterance
+from vllm_omni_chatterbox.server.http import live_text
 
 PAUSED = "One. [pause:1s] Two."  # three seconds from the stand-in
 
@@ -152,7 +152,7 @@ def test_a_default_session_gets_one_wav_for_each_utterance_and_close_waits_for_t
     ],
 )
 def test_an_utterance_has_limits_and_the_session_goes_on(omni, stand_in, monkeypatch, pieces, cause):
-    monkeypatch.setattr(utterance, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(live_text, "IDLE_SECONDS", 0.5)
     stand_in.service.synthesizer.most_silence = 30
     omni.send("session.config", stream_audio=True, response_format="mulaw")
     for piece in pieces:

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 
@@ -6,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import RATE, SPEECH, assert_same_audio, events, speak
+from tests.support import RATE, SPEECH, assert_same_audio, events, speak, tone
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.server.routes.elevenlabs.characters import CharacterTimer
-from vllm_omni_chatterbox.synthesis.words import Word
+from vllm_omni_chatterbox.synthesis.result import Cue
+from vllm_omni_chatterbox.synthesis.words import Estimator, Word
 
 TEXT = 'Pay **$5**, "Ada". [pause:3s] Thanks!'
 WORDS = [("Pay", 0, 1 / 6), ("$5,", 1 / 6, 2 / 6), ('"Ada".', 2 / 6, 0.5), ("Thanks!", 3.5, 4)]
@@ -31,7 +33,7 @@ def test_nothing_changes_unless_words_are_asked_for(stand_in):
     *deltas, done = events(stand_in.http, TEXT)
     assert {delta["type"] for delta in deltas} == {"speech.audio.delta"}
     assert "words" not in done
-    assert done["segments"][0].keys() == {"text", "start", "end", "verified"}
+    assert done["segments"][0].keys() == {"text", "start", "end", "verified", "cut_short"}
 
 
 def test_all_of_the_audio_leaves_while_the_aligner_is_held_up(stand_in):
@@ -61,10 +63,9 @@ def test_without_events_the_reply_is_one_object(stand_in):
     assert (refused.status_code, "sse" in refused.text) == (400, True)
 
 
-@pytest.mark.parametrize("path", [SPEECH, "/v1/text-to-speech/default/with-timestamps"])
-def test_a_server_without_the_flag_names_it(stand_in, path):
+def test_a_server_without_the_flag_names_it(stand_in):
     stand_in.service.synthesizer.aligner = None
-    refused = stand_in.http.post(path, json={"text": "Hi.", "word_timestamps": True})
+    refused = stand_in.http.post(SPEECH, json={"text": "Hi.", "word_timestamps": True})
     assert (refused.status_code, "--word-timestamps" in refused.text) == (400, True)
     assert stand_in.http.get("/v1/audio/models").json()["models"][0]["word_timestamps"] is False
 
@@ -92,10 +93,30 @@ def test_the_real_aligner_finds_words_where_there_is_sound_and_leaves_the_audio_
 @given(st.text("ab *\n", max_size=30), st.integers(0, 9))
 def test_every_character_gets_a_time_in_order_however_the_words_arrive(text, cut):
     words = [Word(word, index, index + 0.5) for index, word in enumerate(text.replace("*", "").split())]
+    cues = [Cue("", 0, cut - 0.25)] * bool(cut) + [Cue("", cut, 40)]
     timer = CharacterTimer(text)
-    parts = [timer.take(words[:cut]), timer.take(words[cut:], to_the_end=True)]
-    characters, starts, ends = ([item for part in parts for item in part[key]] for key in parts[0])
-    assert "".join(characters) == text
-    assert (np.diff(np.column_stack([starts, ends]).ravel()) >= 0).all()
+    timer.place(words[:cut], cues)
+    first = timer.take()
+    timer.place(words[cut:], cues)
+    timer.place_the_rest(40)
+    second = timer.take()
+    assert first[0] + second[0] == text
+    assert [len(edges) - len(characters) for characters, edges in (first, second)] == [1, 1]
+    assert (np.diff(first[1] + second[1]) > -1e-9).all()
+    assert second[1][-1] == pytest.approx(40)
     if "*" not in text and words:
-        assert (starts[text.rindex(words[-1].word)], ends[-1]) == (words[-1].start, words[-1].end)
+        assert (first[1][:-1] + second[1])[text.rindex(words[-1].word)] == pytest.approx(words[-1].start)
+
+
+def test_estimates_share_the_sound_by_length_and_skip_silence():
+    samples = np.concatenate([np.zeros(RATE // 2), tone(1), np.zeros(RATE), tone(3), np.zeros(RATE // 2)])
+    spans = asyncio.run(Estimator().align(samples, RATE, ["aaa", "aaa", "aaaaaa"], "en"))
+    assert spans == [(0.5, 1.5), (2.5, 3.5), (3.5, 5.5)]
+
+
+@given(st.lists(st.text("a, 你", max_size=4), max_size=9), st.integers(1, 3000), st.booleans())
+def test_estimates_are_in_order_and_within_the_audio(words, length, is_silent):
+    samples = tone(1)[:length] * (not is_silent)
+    spans = asyncio.run(Estimator().align(samples, RATE, words, "en"))
+    assert len(spans) == len(words)
+    assert (np.diff([0, *np.ravel(spans), length / RATE]) >= 0).all()

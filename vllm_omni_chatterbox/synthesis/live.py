@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from concurrent.futures import Future
+from enum import Enum, auto
 from threading import Thread
 from typing import Any
 
@@ -15,8 +16,15 @@ STALL_SECONDS = 0.3
 _END: Any = object()
 
 
+class Flush(Enum):
+    """Among the pieces, it asks for the text before it to be spoken without waiting for more."""
+
+    SENTENCES = auto()
+    ALL = auto()
+
+
 async def passages(
-    pieces: AsyncIterable[str], language: str, *, normalize: bool = True, lexicon: Lexicon | None = None
+    pieces: AsyncIterable[str | Flush], language: str, *, normalize: bool = True, lexicon: Lexicon | None = None
 ) -> AsyncGenerator[str, None]:
     splitter, source = LiveSplitter(language, normalize=normalize, lexicon=lexicon), aiter(pieces)
     while True:
@@ -29,9 +37,13 @@ async def passages(
             arrival.cancel()
         if piece is _END:
             break
-        if not isinstance(piece, str | None):  # a chat stream's last delta is None
+        if isinstance(piece, Flush):
+            passage = splitter.flush() if piece is Flush.ALL else splitter.pause()
+        elif isinstance(piece, str | None):  # a chat stream's last delta is None
+            passage = splitter.feed(piece or "")
+        else:
             raise InvalidRequest("input", f"the pieces must be strings, not {type(piece).__name__}")
-        if passage := splitter.feed(piece or ""):
+        if passage.strip():
             yield passage
     if (passage := splitter.finish()).strip():
         yield passage

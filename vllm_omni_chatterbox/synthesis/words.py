@@ -7,20 +7,43 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.ordered import merged
 from vllm_omni_chatterbox.text.script import Segment
+from vllm_omni_chatterbox.text.split import weigh
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+FRAMES_PER_SECOND = 50
+QUIET = 0.03  # of the loudest frame
 
 
 class Aligner(Protocol):
     async def align(
         self, samples: Samples, rate: int, words: Sequence[str], language: str
     ) -> list[tuple[float, float]]: ...
+
+
+class Estimator:
+    """An aligner without a model: the words share the time that is not silent, by their lengths."""
+
+    async def align(
+        self, samples: Samples, rate: int, words: Sequence[str], language: str
+    ) -> list[tuple[float, float]]:
+        size = rate // FRAMES_PER_SECOND
+        loudness = np.pad(samples, (0, -len(samples) % size)).reshape(-1, size).std(axis=1)
+        sounding = np.flatnonzero(loudness >= QUIET * loudness.max())
+        weights = np.cumsum([0, *(weigh(word) or 1 for word in words)])
+        edges = np.round(weights / max(1, weights[-1]) * len(sounding)).astype(int)
+        starts, ends = np.append(sounding, sounding[-1] + 1)[edges[:-1]], np.append(0, sounding + 1)[edges[1:]]
+        frames = np.column_stack([starts, np.maximum(starts, ends)])
+        spans = (frames / FRAMES_PER_SECOND).clip(max=len(samples) / rate)
+        return [(start, end) for start, end in spans.tolist()]
 
 
 @dataclass(frozen=True)

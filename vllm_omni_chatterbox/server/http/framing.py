@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 async def as_events(output: Output) -> AsyncGenerator[bytes, None]:
     cues, announced = output.speech.cues, 0
+    output.fails_if_cut_short = False
     async with aclosing(output.parts_and_end() if output.speech.timer else output.audio()) as parts:
         async for part in parts:
             if part is None:
@@ -39,6 +40,11 @@ async def as_object(output: Output, key: str, rest: Callable[[Output], Json]) ->
                 yield opening + base64.b64encode(part)
                 opening = b""
     yield opening + b'", ' + json.dumps(rest(output)).removeprefix("{").encode()
+
+
+def as_object_with_summary(output: Output) -> AsyncGenerator[bytes, None]:
+    output.fails_if_cut_short = False
+    return as_object(output, "audio", summary)
 
 
 def summary(output: Output) -> Json:

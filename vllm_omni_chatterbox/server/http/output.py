@@ -6,24 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
-from typing import Self
+from typing import IO, Self
 
-import numpy as np
-import soxr
-
-from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.encode import Encoder, Pipe
-from vllm_omni_chatterbox.audio.formats import ALL_FORMATS, TELEPHONE_FORMATS, TELEPHONE_RATE
+from vllm_omni_chatterbox.audio.formats import ALL_FORMATS, OPUS_RATES, TELEPHONE_FORMATS, TELEPHONE_RATE
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, SAMPLES_PER_TOKEN
 from vllm_omni_chatterbox.server.http.trace import Trace
 from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.synthesis.runaways import raise_if_cut_short
 from vllm_omni_chatterbox.synthesis.words import Word
 
 FILE_BYTES_IN_MEMORY = 4 * 2**20
 BLOCK_BYTES = 3 * 2**16  # a multiple of 3, so that blocks in base64 can be joined
 PART_SAMPLES = SAMPLE_RATE  # some clients refuse a long line
-OPUS_RATES = (8000, 16000, 24000, 48000)
 
 _encoders = ThreadPoolExecutor(thread_name_prefix="encoder")  # their own, so that no slow job holds up a stream
 
@@ -51,6 +47,7 @@ class Output:
     def __init__(self, speech: Speech, delivery: Delivery, trace: Trace) -> None:
         self.speech, self.delivery, self._trace = speech, delivery, trace
         self.length: int | None = None  # of a whole file, known from its first part on
+        self.fails_if_cut_short = True  # unless the reply has a better way to say that a segment ran away
         self._samples = 0
 
     def parts(self) -> AsyncGenerator[bytes | list[Word], None]:
@@ -71,20 +68,25 @@ class Output:
     def audio(self) -> AsyncGenerator[bytes, None]:
         return self._file() if self.delivery.whole else self._stream()
 
+    @property
+    def seconds(self) -> float:
+        """Of the audio so far."""
+        return self._samples / SAMPLE_RATE
+
     def usage(self) -> dict[str, int]:
         read, spoken = self.speech.input_tokens, self._samples // SAMPLES_PER_TOKEN
         return {"input_tokens": read, "output_tokens": spoken, "total_tokens": read + spoken}
 
     async def _stream(self) -> AsyncGenerator[bytes, None]:
         pipe = Pipe()
-        async with aclosing(self._encode(Encoder(pipe, *self._encoding))) as steps:
+        async with aclosing(self._encode(self._encoder(pipe))) as steps:
             async for _ in steps:
                 if part := pipe.take():
                     yield part
 
     async def _file(self) -> AsyncGenerator[bytes, None]:
         with SpooledTemporaryFile(FILE_BYTES_IN_MEMORY) as file:
-            async with aclosing(self._encode(Encoder(file, *self._encoding))) as steps:
+            async with aclosing(self._encode(self._encoder(file))) as steps:
                 async for _ in steps:
                     pass
             self.length = file.seek(0, 2)
@@ -93,24 +95,23 @@ class Output:
                 yield part
                 await asyncio.sleep(0)
 
-    @property
-    def _encoding(self) -> tuple[str, int, int | None]:
-        return self.delivery.format, self.delivery.rate, self.delivery.bit_rate
+    def _encoder(self, sink: IO[bytes] | Pipe) -> Encoder:
+        return Encoder(sink, self.delivery.format, self.delivery.rate, self.delivery.bit_rate, source_rate=SAMPLE_RATE)
 
     async def _encode(self, encoder: Encoder) -> AsyncGenerator[None, None]:
         """It yields whenever the encoder may have written."""
-        rate = self.delivery.rate
-        resampler = None if rate == SAMPLE_RATE else soxr.ResampleStream(SAMPLE_RATE, rate, 1)
-
-        def write(samples: Samples, last: bool = False) -> None:
-            encoder.write(resampler.resample_chunk(samples, last=last) if resampler else samples)
-
+        # Plain samples take less time than the hop to a thread would.
+        is_plain = self.delivery.rate == SAMPLE_RATE and not ALL_FORMATS[self.delivery.format].codec
         async with aclosing(self._trace.measured(self.speech)) as chunks:
             async for chunk in chunks:
                 self._samples += len(chunk)
                 for start in range(0, len(chunk), PART_SAMPLES):
-                    await asyncio.wrap_future(_encoders.submit(write, chunk[start : start + PART_SAMPLES]))
+                    if is_plain:
+                        encoder.write(chunk[start : start + PART_SAMPLES])
+                    else:
+                        await asyncio.wrap_future(_encoders.submit(encoder.write, chunk[start : start + PART_SAMPLES]))
                     yield
-        write(np.empty(0, np.float32), last=True)
         encoder.close()
         yield
+        if self.fails_if_cut_short:
+            raise_if_cut_short(self.speech.cues)

@@ -1,141 +1,125 @@
-"""ElevenLabs' text-to-speech routes, since many products speak only those."""
+"""ElevenLabs' HTTP routes for text-to-speech and speech-to-speech."""
 
 import json
-import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any, get_args
 
-from fastapi import APIRouter, Request, Response
-from starlette.datastructures import Headers
-from starlette.routing import Match
-from starlette.types import Scope
+from fastapi import APIRouter, Request, Response, UploadFile
 
-from vllm_omni_chatterbox.audio.formats import SampleRate
-from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.audio.decode import MAX_CLIP_SECONDS, check_clip_size
+from vllm_omni_chatterbox.audio.encode import encode, from_pcm
+from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.request.options import MAX_CHARACTERS
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
+from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.http.framing import JSON, Json, as_object, as_text
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import trace_of
 from vllm_omni_chatterbox.server.routes.elevenlabs.characters import CharacterTimer
-from vllm_omni_chatterbox.server.routes.openai.fields import object_in
-from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
-from vllm_omni_chatterbox.server.routes.openai.speech_request import parse_speech_request, read_json
-from vllm_omni_chatterbox.server.routes.voices import list_voices
+from vllm_omni_chatterbox.server.routes.elevenlabs.request import DEFAULT_FORMAT, TheirRequest, with_pause_tags
+from vllm_omni_chatterbox.server.routes.openai.fields import unused
+from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.synthesis.conversion import convert
 
-DEFAULT_FORMAT = "mp3_44100_128"
 SPEECH = "/v1/text-to-speech/{voice}"
-_FORMAT = re.compile(r"(mp3|opus|pcm|wav|ulaw|alaw)_(\d{4,5})(?:_(32|48|64|96|128|192))?")
-_BREAK = re.compile(r"""<break\s{1,9}time=["']([\d.]{1,9}m?s)["']\s{0,9}/?>""")
-_BODY = {"schema": {"type": "object"}, "example": {"text": "Hello."}}
-_TAKES_TEXT: Json = {"openapi_extra": {"requestBody": {"required": True, "content": {JSON: _BODY}}}}
-
-
-class _TheirRoute(OpenAIRoute):
-    """At a path that OpenAI's clients use too. ElevenLabs' are known by the name of their key."""
-
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        return super().matches(scope) if "xi-api-key" in Headers(scope=scope) else (Match.NONE, {})
-
+RAW_UPLOAD, RAW_UPLOAD_RATE = "pcm_s16le_16", 16000
+_FORMAT = {"name": "output_format", "in": "query", "schema": {"type": "string", "default": DEFAULT_FORMAT}}
+_BODY = {"required": True, "content": {JSON: {"schema": {"type": "object"}, "example": {"text": "Hello."}}}}
+_TAKES_TEXT: Json = {"openapi_extra": {"parameters": [_FORMAT], "requestBody": _BODY}}
+_TAKES_AUDIO: Json = {"openapi_extra": {"parameters": [_FORMAT]}, "response_class": Response}
 
 router = APIRouter(route_class=OpenAIRoute, tags=["ElevenLabs"])
 
 
 @router.post(SPEECH, response_class=Response, **_TAKES_TEXT)
-async def speak(request: Request, voice: str, output_format: str = DEFAULT_FORMAT) -> Response:
-    output, _ = await _accept(request, voice, output_format, stream=False, word_timestamps=False)
+async def speak(request: Request, voice: str) -> Response:
+    """The audio of a text, whole."""
+    output, _ = await _accept(request, voice, stream=False, timed=False)
     return SpeechResponse(output)
 
 
 @router.post(f"{SPEECH}/stream", response_class=Response, **_TAKES_TEXT)
-async def stream(request: Request, voice: str, output_format: str = DEFAULT_FORMAT) -> Response:
-    output, _ = await _accept(request, voice, output_format, stream=True, word_timestamps=False)
+async def stream(request: Request, voice: str) -> Response:
+    """The audio of a text, as it is made."""
+    output, _ = await _accept(request, voice, stream=True, timed=False)
     return SpeechResponse(output)
 
 
 @router.post(f"{SPEECH}/with-timestamps", **_TAKES_TEXT)
-async def speak_with_timestamps(request: Request, voice: str, output_format: str = DEFAULT_FORMAT) -> Response:
-    output, timer = await _accept(request, voice, output_format, stream=False, word_timestamps=True)
+async def speak_with_timestamps(request: Request, voice: str) -> Response:
+    """One object, with the audio and a time for each character."""
+    output, text = await _accept(request, voice, stream=False, timed=True)
 
     def alignments(output: Output) -> Json:
-        return _alignments(timer.take(output.speech.words, to_the_end=True))
+        (timer := CharacterTimer(text)).place(output.speech.words, output.speech.cues)
+        timer.place_the_rest(output.seconds)
+        return _alignments(*timer.take())
 
     return SpeechResponse(output, as_object(output, "audio_base64", alignments), JSON)
 
 
 @router.post(f"{SPEECH}/stream/with-timestamps", **_TAKES_TEXT)
-async def stream_with_timestamps(request: Request, voice: str, output_format: str = DEFAULT_FORMAT) -> Response:
-    output, timer = await _accept(request, voice, output_format, stream=True, word_timestamps=True)
+async def stream_with_timestamps(request: Request, voice: str) -> Response:
+    """Lines of JSON: each sentence's audio, and then the times of its characters."""
+    output, text = await _accept(request, voice, stream=True, timed=True)
 
-    def line(audio: bytes, alignment: Json | None) -> bytes:
-        return f"{json.dumps({'audio_base64': as_text(audio)} | _alignments(alignment))}\n".encode()
+    def line(audio: bytes, characters: str, edges: list[float]) -> bytes:
+        return f"{json.dumps({'audio_base64': as_text(audio)} | _alignments(characters, edges))}\n".encode()
 
     async def lines() -> AsyncGenerator[bytes, None]:
+        timer = CharacterTimer(text)
         async with aclosing(output.parts()) as parts:
             async for part in parts:
-                yield line(b"", timer.take(part)) if isinstance(part, list) else line(part, None)
-        if (rest := timer.take([], to_the_end=True))["characters"]:
-            yield line(b"", rest)
+                if isinstance(part, bytes):
+                    yield line(part, "", [])
+                    continue
+                timer.place(part, output.speech.cues)
+                if not timer.has_placed_all:  # the last time waits for the audio's end
+                    yield line(b"", *timer.take())
+        timer.place_the_rest(output.seconds)
+        yield line(b"", *timer.take())
 
     return SpeechResponse(output, lines(), JSON)
 
 
-@router.get("/v1/voices")
-@router.get("/v2/voices")
-def voices(request: Request, search: str = "") -> Json:
-    """All in one page."""
-    found = [_describe(voice) for voice in list_voices(request)["voices"] if search.lower() in voice["name"].lower()]
-    return {"voices": found, "has_more": False, "total_count": len(found), "next_page_token": None}
+@router.post("/v1/speech-to-speech/{voice}", **_TAKES_AUDIO)
+@router.post("/v1/speech-to-speech/{voice}/stream", **_TAKES_AUDIO)
+@router.post("/v1/voice-changer/{voice}", include_in_schema=False)  # newer SDKs call it so
+@router.post("/v1/voice-changer/{voice}/stream", include_in_schema=False)
+async def change_voice(request: Request, voice: str, audio: UploadFile) -> Response:
+    """Say the speech in `audio` again in another voice."""
+    service, trace = service_of(request), trace_of(request)
+    given = {**request.query_params, **await request.form()}
+    query = {name: str(given[name]) for name in ("output_format", "model_id", "seed") if name in given}
+    asked = await TheirRequest.parse(service, voice, query, {}, stream=request.url.path.endswith("/stream"))
+    service.check_model(asked.request.model, "model_id")
+    trace.note(asked.request.voice, False, 0)
+    delivery, recording = asked.request.delivery(asked.bit_rate), await audio.read()
+    with blame("audio"):
+        check_clip_size(len(recording))
+        if given.get("file_format") == RAW_UPLOAD:
+            recording = encode(from_pcm(recording), "wav", RAW_UPLOAD_RATE)
+    speaker = await service.find_speaker(asked.request.voice)
+    speech = await convert(service.synthesizer, recording, speaker, asked.request.seed, MAX_CLIP_SECONDS)
+    speech.warnings += asked.warnings + unused(given, (*query, "audio", "file_format"))
+    return SpeechResponse(Output(speech, delivery, trace))
 
 
-@router.get("/v1/voices/{voice}")
-def one_voice(request: Request, voice: str) -> Json:
-    for each in list_voices(request)["voices"]:
-        if each["id"].lower() == voice.lower():
-            return _describe(each)
-    raise Refusal(404, "voice_not_found", f"there is no voice named {voice[:100]!r}", "voice")
+async def _accept(request: Request, voice: str, *, stream: bool, timed: bool) -> tuple[Output, str]:
+    """The speech, and its text as it was sent."""
+    service, fields = service_of(request), read_json(await request.body())
+    if not isinstance(text := fields.pop("text", None), str) or len(text) > MAX_CHARACTERS:
+        raise InvalidRequest("text", f"give the text to speak, as a string of at most {MAX_CHARACTERS} characters")
+    asked = await TheirRequest.parse(service, voice, request.query_params, fields, stream=stream)
+    return await asked.accept(service, with_pause_tags(text), trace_of(request), timed=timed), text
 
 
-async def models(request: Request) -> list[Json]:
-    model = service_of(request).synthesizer.model
-    languages = [{"language_id": code, "name": name} for code, name in model.languages.items()]
-    abilities = {"can_do_text_to_speech": True, "maximum_text_length_per_request": MAX_CHARACTERS}
-    return [{"model_id": model.name, "name": model.name, "languages": languages} | abilities]
-
-
-MODELS_ROUTE = _TheirRoute("/v1/models", models)
-
-
-async def _accept(request: Request, voice: str, output_format: str, **fixed: Any) -> tuple[Output, CharacterTimer]:
-    if not (format := _FORMAT.fullmatch(output_format.lower())) or int(format[2]) not in get_args(SampleRate):
-        raise InvalidRequest("output_format", "give one such as mp3_44100_128, opus_48000_64, pcm_16000 or ulaw_8000")
-    fields = read_json(await request.body())
-    if not isinstance(text := fields.pop("text", None), str):
-        raise InvalidRequest("text", "give the text to speak, as a string")
-    settings = object_in(fields, "voice_settings")
-    theirs = {
-        "model": fields.pop("model_id", None),
-        "language": fields.pop("language_code", None),
-        "normalize": fields.pop("apply_text_normalization", None) != "off",
-        "speed": settings.get("speed"),
+def _alignments(characters: str, edges: list[float]) -> Json:
+    times = [round(edge, 3) for edge in edges]
+    alignment = {
+        "characters": list(characters),
+        "character_start_times_seconds": times[:-1],
+        "character_end_times_seconds": times[1:],
     }
-    fields.pop("voice_settings", None)
-    fixed |= {"input": _BREAK.sub(r"[pause:\1]", text), "voice": voice, "sample_rate": int(format[2])}
-    parsed, idle = parse_speech_request(theirs, fields, fixed | {"response_format": format[1].replace("ulaw", "mulaw")})
-    bit_rate = int(format[3]) * 1000 if format[3] else None
-    output = await accept_speech(service_of(request), parsed, trace_of(request), idle, bit_rate=bit_rate)
-    return output, CharacterTimer(text)
-
-
-def _alignments(alignment: Json | None) -> Json:
-    return {"alignment": alignment, "normalized_alignment": alignment}
-
-
-def _describe(voice: Json) -> Json:
-    category = "premade" if voice["type"] == "built_in" else "cloned"
-    labels = {"language": voice["language"]} if voice.get("language") else {}
-    known = {"voice_id": voice["id"], "name": voice["name"], "created_at_unix": voice.get("created_at")}
-    return known | {"category": category, "labels": labels}
+    return dict.fromkeys(("alignment", "normalized_alignment"), alignment if characters else None)

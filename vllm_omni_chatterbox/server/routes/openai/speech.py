@@ -11,12 +11,14 @@ from vllm_omni_chatterbox.audio.formats import ALL_FORMATS
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
 from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
-from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, JSON, as_events, as_object, summary
+from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, JSON, as_events, as_object_with_summary
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
 from vllm_omni_chatterbox.server.routes.openai.speech_request import SpeechRequest, parse_speech_request, read_json
 from vllm_omni_chatterbox.server.service import Service, service_of
+from vllm_omni_chatterbox.synthesis.live import Flush
 from vllm_omni_chatterbox.synthesis.slots import Share
+from vllm_omni_chatterbox.synthesis.words import Aligner
 from vllm_omni_chatterbox.voices.library import Speaker
 
 router = APIRouter(route_class=OpenAIRoute)
@@ -61,7 +63,7 @@ async def respond(connection: Request, fields: Mapping[str, Any]) -> Response:
         raise InvalidRequest(
             "word_timestamps", 'a stream of bare audio has no room for words; set stream_format to "sse"'
         )
-    return SpeechResponse(output, as_object(output, "audio", summary), JSON)
+    return SpeechResponse(output, as_object_with_summary(output), JSON)
 
 
 async def accept_speech(
@@ -70,10 +72,11 @@ async def accept_speech(
     trace: Trace,
     idle: Sequence[str] = (),
     *,
-    text: str | AsyncIterable[str] | None = None,
+    text: str | AsyncIterable[str | Flush] | None = None,
     speaker: Speaker | None = None,
     share: Share | None = None,
     bit_rate: int | None = None,
+    aligner: Aligner | None = None,
 ) -> Output:
     """Every route's way into synthesis. `text` and `speaker` stand in for the request's own."""
     text = request.input if text is None else text
@@ -81,7 +84,9 @@ async def accept_speech(
     service.check_model(request.model)
     delivery = request.delivery(bit_rate)
     speaker = speaker or await service.find_speaker(request.voice, request.ref_audio)
-    speech = await service.synthesizer.speak(text, speaker, request, stream=request.streams, share=share)
+    speech = await service.synthesizer.speak(
+        text, speaker, request, stream=request.streams, share=share, aligner=aligner
+    )
     speech.warnings += idle
     if request.expect:  # after the voices were found, so that a clip which is replaced meanwhile cannot slip through
         await asyncio.to_thread(service.identity.check, request.expect)

@@ -10,10 +10,10 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http import sockets
-from vllm_omni_chatterbox.server.http.errors import describe
 from vllm_omni_chatterbox.server.http.framing import Json, as_text, listed
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
+from vllm_omni_chatterbox.server.routes.openai.fields import unused
 from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
 from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
 from vllm_omni_chatterbox.server.routes.openai.utterance import Config, Utterance
@@ -41,22 +41,14 @@ class Session:
         self._utterances: asyncio.Queue[Utterance | None] = asyncio.Queue(MOST_WAITING_UTTERANCES)
 
     async def run(self) -> None:
-        tasks = [asyncio.create_task(work) for work in (self._read(), self._speak_all())]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-        for task in done:
-            task.result()
+        await sockets.until_one_ends(self._read(), self._speak_all())
 
     async def _read(self) -> None:
         async for message in sockets.messages(self._socket):
             try:
                 await self._handle(read_json(message))
             except InvalidRequest as error:
-                await self._send_error(error)
+                await self._send_error(sockets.Failure(error))
                 if self._config is None:
                     await self._utterances.put(None)
 
@@ -68,15 +60,17 @@ class Session:
                         "type", "session.config cannot come within an utterance; send input.done first"
                     )
                 config = Config.parse(message)
+                self._service.check_model(config.request.model)
                 self._service.synthesizer.check(config.request)
                 self._config = config
             case "input.text":
                 if not isinstance(text := message.get("text", ""), str):
                     raise InvalidRequest("text", "it must be a string")
                 if text:
-                    (await self._utterance()).add(text)
+                    (utterance := await self._utterance()).text.add(text)
+                    utterance.warnings = unused(message, ("text",), "input.text's ") or utterance.warnings
             case "input.done":
-                (await self._utterance()).finish()
+                (await self._utterance()).text.finish()
                 self._open = None
             case "session.close":
                 if self._open:
@@ -100,27 +94,19 @@ class Session:
             if (utterance := await self._utterances.get()) is None:
                 break
             await self._speak(utterance, index)
-        with suppress(RuntimeError):
-            await self._socket.close()
+        await sockets.close(self._socket)
 
     async def _speak(self, utterance: Utterance, index: int) -> None:
         trace, sentences = trace_of(self._socket).part(str(index)), 0
         try:
-            async with self._service.queue.ticket() as ticket:
-                ticket.take()
-                async for text in utterance.units(self._service.adapter.text_splitter):
+            async with sockets.queued(self._service.queue, trace):
+                async for text in utterance.units(self._service.host.text_splitter, trace):
                     place = {"utterance_index": index, "sentence_index": sentences}
                     sentences += 1
                     await self._speak_unit(utterance, text, place, trace)
-        except (asyncio.CancelledError, WebSocketDisconnect):
-            trace.outcome = "client_left"
-            raise
-        except Exception as error:
-            await self._send_error(error, trace)
-        finally:
-            trace.characters = utterance.characters
-            trace.close()
-        await utterance.discard_the_rest()
+        except sockets.Failure as failure:
+            await self._send_error(failure)
+        await utterance.text.finished.wait()
         await self._send("session.done", utterance_index=index, total_sentences=sentences)
 
     async def _speak_unit(
@@ -128,7 +114,7 @@ class Session:
     ) -> None:
         request, sent, failed = utterance.config.request, 0, False
         start: Json = {
-            "sentence_text": text if isinstance(text, str) else utterance.so_far,
+            "sentence_text": text if isinstance(text, str) else utterance.text.unread.strip(),
             "format": request.response_format,
         }
         start |= {"sample_rate": request.delivery().rate} | (
@@ -136,22 +122,23 @@ class Session:
         )
         await self._send("audio.start", **place, **start)
         try:
-            output = await accept_speech(self._service, request, trace, utterance.config.idle, text=text)
+            output = await accept_speech(self._service, request, trace, utterance.config.warnings, text=text)
             async with aclosing(_frames(output, place)) as frames:
                 async for frame, size in frames:
                     await sockets.send(self._socket, frame)
                     sent += size
-            told = {"seed": output.speech.seed, "warnings": output.speech.warnings}
+            told = {"seed": output.speech.seed, "warnings": output.speech.warnings + utterance.warnings}
         except WebSocketDisconnect:
             raise
         except Exception as error:
             failed, told = True, {}
-            await self._send_error(error, trace, **({"partial_audio": True, "action": "discard"} if sent else {}))
+            await self._send_error(
+                sockets.Failure(error, trace), **({"partial_audio": True, "action": "discard"} if sent else {})
+            )
         await self._send("audio.done", **place, total_bytes=sent, error=failed, **told)
 
-    async def _send_error(self, error: Exception, trace: Trace | None = None, **fields: Any) -> None:
-        failure = describe(error, trace)[1]
-        await self._send("error", message=failure["message"], code=failure["code"], **fields)
+    async def _send_error(self, failure: sockets.Failure, **fields: Any) -> None:
+        await self._send("error", message=failure.message, code=failure.code, **fields)
 
     async def _send(self, type: str, **fields: Any) -> None:
         await sockets.send(self._socket, {"type": type, **fields})

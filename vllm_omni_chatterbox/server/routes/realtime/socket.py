@@ -70,8 +70,9 @@ class Session:
             case "session.update":
                 settings = self._settings.updated(object_in(event, "session"), ("type",))
                 request = settings.request("")
+                self._service.check_model(request.model)
                 self._service.synthesizer.check(request)
-                speaker = await self._service.adapter.find_speaker(request.voice, request.ref_audio)
+                speaker = await self._service.find_speaker(request.voice, request.ref_audio)
                 await self._service.synthesizer.preview("", speaker, request)  # which checks the pronunciations
                 self._settings = settings
                 await self._send_session("session.updated")
@@ -127,9 +128,12 @@ class Session:
                 ticket.take()
                 await self._send("response.created", response=response | {"status": "in_progress"})
                 output = await accept_speech(self._service, settings.request(text), trace, settings.warnings)
+                output.fails_if_cut_short = False
                 await self._speak(response["id"], output)
             speech = output.speech
             end = {"status": "completed", "usage": output.usage(), "seed": speech.seed, "warnings": speech.warnings}
+            if any(cue.cut_short for cue in speech.cues):
+                end |= {"status": "incomplete", "status_details": {"type": "incomplete", "reason": "max_output_tokens"}}
         except (asyncio.CancelledError, WebSocketDisconnect) as error:
             trace.outcome = (
                 "cancelled" if self._is_open and isinstance(error, asyncio.CancelledError) else "client_left"
