@@ -103,7 +103,7 @@ def agreement(folder: Path) -> None:
             hits = [any(letters(ours, skipped) == letters(r, skipped) for r in right) for ours, right in read]
             every, odd, even = (statistics.mean(part) for part in (hits, hits[::2], hits[1::2]))
             name = f'{language} without "{skipped}"' if skipped else language
-            print(f"{name}: {every:.0%} of {len(cases)}; odd-numbered {odd:.0%}, even-numbered {even:.0%}")
+            print(f"{name}: {every:.1%} of {len(cases)}; odd-numbered {odd:.1%}, even-numbered {even:.1%}")
 
 
 def main() -> None:

@@ -60,6 +60,9 @@ PARTS = [
     '<say-as interpret-as="digits">12. 34</say-as>',
     "\n| Name. First | Note |\n|---|---|\n| Ada is here. She waits. | 5 kg. |\n",
     "\n```py\nx = 1. Then y.\n\n# 2*3 [a](b)\n```\n",
+    *["$f(x, y) = 2x + 1$", "\n$$\na = 1. B, c\n$$\n", r"\(5! = 120\)", "only $5!", "is big.[1][2]", "[3]", "[^4]"],
+    *["【4:0†A file. Its name】", "<spell>A1. B2</spell>", "<script>go(). Then, stop.</script>", "\nApples\nRope\n"],
+    *["\n\nXIV. The Storm\n\n", "EE. UU.", "v. Chr.", "ends 5/6.", "****1234", "\n[chapter 2: A [b]. Then c]\n"],
     "[voice:My voices/Dr. A_b. Two.wav]",
     *["\n", "\n\n", "\n- ", "\n## ", "\n\n* * *\n\n", "[pause 2s]", "[laugh]"],
 ]

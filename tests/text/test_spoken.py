@@ -68,6 +68,41 @@ en | 5 != 6, √2, § 3 | five is not six, the square root of two, section three
 en | x + 1 = y, part b-1-5 | x plus one equals y, part b-one dash five
 en | Use 482913 to log in | Use four eight two, nine one three to log in
 en | Chapters IV-VI, Henry VIII's | Chapters four to six, Henry the eighth's
+en | It ends 5/6, open 3/4-5/8. | It ends five slash six, open three slash four to five slash eight.
+en | See you 5/6, or by 1/2. | See you five slash six, or by one slash two.
+en | 5/6 of it, about 2/7, 5⁄6 left | five sixths of it, about two sevenths, five sixths left
+en | from 1/2 to 3/4 cup | from one half to three quarters of a cup
+en | 1960s-80s, wait 10s-30s | nineteen sixties to eighties, wait ten seconds to thirty seconds
+en | W2s, F-16s, two 747s, R2m | W twos, F-sixteens, two seven forty-sevens, R two m
+en | 20 m. from it, 5s. 6d., 20 m from it | twenty m. from it, five s. six d., twenty meters from it
+en | xxxx-4321, •••• 9876 | four three two one, nine eight seven six
+en | card ending 1984, year ending 1984 | card ending one nine eight four, year ending nineteen eighty-four
+en | Jan-15-2020, 2020/Jan/15 | January fifteenth, twenty twenty, January fifteenth, twenty twenty
+en | 15.01.2020, Jan 5 '99 | the fifteenth of January, twenty twenty, January fifth ninety-nine
+en | in 2Q22, in 1066, 1080p | in the second quarter of twenty-two, in ten sixty-six, ten eighty p
+en | $1/d, $10/m | one dollar per day, ten dollars per m
+en | 12 S 1st st, W 42nd St | twelve South first Street, West forty-second Street
+en | Act Ⅲ, Henry Ⅷ, Chapter 07 | Act three, Henry the eighth, Chapter seven
+en | C++, C#, R&D, w/o a.txt, notes.txt | C plus plus, C sharp, R and D, without a.txt, notes dot txt
+en | and/or, read/write, www.a.com | and/or, read slash write, www dot a dot com
+en | 1-800-555-0100 | one, eight hundred, five five five, zero one zero zero
+en | x² + y^2 = 10³, 10⁶ | x squared plus y squared equals ten cubed, ten to the power of six
+en | 40 miles², H₂O, he said² | forty square miles, H two O, he said two
+en | (a+b)/c, √x, 2πr | (a plus b) over c, the square root of x, two pi r
+en | y = 2x - 1; plan a - b; 3 · 5 | y equals two x minus one; plan a - b; three · five
+en | File → Save, 5 → 6, 𝐛𝐨𝐥𝐝 | File, Save, five to six, bold
+de | z. B. Dr. Ott, D. H. Lawrence usw. Gut | zum Beispiel Doktor Ott, D. H. Lawrence und so weiter. Gut
+de | Mo., 3. Mai, Jan. 2020, 09 Uhr | Montag, dritter Mai, Januar zweitausendzwanzig, neun Uhr
+de | am 5/6, 2003-03, 1 Sekunde | am fünf Schrägstrich sechs, März zweitausenddrei, eine Sekunde
+de | 1,2,3 auf S. 12 | eins, zwei, drei auf Seite zwölf
+de | +49 1234-1234 | plus neunundvierzig, eins zwei drei vier, eins zwei drei vier
+es | la Dra. Ruiz, en EE. UU. hoy | la doctora Ruiz, en Estados Unidos hoy
+es | vier. 10 de mayo, 5:02 p. m. | viernes diez de mayo, cinco y dos de la tarde.
+es | el XI apóstol, 21.º, 3,1415 | el undécimo apóstol, vigesimoprimero, tres coma catorce quince
+es | junio 11 2000, 5 hkd, 1.25 h | once de junio de dos mil, cinco dólares hongkoneses, uno coma veinticinco horas
+fr | M. Roy, Mme Roy, Jean M. Roy | monsieur Roy, madame Roy, Jean M. Roy
+fr | les 17/18 juin, les 5/6 des gens | les dix-sept, dix-huit juin, les cinq sixièmes des gens
+fr | lun. 3 janv. 2020, 1980s | lundi trois janvier deux mille vingt, mille neuf cent quatre-vingts s
 de | um 9:05:30 | um neun Uhr, fünf Minuten und dreißig Sekunden
 de | § 5 Abs. 2, 1/2 Jahr | Paragraf fünf Absatz zwei, ein halbes Jahr
 fr | 12€50, 5 k€ | douze euros cinquante centimes, cinq mille euros
@@ -107,7 +142,7 @@ def test_readings(case):
 
 
 PIECES = "0|1|2|12|30|2025|000|.|,|:|-|/| |$|€|%|°|º|er|th|s|h|m|km|e|x|½|March |IV|Chapter |am |#|+|'|年"
-PIECES += '|(|)|"|UTC|::|d|Room | Elm St|p. |-м| году|/kg'
+PIECES += '|(|)|"|UTC|::|d|Room | Elm St|p. |-м| году|/kg|^|²|₂|=|∣|Ⅲ|****|,|Q| p. m.'
 
 
 @given(

@@ -5,10 +5,13 @@ import unicodedata
 
 import regex
 
-from vllm_omni_chatterbox.text.layout import CONTINUES, blocks, looks_like_a_title
-from vllm_omni_chatterbox.text.markup import Warn, without_marks, without_tags
+from vllm_omni_chatterbox.text.citations import without_citations
+from vllm_omni_chatterbox.text.elements import without_elements
+from vllm_omni_chatterbox.text.formulas import without_latex
+from vllm_omni_chatterbox.text.layout import CONTINUES, Block, blocks, looks_like_a_title
+from vllm_omni_chatterbox.text.markup import Warn, without_marks
 from vllm_omni_chatterbox.text.tags import PAUSE_TAG, ends_with_pause
-from vllm_omni_chatterbox.text.wrapping import unwrapped
+from vllm_omni_chatterbox.text.wrapping import runs, unwrapped
 
 HEADING_PAUSE = 0.6
 SCENE_PAUSE = 1.2
@@ -30,6 +33,13 @@ _BEFORE_A_JOINER = regex.compile(rf"(?<={_JOINING_LETTER}\p{{M}}{{0,8}})")
 _ODD_SPACE = regex.compile(r"\p{Zs}(?<! )")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _PAUSE_TAG = re.compile(PAUSE_TAG)
+_HARD_BREAK = re.compile(r"(?<!\\)\\(?=\n)")
+# "07", or the "XIV" of "XIV. The Storm". The surer it is that a line is a heading, the less a numeral has to show.
+_ROMAN = r"(?!(?:C[CIV]?|CLI|L)\b)[IVXLC]"  # not an initial, nor "CV" or "CLI"
+_BEFORE_A_NAME = r"(?=\.?\Z|[.:)] | ?[—–] ?| - )"
+_BARE_NUMBER = re.compile(r"\A([IVXL]+|0\d)\.?\Z")
+_TITLES_NUMBER = re.compile(rf"\A({_ROMAN}{{2,9}}|0[1-9])(?=[.:] \w)")
+_HEADINGS_NUMBER = re.compile(rf"\A({_ROMAN}{{1,9}}{_BEFORE_A_NAME}|0[1-9](?={_BEFORE_A_NAME}| [A-Z]))")
 
 
 def paragraphs(text: str, *, normalize: bool, warn: Warn = lambda _: None) -> str:
@@ -38,30 +48,38 @@ def paragraphs(text: str, *, normalize: bool, warn: Warn = lambda _: None) -> st
         return "\n".join(filter(None, map(unwrapped, re.split(r"\n\s*\n", visible(text)))))
     lines: list[str] = []
     after_heading = after_short = has_words = False
-    for block in blocks(without_tags(visible(text, keep=CONTINUES), warn)):
+    for block in blocks(without_elements(without_latex(visible(text, keep=CONTINUES)), warn)):
         if block.kind == "break":
-            line = f"[pause:{SCENE_PAUSE}s]"
-            if lines[-1:] == [line]:
-                continue
+            line = "" if lines[-1:] == [f"[pause:{SCENE_PAUSE}s]"] else f"[pause:{SCENE_PAUSE}s]"
         elif block.kind == "chapter":
             line = "" if not lines or ends_with_pause(lines[-1]) else f"[pause:{CHAPTER_PAUSE}s]"
-        elif not block.lines:
-            continue
         else:
-            line = "\n".join(block.lines).replace(CONTINUES, "")
-            line = unwrapped(line) if block.kind == "code" else " ".join(without_marks(unwrapped(line)).split())
+            line = _words(block, warn)
         if not line:
             continue
         is_short = block.kind == "text" and looks_like_a_title(block.lines)
+        if block.kind == "heading" or is_short:
+            line = _with_its_number_read(line, _HEADINGS_NUMBER if block.kind == "heading" else _TITLES_NUMBER)
         # Short lines in a row are a list or verse.
         if (after_heading or after_short and not is_short) and not _PAUSE_TAG.match(line):
-            if re.fullmatch(r"[IVXL]+\.?", lines[-1]):
-                lines[-1] = f'<say-as interpret-as="cardinal">{lines[-1].rstrip(".")}</say-as>'
+            lines[-1] = _with_its_number_read(lines[-1], _BARE_NUMBER)
             lines.append(f"[pause:{HEADING_PAUSE}s]")
         lines.append(line)
         has_words |= block.kind != "break"
         after_heading, after_short = block.kind == "heading", is_short
     return "\n".join(lines) if has_words else ""
+
+
+def _words(block: Block, warn: Warn) -> str:
+    if block.kind == "code":
+        return unwrapped("\n".join(block.lines).replace(CONTINUES, ""))
+    lines = [words for line in block.lines if (words := without_citations(line, warn)).strip(CONTINUES + " ")]
+    joined = (unwrapped(_HARD_BREAK.sub("", "\n".join(run)).replace(CONTINUES, "")) for run in runs(lines))
+    return "\n".join(filter(None, (" ".join(without_marks(words).split()) for words in joined)))
+
+
+def _with_its_number_read(title: str, number: re.Pattern[str]) -> str:
+    return number.sub(r'<say-as interpret-as="cardinal">\1</say-as>', title, count=1)
 
 
 def visible(text: str, keep: str = "") -> str:

@@ -12,6 +12,7 @@ from typing import Literal
 from vllm_omni_chatterbox.text.tags import CHAPTER_LINE, FACT_LINE
 
 CONTINUES = "\u2060"  # invisible; a line that begins with it is plain text from the middle of a paragraph
+HARD_BREAK = "\\"  # at a line's end, as in Markdown, where two spaces mean the same
 LONGEST_TITLE = 60
 
 QUOTE = re.compile(r"\s*(?:>(?![=$€£]|[-.]?\d) ?)+")
@@ -46,6 +47,7 @@ def blocks(text: str) -> Iterator[Block]:
             continue
         quote = QUOTE.match(written)
         line = written[quote.end() if quote else 0 :].strip()
+        is_broken = written.endswith("  ") and (len(line) < LONGEST_TITLE or not following.lstrip()[:1].islower())
         was, depth = depth, quote[0].count(">") if quote else 0
         if depth > was:
             yield block
@@ -53,7 +55,7 @@ def blocks(text: str) -> Iterator[Block]:
         if block.lines and block.kind == "text" and re.fullmatch("==+|--+", line) and looks_like_a_title(block.lines):
             block.kind, line = "heading", ""
         if (opened := _opened_by(line, block, following.strip())) is None:
-            block.lines.append(line)
+            block.lines.append(line + HARD_BREAK * (is_broken and line[-1].isalnum()))
             continue
         yield block
         block = opened
@@ -64,7 +66,7 @@ def blocks(text: str) -> Iterator[Block]:
 
 
 def looks_like_a_title(lines: list[str]) -> bool:
-    line = lines[0].strip("*_")
+    line = lines[0].strip("*_" + HARD_BREAK)
     if len(lines) > 1 or not 0 < len(line) <= LONGEST_TITLE:
         return False
     return line[-1].isalnum() or bool(_NAMED_TITLE.fullmatch(line))

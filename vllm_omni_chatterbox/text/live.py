@@ -7,6 +7,8 @@ from itertools import islice
 import regex
 
 from vllm_omni_chatterbox.text.clean import LINE_BREAK, paragraphs
+from vllm_omni_chatterbox.text.elements import UNSPOKEN
+from vllm_omni_chatterbox.text.formulas import FORMULA
 from vllm_omni_chatterbox.text.layout import CONTINUES, FENCE, looks_like_a_title
 from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.text.markup import LONGEST_TAG, without_reasoning
@@ -24,12 +26,13 @@ MOST_TRIES = 64  # each reads all the text before its cut
 _OPEN = re.compile(
     rf"\[(?:[^\[\]\n]|\n(?!\s*\n)){{0,{LONGEST_TAG}}}\Z|(?i:\[voice)[^\[\]\n]{{0,{LONGEST_VOICE + 2}}}\Z"
     rf"|\]\((?:[^()\n]|\([^()\n]*\)?){{0,2000}}+\Z|<[/!?A-Za-z][^<>]{{0,{LONGEST_TAG}}}\Z"
-    rf"|(?i:<(?:sub|say-as))\b[^<]{{0,{2 * LONGEST_TAG}}}\Z"
+    rf"|(?i:<(?:sub|say-as|spell))\b[^<]{{0,{2 * LONGEST_TAG}}}\Z|【[^【】\n]{{0,220}}\Z|\ue200[^\ue201\n]{{0,520}}\Z"
 )
+_MAY_BE_A_WHOLE = re.compile(r"[$\\<]")
 _PARAGRAPH_END = re.compile(r"\n\s*\n")
 _CLOSERS = "\"'”’»」』)*_`~"
 _ENDS_WITH_STOP = re.compile(rf"(?:\D\.|[!?…。！？।؟])[{_CLOSERS}]{{0,9}}\Z")
-_MARKED_STOP = re.compile(r"(?<=[.!?])(?:[*_`]{1,3}|</\w{1,9}>)+(?=\s)")
+_MARKED_STOP = re.compile(r"(?<=[.!?])(?:[*_`]{1,3}|</\w{1,9}>|\[\^?[\d, ]{1,20}\]|【[^【】\n]{1,200}】)+(?=\s)")
 # Not between a weekday and its date, nor before what may be a state and its ZIP code.
 _PLAIN_CLAUSE = regex.compile(
     rf"(?<=\p{{L}}\W{{1,4}})(?<!\b(?:{SHORT_WEEKDAYS})\W+)(?![A-Z]\Z|[A-Z]{{2}},?\s*(?:\d|\Z))\p{{L}}"
@@ -87,7 +90,17 @@ class LiveSplitter:
 
     def _last_cut(self, *, stalled: bool) -> int:
         cuts = (cut for cut in self._cuts(stalled) if stalled or not self._follows_a_title(cut))
-        return next(filter(self._is_safe, islice(cuts, MOST_TRIES)), 0)
+        wholes = self._wholes()
+        free = (cut for cut in islice(cuts, MOST_TRIES) if not any(start < cut < end for start, end in wholes))
+        return next(filter(self._is_safe, free), 0)
+
+    def _wholes(self) -> list[tuple[int, int]]:
+        """The formulas and scripts, with a last one that more text may still complete."""
+        if not (self._normalize and _MAY_BE_A_WHOLE.search(self._pending)):
+            return []
+        found = (whole for pattern in (FORMULA, UNSPOKEN) for whole in pattern.finditer(self._pending, partial=True))
+        # A stop inside one ends no sentence, so the space after it is no place to cut either.
+        return [(whole.start(), whole.end() + 2) for whole in found if whole[0][:1] not in ("", "`")]
 
     def _follows_a_title(self, cut: int) -> bool:
         return looks_like_a_title(self._pending[max(0, cut - 2 * BUDGET) : cut].strip().split("\n")[-1:])

@@ -1,4 +1,4 @@
-"""Markup inside a paragraph: reasoning blocks, SSML, HTML and Markdown.
+"""Markup inside a paragraph: reasoning blocks, Markdown, and SSML's hints on how to read.
 
 Each mark is judged by itself and not by its partner, so a text reads the same wherever it is cut.
 """
@@ -15,26 +15,6 @@ Warn = Callable[[str], None]
 LONGEST_TAG = 500
 _ATTRIBUTES = rf"""(?:\s+[\w:-]+\s*=[^<>]{{0,{LONGEST_TAG}}})?\s?/?"""
 _REASONING = re.compile(r"(?<![`\\])<(think|thinking|thought|reasoning)>", re.IGNORECASE)
-_BLOCKS = "br|p|div|li|h[1-6]|tr|blockquote|paragraph"
-_STYLES = "a|b|i|u|em|strong|span|sup|code|ul|ol|speak|think|thinking|thought|reasoning"
-_IGNORED_SSML = (
-    r"prosody|emphasis|phoneme|voice|lang|audio|mark|w|token|lexicon|lookup|meta|metadata|"
-    r"par|seq|media|bookmark|(?:amazon|mstts|google):[\w-]+"
-)
-_TAG = re.compile(
-    rf"(?<!\\)<(?:(?P<close>/)?(?:(?P<block>{_BLOCKS})|(?P<ignored>{_IGNORED_SSML})|(?P<name>{_STYLES}|"
-    r"s|sentence|break))"
-    rf"(?P<attributes>{_ATTRIBUTES})|\?xml[^<>]{{0,100}}|!--[^<>]{{0,{LONGEST_TAG}}}--)>",
-    re.IGNORECASE,
-)
-_BREAK_STRENGTHS = {
-    "none": "0s",
-    "x-weak": "0.1s",
-    "weak": "0.25s",
-    "medium": "0.5s",
-    "strong": "0.8s",
-    "x-strong": "1.2s",
-}
 # These two say how their content is read, so they stay in the text until it is.
 _HINT = rf"(?i:<(?P<hint>sub|say-as)(?P<attributes>{_ATTRIBUTES})>)"
 HINTED = re.compile(rf"{_HINT}(?:(?P<content>[^<\n]{{0,{LONGEST_TAG}}})</(?i:sub|say-as)>)?|</(?i:sub|say-as)>")
@@ -45,6 +25,8 @@ _LINK = re.compile(
 _INLINE = re.compile(
     rf"(?P<kept>{VOICE_TAG}|{_HINT}|(?<=\d)\*\*(?=\d)|(?<=[A-Za-z\d)])\*(?=[A-Za-z\d(])"
     r"|(?<=\d)\*(?=[-−]\d)|(?i:(?<=dial )|(?<=call )|(?<=press ))\*(?=\d{1,3}\b(?!\*))"
+    r"|\*{3,}+(?:[ -]\*{2,}+){0,4}+(?:(?<=\*{4})|(?<=\*[ -]\*\*)|(?<=\*[ -]\*{3}))"  # a card's hidden digits
+    r"(?=[ -]?\d{2,6}\b(?!\*))"
     r"|(?<= )\*(?= )|(?<=[^\W_])_+(?=[^\W_]))"
     r"|\\(?P<escaped>[!-/:-@\[-`{-~])|<(?P<address>(?:https?://|[\w.+-]{1,64}@)[^\s<>]{1,2000})>"
     r"|(?P<entity>&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[A-Za-z][A-Za-z\d]{1,31});)"
@@ -64,29 +46,6 @@ def without_reasoning(text: str, after: str = "") -> tuple[str, str]:
     return " ".join([*kept, text[position:]]), ""
 
 
-def without_tags(text: str, warn: Warn) -> str:
-    text, unfinished = without_reasoning(text)
-    if unfinished:
-        warn(f"{unfinished.partition('>')[0]}> is never closed, so what follows it is left out")
-
-    def replace(tag: re.Match[str]) -> str:
-        name = (tag["name"] or "").lower()
-        if tag["ignored"] and not tag["close"]:
-            warn(f"the SSML tag <{tag['ignored'].lower()}> has no effect")
-        if name == "break" and not tag["close"]:
-            given = attributes(tag["attributes"])
-            return f" [pause:{given.get('time', '')[:30] or _BREAK_STRENGTHS.get(given.get('strength', ''), '0.5s')}] "
-        if name in ("s", "sentence"):
-            return (
-                ". "
-                if tag["close"] and re.search(r"\w(?:</[\w-]+>)*\Z", text[max(0, tag.start() - 40) : tag.start()])
-                else " "
-            )
-        return "\n\n" if tag["block"] else ""
-
-    return _TAG.sub(replace, text)
-
-
 def without_marks(paragraph: str) -> str:
     """The words of links, code and cells stay."""
 
@@ -104,7 +63,7 @@ def without_marks(paragraph: str) -> str:
 
 
 def escaped(text: str) -> str:
-    """What `without_tags` and `without_marks` turn into `text`."""
+    """Markdown that is read as the words of `text`, whatever marks it holds."""
     return _ESCAPED.sub(lambda mark: mark["kept"] or "\\" + mark[0], text)
 
 

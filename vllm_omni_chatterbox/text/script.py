@@ -24,7 +24,7 @@ MOST_GROWTH = 10  # by pronunciations, beyond the first thousands of characters
 
 Splitting = Literal["auto", "sentences", "none"]
 
-_OPEN_PARAGRAPH_END = re.compile(r"(?<=\w)\n")
+_OPEN_PARAGRAPH_END = regex.compile(r"(?<=\w[%°)”\"€$+′﹗]{0,2})[ \p{Extended_Pictographic}]{0,9}+\n")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _WORD = regex.compile(rf"[^\s\w]*+[{_UNSPACED}][^\s\w]*|[^\s{_UNSPACED}]+")
 _MARKS = "\"'“”‘’«»„()[]{}.,;:!?¿¡…—–，。、；：！？（）「」『』"
@@ -134,7 +134,7 @@ def read(
         raise ValueError(f"its pronunciations make it more than {MOST_GROWTH} times as long")
     spoken = Traced.of(text).edit(_apart(edits, len(text)))
     stops = [Edit(*stop.span(), ".\n") for stop in _OPEN_PARAGRAPH_END.finditer(spoken.text)]
-    return text, spoken.edit(_apart(readings(spoken.text, language) + stops, len(spoken.text)) if normalize else stops)
+    return text, spoken.edit(_apart(stops + readings(spoken.text, language), len(spoken.text)) if normalize else stops)
 
 
 def _is_already_said(text: str, edit: Edit) -> bool:

@@ -3,7 +3,7 @@
 import regex
 import sentencex
 
-from vllm_omni_chatterbox.text.spoken.abbreviations import BEFORE_A_NUMBER
+from vllm_omni_chatterbox.text.spoken.abbreviations import parts_with_a_dot
 from vllm_omni_chatterbox.text.spoken.english import SHORT_WEEKDAYS
 from vllm_omni_chatterbox.text.spoken.grammar import WRITE_ORDINALS_WITH_A_DOT
 
@@ -13,7 +13,7 @@ _TITLES = "Mr|Mrs|Ms|Mx|Dr|Dra|Prof|Sr|Sra|Srta|Mme|Mlle|Dott|Hr|Nr|Rev|Capt|Lt|
 _GOES_ON = regex.compile(rf"(?<=\b(?:{_TITLES})\.\s{{1,9}})")
 _ORDINAL = regex.compile(r"(?<=\b\d{1,3}\.\s{1,9})\p{Ll}")
 _MAY_BE_SHORT = regex.compile(
-    rf"(?:\b(?:\p{{Latin}}|\p{{Cyrillic}}|[IVX]+|{_TITLES}|St|Jr|Inc|Ltd|Co|Corp|Ave|Dept|No|Mio|Mrd|Str|Std|Sept|"
+    rf"(?:\b(?:\p{{Latin}}|\p{{Cyrillic}}|[IVXLC]+|{_TITLES}|St|Jr|Inc|Ltd|Co|Corp|Ave|Dept|No|Mio|Mrd|Str|Std|Sept|"
     rf"{SHORT_WEEKDAYS}|Rd|Blvd|Ln|Ct|Pl|Sq|Hwy|Pkwy|[NS][EW]|Jun|Jul|"
     r"Jan|Feb|Mar|Apr|Aug|Sep|Oct|Okt|Nov|Dec|Dez|(?i:etc|tel|ext|ref|fig|vol|pp|min|max|apt|usw|ggf|evtl|inkl|vgl))"
     r"|\d (?:no|in|ft|oz|lbs?|hrs?|sec|sq|fl)|(?i:order|invoice|ticket|account|serial) no|\.\p{L}{1,2})\.$"
@@ -40,7 +40,7 @@ def may_go_on(text: str, language: str) -> bool:
     number = r"(?<![\d,]|\d:)\d{1,3}\.$" if language in WRITE_ORDINALS_WITH_A_DOT else r"(?:^|[\n:.] *)\d{1,3}\.$"
     if _MAY_BE_SHORT.search(text) or regex.search(number, text):
         return True
-    if regex.split(r"\W", text[:-1])[-1].lower() in BEFORE_A_NUMBER.get(language, ()):
+    if regex.split(r"\W", text[:-1])[-1].lower() in parts_with_a_dot(language):
         return True
     return text[-2:-1].isalpha() and not _ends(f"so {text.split()[-1]} Xyz", language)  # the segmenter's own list
 

@@ -7,12 +7,12 @@ DEFAULT_PAUSE = 0.5
 LONGEST_PAUSE = 60.0
 LONGEST_VOICE = 1024
 
-PAUSE_TAG = r"(?i:\[pause(?: ?[:=](?P<duration>[^\[\]]{0,30})| (?P<bare>[-\d.][^\[\]]{0,29})| )?\])"
+PAUSE_TAG = r"(?i:\[(?:short |long )?pause(?: ?[:=](?P<duration>[^\[\]]{0,30})| (?P<bare>[-\d.][^\[\]]{0,29})| )?\])"
 VOICE_TAG = rf"(?i:\[(?:voice ?[:=](?P<voice>[^\[\]\n]{{0,{LONGEST_VOICE}}})|/voice)\])"
 # These stand on lines of their own, in a script that a dry run has written.
 CHAPTER_LINE = r"\[(?:(?i:chapter)(?=[ \d]*:)|chapter)(?: \d{1,6})?(?: ?:(.*))?\]"
 FACT_LINE = r"\[(title|author|language):(.*)\]"
-SOUND_TAG = re.compile(r"\[([A-Za-z][A-Za-z _]{1,22})\]")
+SOUND_TAG = re.compile(r"\[([A-Za-z][A-Za-z _]{1,22}|S[12])\]")
 
 _DURATION = re.compile(r"\s*(\d+(?:[.,]\d{1,2}|\.\d*)?|\.\d+)\s*(ms|msecs?|milliseconds?|s|secs?|seconds?|)\s*", re.I)
 # Those of Turbo, then those that other models' users are used to.
@@ -21,7 +21,9 @@ _SOUNDS = re.split(
     "advertisement,angry,chuckle,clear throat,cough,crying,dramatic,fear,gasp,groan,"
     "happy,laugh,narration,sarcastic,shush,sigh,sniff,surprised,whispering,laughter,"
     "giggle,guffaw,inhale,exhale,breath,cry,sob,yawn,gulp,whisper,mumble,sneeze,snore,"
-    "humming,singing,music,whistle,applause,excited,sad,shhh",
+    "humming,singing,music,whistle,applause,excited,sad,shhh,sniffle,snort,wheeze,swallow,shout,scream,curious,"
+    "nervous,frustrated,annoyed,calm,thoughtful,mischievously,sarcastically,excitedly,nervously,cheerfully,softly,"
+    "laughs harder,starts laughing,deep breath,exhales sharply,inhales deeply",
 )
 _SOUND_BY_FORM = {sound + ending: sound for ending in ("s", "es", "ing", "") for sound in _SOUNDS} | {
     "clears throat": "clear throat",
@@ -30,6 +32,8 @@ _SOUND_BY_FORM = {sound + ending: sound for ending in ("s", "es", "ing", "") for
     "laughter": "laugh",
     "whisper": "whispering",
     "whispers": "whispering",
+    "s1": "s1",  # Dia's two speakers
+    "s2": "s2",
 }
 
 

@@ -100,7 +100,8 @@ def _number_pattern(grammar: Grammar) -> str:
         else ""
     )
     return (
-        rf"(?<!\d)(?:(?:\d{{1,6}} ?)?[{_VULGAR}]|(?<!/)(?:\d{{1,3}}[ -](?=\d\d?/))?[1-9]\d{{0,2}}/[1-9]\d{{0,3}}(?![.,"
+        rf"(?<!\d)(?:(?:\d{{1,6}} ?)?[{_VULGAR}]|(?<![/⁄])(?:\d{{1,3}}[ -](?=\d\d?[/⁄]))?"
+        rf"[1-9]\d{{0,2}}[/⁄][1-9]\d{{0,3}}(?![.,"
         rf"/]?\d){commas}"
         rf"|{_GROUPED.format(mark, 1)}{group}\d+|{_GROUPED.format(mark, 2)}"  # in the other convention
         rf"|(?:{lakhs}{_GROUPED.format(group, 1)}|{doses}{_GROUPED.format('[ ’' + chr(39) + ']', 1)}|\d+)"
@@ -162,9 +163,9 @@ def _amount(match: Match, grammar: Grammar) -> str:
     last = high or low
     currency = CURRENCY_SIGNS.get(match["code"] or match["currency"] or match["late_currency"])
     unit, scale, tail = match["unit"] or "", (match["scale"] or "").strip(" ."), ""
-    if unit and (
-        len(unit) == 1 and unit.isalpha() and ends_in(left, grammar.labels) or not grammar.is_unit(unit, match)
-    ):
+    names_a_thing = len(unit) == 1 and unit.isalpha() and (ends_in(left, grammar.labels) or left[-1:].isupper())
+    names_a_thing |= bool(compiled(r"(?:19|20)\d0s").fullmatch(match[0]))  # a decade, written as in English
+    if unit and (names_a_thing or not grammar.is_unit(unit, match)):
         unit, tail = "", unit + (match["dot"] or "")
     if (
         scale and not currency and len(scale) <= 2 and scale.isascii() and scale != "bn"
@@ -198,7 +199,9 @@ def _amount(match: Match, grammar: Grammar) -> str:
         words = grammar.percentage(words, last.value)
     words = grammar.join(words, tail)
     for per in map(str.strip, match["per"].split("/")[1:]):
-        below = _unit(per, 1, grammar).format("").strip() if per in UNITS or per in grammar.units else per
+        is_known = (per in UNITS or per in grammar.units) and not (currency and per == "m")  # which may be a month
+        below = _unit(per, 1, grammar).format("").strip() if is_known else per
+        below = grammar.per_units.get(per, below) if noun or match["percent"] else below
         is_rate = noun or match["percent"] or below != per
         words = grammar.per.format(words, below) if is_rate else grammar.join(words, grammar.name("/"), per)
     words = grammar.elided(words)

@@ -27,7 +27,7 @@ _PHONES = (
     r"(?<!\d )0\d{1,4}(?=(?:[ ./-]?\d){6})(?:[ ./-]\d{2,8}){1,5}",
     r"\d{4} \d{4,6} \d{4,5}(?: \d{2,4}){0,4}",  # cards
     r"\d{3}\.\d{3}\.\d{3}-\d\d",  # Brazil's CPF
-    r"[01]-8\d\d(?:-[A-Z\d]{1,10}){1,3}",
+    r"[01]-8\d\d(?:-[A-Za-z\d]{1,10}){1,3}",
     r"(?=(?:-?\d){7})\d{1,6}(?:-\d{1,12}){2,8}",
     r"(?<![\d,.] )\d{10,}(?<!000)",
 )
@@ -36,6 +36,7 @@ _VERSIONED = (
     r"ipados|macos|android|ubuntu|debian|linux|kernel|windows|django|react|pytorch|cuda|postgres(?:ql)?|kubernetes|"
     r"rust|gcc|chrome|firefox|numpy|typescript"
 )
+_HIDDEN = r"(?:[*•●]{3,16}|[xX]{4,16}|[xX]{3}(?=-))(?:[ -][*•●xX]{2,6}){0,4}[ -]?"  # the digits before a card's last
 _YEAR = r"(?:1[5-9]|20)\d\d"
 
 
@@ -43,7 +44,10 @@ def rules(grammar: Grammar) -> list[Rule]:
     return [
         # The rest of a very long run is read in pieces, so that each word's source stays short.
         Rule(r"(?<=\d{32})\d{1,32}", lambda run, _: grammar.digits(run[0]), r"\d{33}"),
+        Rule(rf"(?<![\w*•]){_HIDDEN}(\d{{2,6}}){_NO_MORE}", lambda end, _: grammar.digits(end[1]), r"[*•●xX][ -]?\d"),
+        Rule(rf"(?<=[{LETTER}] )0([1-9]){_NO_MORE}(?![-:/])", _division, r" 0\d"),
         Rule(rf"{_ALONE}(?:{'|'.join(_PHONES)}){_NO_MORE}", _phone, r"\d(?:[ .()/-]{0,2}\d){6}|-8\d\d-"),
+        Rule(r"(?<![\d.,])\d\d?(?:,\d\d?){2,40}(?![.,]?\d)", _list, r"\d,\d\d?,\d"),
         Rule(r"(?<![\d.,])\d{1,9}(?:\.\d{1,9}){1,12}(?!\d|,\d)", _version, r"\d\.\d"),
         Rule(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?\b", _serial, r"[A-Z]\d\d "),  # IBANs
         Rule(rf"{START}(?<!-)[A-Za-z\d]{{1,24}}(?:-[A-Za-z\d]{{1,24}}){{0,8}}{END}", _serial, r"[A-Za-z]-?\d"),
@@ -57,6 +61,12 @@ def in_groups(written: str, grammar: Grammar) -> str:
     for run in re.findall(r"\d+|[^\W\d_]+", written):
         if not run.isdecimal():
             groups.append(run)
+            continue
+        if not groups and written.startswith("+") and len(run) <= 3:
+            groups.append(grammar.country_code(run))
+            continue
+        if run in ("800", "900") and groups in ([], [grammar.digits("1")]) and len(written) > 11:  # as an area code
+            groups.append(grammar.cardinal(int(run)))
             continue
         if len(run) == 2:
             groups.append(grammar.pair(run))
@@ -77,6 +87,14 @@ def _counts_something(match: Match, grammar: Grammar) -> bool:
     return grammar.is_counted(right)
 
 
+def _division(match: Match, grammar: Grammar) -> str | None:
+    return grammar.digits(match[1]) if ends_in(before(match), grammar.divisions) else None
+
+
+def _list(match: Match, grammar: Grammar) -> str:
+    return ", ".join(map(grammar.integer, match[0].split(",")))
+
+
 def _phone(match: Match, grammar: Grammar) -> str | None:
     if compiled(rf"{_YEAR}(?:[ -]{_YEAR})+").fullmatch(match[0]):
         return None
@@ -88,8 +106,10 @@ def _phone(match: Match, grammar: Grammar) -> str | None:
 def _version(match: Match, grammar: Grammar) -> str | None:
     parts, left = match[0].split("."), before(match)
     is_named = ends_in(left, _VERSIONED) or ends_in(left, "v", "") or left.endswith("==") and left[-3:-2].isalpha()
-    is_address = len(parts) == 4 and all(len(part) <= 3 and int(part) < 256 for part in parts)
     in_thousands = len(parts[0]) <= 3 and all(len(part) == 3 for part in parts[1:])
+    is_address = len(parts) == 4 and all(
+        len(part) <= 3 and (int(part) < 256 or not is_named and not in_thousands) for part in parts
+    )
     if (
         is_address
         and "000" not in parts

@@ -13,7 +13,9 @@ from vllm_omni_chatterbox.text.spoken.grammar import (
     begins_with,
     compiled,
     ends_in,
+    next_word,
 )
+from vllm_omni_chatterbox.text.spoken.units import UNITS
 
 HALF_OF_DAY = rf"[apAP]\.?[mM](?![{LETTER}])"
 _ALONE, _NO_MORE = rf"{START}(?<!\d[./:])", r"(?![./:]?\d)"
@@ -28,7 +30,11 @@ _SCRIPTURE = (
 def rules(grammar: Grammar) -> list[Rule]:
     suffix = rf"(?P<suffix> ?(?:{grammar.clock_suffix or '(?!)'}){END})?"
     return [
-        Rule(r"(?:(?<=UTC|GMT) ?|(?<=T\d\d:\d\d:\d\d))([-+−])([01]?\d)(?::?([0-5]\d))?(?!\d)", _offset, r"[-+−]\d"),
+        Rule(
+            r"(?:(?<=UTC|GMT|utc|gmt) ?|(?<=T\d\d:\d\d:\d\d))([-+−])([01]?\d)(?::?([0-5]\d))?(?!\d)",
+            _offset,
+            r"[-+−]\d",
+        ),
         Rule(r"(?<=\d:\d\d)Z\b|(?<=:\d\d\.\d{3})Z\b", lambda *_: "UTC", r"\dZ"),
         Rule(
             rf"{_ALONE}(?<!\d-(?<![-\d]\d\d-)(?<!\d{{4}}-))(\d{{4}}|\d\d?)([-./])(\d\d?)\2(\d{{4}}|"
@@ -37,6 +43,7 @@ def rules(grammar: Grammar) -> list[Rule]:
             r"\d[-./]\d\d?[-./]\d",
             READ_AMOUNT,
         ),
+        Rule(rf"{_ALONE}(?<!-)(20\d\d)-(0[1-9]|1[0-2])(?![-.,/:]?\w)", _month_of_a_year, r"\d-[01]\d", READ_AMOUNT),
         Rule(
             rf"(?<!\d)(?<!\d[.:])(\d{{1,4}}(?:\.\d\d?)?):(\d{{1,6}}(?:[.,]\d{{3}})?)(?::(\d{{1,3}})"
             rf"(?P<rest>[.,]\d{{1,6}})?)?{_NO_MORE}{suffix}",
@@ -51,10 +58,35 @@ def rules(grammar: Grammar) -> list[Rule]:
 def checked(day: str, month: str, year: str | None, before: str, grammar: Grammar) -> str | None:
     if max(map(len, (day, month, year or ""))) > 4 or not (1 <= int(day) <= 31 and 1 <= int(month) <= 12):
         return None
-    return grammar.date(int(day), int(month), _year(year, grammar) if year else "", before)
+    return grammar.date(int(day), int(month), year_words(year, grammar) if year else "", before)
 
 
-def _year(digits: str, grammar: Grammar) -> str:
+def _slashed(match: Match, grammar: Grammar) -> str | None:
+    """ "5/6" is neutral unless the words around it show a fraction. "3/4" is a fraction unless they show a day."""
+    left, right = before(match), after(match)
+    pairs = [(int(top), int(bottom)) for top, bottom in compiled(r"(\d+)/(\d+)").findall(match[0])]
+    if not grammar.date_cues or not all(0 < min(pair) <= 12 and max(pair) <= 31 for pair in pairs):
+        return None
+    noun = next_word(right)
+    is_measured = begins_with(right, grammar.of_cues, "[ -]") or noun in UNITS or noun in grammar.units
+    if is_measured or compiled(r"(?:[+=×*÷<>]|\d -) ?\Z").search(left) or compiled(r' ?[+=×*÷<>"”″]').match(right):
+        return None
+    is_common = all(top < bottom and (bottom <= 4 or bottom in (8, 16) and top % 2) for top, bottom in pairs)
+    is_a_fraction = is_common or ends_in(left, grammar.fraction_cues) or grammar.measure(left, right)
+    if not ends_in(left, grammar.date_cues) and (is_a_fraction or not any(map(str.isalpha, left + right))):
+        return None
+    return f" {grammar.range_word} ".join(f" {grammar.name('/')} ".join(map(grammar.cardinal, pair)) for pair in pairs)
+
+
+SLASHED = Rule(
+    rf"{_ALONE}(?<!\d[ -])\d\d?/\d\d?(?:(?: ?[-–] ?| to )\d\d?/\d\d?)?(?![.,/]?\d){END}",
+    _slashed,
+    r"\d/\d",
+    READ_AMOUNT,
+)
+
+
+def year_words(digits: str, grammar: Grammar) -> str:
     return grammar.digits(digits) if digits[0] == "0" else grammar.year(int(digits))
 
 
@@ -71,9 +103,19 @@ def _date(match: Match, grammar: Grammar) -> str | None:
     as_day_first = checked(first, second, last, left, grammar)
     as_month_first = checked(second, first, last, left, grammar)
     if grammar.code in _PUT_THE_MONTH_ANYWHERE and as_day_first and as_month_first and as_day_first != as_month_first:
-        numbers = [grammar.cardinal(int(first)), grammar.cardinal(int(second)), _year(last, grammar)]
+        numbers = [grammar.cardinal(int(first)), grammar.cardinal(int(second)), year_words(last, grammar)]
         return f" {grammar.name(mark)} ".join(numbers)
+    if as_day_first and not as_month_first:
+        return grammar.day_first(int(first), int(second), year_words(last, grammar), left)
     return as_day_first or as_month_first
+
+
+def _month_of_a_year(match: Match, grammar: Grammar) -> str | None:
+    """Not where it may be a season or a span of years, as "2003-04" may."""
+    is_later = int(match[2]) > int(match[1]) % 100
+    if is_later or grammar.code in _PUT_THE_MONTH_ANYWHERE or not grammar.names:
+        return None
+    return grammar.join(grammar.month(int(match[2])), grammar.date_link.strip(), grammar.year(int(match[1])))
 
 
 def _offset(match: Match, grammar: Grammar) -> str:
@@ -115,7 +157,11 @@ def _plain(number: str, grammar: Grammar) -> str:
 
 def _dotted_time(match: Match, grammar: Grammar) -> str | None:
     right = after(match)
-    if match["suffix"] and match["suffix"].strip() != "h" or begins_with(right, HALF_OF_DAY, " ?"):
+    if (
+        match["suffix"]
+        and (match["suffix"].strip() != "h" or grammar.code == "de")
+        or begins_with(right, HALF_OF_DAY, " ?")
+    ):
         return grammar.clock(int(match[1]), int(match[2]), None, right)
     if (
         grammar.mark == ","

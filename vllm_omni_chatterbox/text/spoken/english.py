@@ -4,7 +4,7 @@ import re
 
 from vllm_omni_chatterbox.text.spoken import accounts, streets
 from vllm_omni_chatterbox.text.spoken.amounts import parse, say
-from vllm_omni_chatterbox.text.spoken.dates import HALF_OF_DAY
+from vllm_omni_chatterbox.text.spoken.dates import HALF_OF_DAY, year_words
 from vllm_omni_chatterbox.text.spoken.grammar import (
     END,
     READ,
@@ -45,6 +45,7 @@ _OFTEN_MEASURED = (
     "(?:bill|note|coin|fee|fine|charge|deposit|credit|discount|coupon|voucher|plan|limit|tablet|capsule|pill|dose|bottle|"
     "bag|timeout|delay|battery|cable)s?"
 )
+_TIMED = "(?:timeout|timer|delay|interval|limit|window|mark|clip|video|wait|pause|break|rest|ad)s?"
 _BEFORE_A_YEAR = r"in|since|until|till|during|year|circa|c\.|a\.?d\.?|spring|summer|autumn|fall|winter|" + "|".join(
     _MONTHS
 )
@@ -85,7 +86,11 @@ class English(Grammar):
         "Nm newton meter|newton meters; Pa pascal|pascals; MPa megapascal|megapascals; Wh watt hour|watt hours;"
         "MWh megawatt hour|megawatt hours; GWh gigawatt hour|gigawatt hours; kΩ kilohm|kilohms; yds length-yard;"
         "KiB kibibyte|kibibytes; MiB mebibyte|mebibytes; GiB gibibyte|gibibytes; TiB tebibyte|tebibytes;"
-        "Mb digital-megabit; Gb digital-gigabit; kgs mass-kilogram; kms length-kilometer; BTC bitcoin; pcs piece|pieces"
+        "Mb digital-megabit; Gb digital-gigabit; kgs mass-kilogram; kms length-kilometer; BTC bitcoin; pcs piece|pieces;"
+        "kN kilonewton|kilonewtons; μF microfarad|microfarads; Ah amp hour|amp hours; pts point|points; "
+        "kts knot|knots;"
+        "dpi dot per inch|dots per inch; nmi nautical mile|nautical miles;"
+        "mm2 square millimeter|square millimeters"
     ) | {
         "sq ft": "area-square-foot",
         "sq. ft": "area-square-foot",
@@ -96,6 +101,7 @@ class English(Grammar):
         "fl. oz": "volume-fluid-ounce",
         "mm Hg": "pressure-millimeter-ofhg",
         "sq mi": "area-square-mile",
+        "sq. mi": "area-square-mile",
         "sq km": "area-square-kilometer",
         "fl oz": "volume-fluid-ounce",
     }
@@ -105,6 +111,7 @@ class English(Grammar):
     ) | {form: word for word in ("thousand", "million", "billion", "trillion") for form in (word, word.title())}
     code_cues = (
         r"code|passcode|password|pin|otp|cv[vc]|zip|postcode|id|iban|isbn|ssn|ref|reference|confirmation|extension|ext|"
+        r"(?:card|account|number|visa|mastercard|amex|phone)s? (?:that )?end(?:ing|s)(?: in| with)?|"
         r"serial|tracking|ending (?:in|with)|last (?:four|4) digits|(?:order|invoice|ticket|"
         r"account|card|policy|case|booking|flight)(?= ?:)|"
         r"(?:order|invoice|ticket|account|card|policy|case|booking|flight|routing|member|"
@@ -120,6 +127,16 @@ class English(Grammar):
     )
     clock_cues = "at|until|till|from|by"
     duration_cues = "in|took|lasted|lasts|time of|duration:?"
+    date_cues = (
+        r"(?:end|start|open|close|begin|expire|arrive|ship|leave|launch|resume)(?:s|d|ed|ing)?|born|died|before|after|"
+        r"through|thru|till|by|from|effective|as of|(?:deadline|date|birthday)(?: is| was|:)?"
+    )
+    fraction_cues = (
+        r"about|nearly|almost|only|roughly|add|subtract|plus|minus|times|equals|than|fractions?|"
+        r"(?:probability|chance|answer|result|sum|simplif\w+|reduces?)(?: \w+){0,5}"
+    )
+    of_cues = rf"of|(?:{_MEASURES})e?s?|majority|chance|share|scale|thick|full|empty|drill|bolt|wrench|socket|time"
+    per_units = table("d day; y year; w week; ea item; pc piece; doz dozen")
 
     def first_idioms(self) -> list[Rule]:
         return [
@@ -142,6 +159,23 @@ class English(Grammar):
                 rf"\d[-/]?{_HAS_MONTH}",
                 READ_AMOUNT,
             ),
+            Rule(
+                rf"\b(?P<month>{_HAS_MONTH}[a-z]{{0,6}})(?P<mark>[-/])(?P<day>{_DAY})(?P=mark)(?P<year>[12]\d{{3}}|\d\d)"
+                r"(?![-/]?\w)",
+                _joined_date,
+                r"[a-zA-Z][-/]\d",
+                READ_AMOUNT,
+            ),
+            Rule(
+                rf"{_ALONE}(?P<year>[12]\d{{3}})(?P<mark>[-/])(?P<month>{_HAS_MONTH}[a-z]{{0,6}})(?P=mark)(?P<day>{_DAY})"
+                r"(?![-/]?\w)",
+                _joined_date,
+                r"\d[-/][a-zA-Z]",
+                READ_AMOUNT,
+            ),
+            Rule(r"\b([1-4])([QH])(\d\d|20\d\d)\b", _period, r"\d[QH]\d"),
+            Rule(r"(?:(?<=[A-Z])|(?<=[A-Z]-))(\d{1,4})['’]?s\b", _plural_name, r"[A-Z]-?\d"),
+            Rule(rf"{_ALONE}([1-9]\d{{0,2}}[1-9]|[1-9])['’]?s\b", _counted_name, r"\d['’]?s"),
             Rule(
                 rf"{_ALONE}(?=\d{{1,3}}[dhm] ?\d)(?:(\d{{1,3}})d(?= ?\d\d?h) ?)?(?:(\d{{1,3}})h)?"
                 rf"(?:(?: (?=\d\d?m))?([0-5]?\d)(?:m(?:in)?|(?<=h\d\d)))?(?: ?([0-5]?\d)s)?{END}",
@@ -198,6 +232,15 @@ class English(Grammar):
             Rule(rf"(?<={READ}) ?mm ?Hg\b", lambda *_: "millimeters of mercury", "Hg"),
             Rule(r"(?<=\d)[x×](?= (?:[a-z]+er|more|less|as|the|a|per|daily)\b)", lambda *_: "times", r"\d[x×] "),
             Rule(r"(?<=\d)(?:[x×]| [x×] )(?=\d)", _by, r"\d ?[x×]"),
+            Rule(r"(?<![\w'’‘\"“])['’]([1-9]\d)(?![\w'’]|[.,]\d)", _short_year, r"['’]\d"),
+            Rule(
+                rf"{_ALONE}(1080|720|480|1440|2160)(?=[pi]\b)",
+                lambda lines, _: streets.in_pairs(lines[1], self),
+                "0[pi]",
+            ),
+            Rule(r"(?<![\w/])w/(?:o\b|(?= ))", lambda short, _: "without" if short[0] == "w/o" else "with", "w/"),
+            Rule(r"(?<=\b[A-G])#(?![\w#])", lambda *_: "sharp", "#"),
+            Rule(r"(?<![\w#&/])#(?=[A-Za-z]{3})(?![\dA-Fa-f]{3,8}\b)", lambda *_: "hashtag", "#"),
             Rule(r"\b[Nn]o\.(?= ?\d)", _number_sign, r"o\. ?\d"),
             Rule(r"\b40([13])\(?([kb])\b\)?", lambda plan, _: f"four oh {self.digits(plan[1])} {plan[2]}", "40[13]"),
         ]
@@ -208,8 +251,13 @@ class English(Grammar):
     def measure(self, before: str, after: str) -> str:
         return next_word(after) if begins_with(after, _MEASURES) and not ends_in(before, "an?") else ""
 
+    def year(self, number: int) -> str:
+        return streets.in_pairs(str(number), self) if 1010 <= number < 1100 else super().year(number)
+
     def is_year(self, number: int, before: str, after: str) -> bool:
         """A year said as a quantity is still understood, so doubt goes to the quantity."""
+        if 1010 <= number < 1100:
+            return ends_in(before, _BEFORE_A_YEAR) and not self.is_counted(after)
         if not 1100 <= number < 2100 or before.endswith(READ) or after.startswith(READ):
             return False
         if self.is_counted(after):
@@ -229,6 +277,8 @@ class English(Grammar):
 
     def is_unit(self, symbol: str, match: Match) -> bool:
         right, is_attached = after(match), not (match["gap"] or match["scale"] or "").startswith(" ")
+        if symbol in ("m", "s", "l") and compiled(r"\.(?:,| [a-z\d])").match(right):
+            return False  # in an old book, miles, shillings and pounds
         if symbol == "in" and ends_in(before(match), "ft|foot|feet"):
             return True
         if symbol == "in":
@@ -277,6 +327,9 @@ class English(Grammar):
     def date(self, day: int, month: int, year: str, before: str) -> str:
         return f"{self.month(month)} {self.ordinal(day)}{year and ', '}{year}"
 
+    def day_first(self, day: int, month: int, year: str, before: str) -> str:
+        return f"{'' if ends_in(before, 'the') else 'the '}{self.ordinal(day)} of {self.month(month)}, {year}"
+
     def month(self, number: int) -> str:
         return _MONTHS[number - 1]
 
@@ -309,9 +362,41 @@ def _weekday(short: str) -> str:
 
 
 def _compact_date(match: Match, english: English) -> str:
-    month = next(month for month in _MONTHS if month.lower().startswith(match[3].lower()))
-    year = english.digits(match[4]) if match[4][0] == "0" else english.year(int(match[4]))
-    return f"{'' if ends_in(before(match), 'the') else 'the '}{english.ordinal(int(match[1]))} of {month}, {year}"
+    return english.day_first(int(match[1]), _month_number(match[3]), year_words(match[4], english), before(match))
+
+
+def _joined_date(match: Match, english: English) -> str | None:
+    month = _month_number(match["month"])
+    return english.date(int(match["day"]), month, year_words(match["year"], english), "") if month else None
+
+
+def _month_number(short: str) -> int:
+    """0 for a word that only begins like a month."""
+    return next((number for number, month in enumerate(_MONTHS, 1) if month.startswith(short.title())), 0)
+
+
+def _short_year(match: Match, english: English) -> str | None:
+    is_a_year = before(match).endswith(f"{READ_AMOUNT} ") or ends_in(before(match), f"{_BEFORE_A_YEAR}|of")
+    return english.cardinal(int(match[1])) if is_a_year else None
+
+
+def _period(match: Match, english: English) -> str | None:
+    if match[2] == "H" and (match[1] > "2" or not ends_in(before(match), "in|for|of|during")):  # "1H30" is a time
+        return None
+    part = "quarter" if match[2] == "Q" else "half"
+    article = "" if ends_in(before(match), r"the|its|our|their|\w+['’]s") else "the "
+    return f"{article}{english.ordinal(int(match[1]))} {part} of {year_words(match[3], english)}"
+
+
+def _plural_name(match: Match, english: English) -> str:
+    """Of things that a number names, such as W2s and 747s."""
+    return re.sub("y$", "ie", re.sub("x$", "xe", streets.in_pairs(match[1], english))) + "s"
+
+
+def _counted_name(match: Match, english: English) -> str | None:
+    several = "two|three|four|five|six|several|many|some|those|these|both|straight|rolled"
+    is_a_name = ends_in(before(match), several) or re.fullmatch("109[89]|7[2-8]7", match[1])  # tax forms, aircraft
+    return _plural_name(match, english) if is_a_name and not begins_with(after(match), _TIMED) else None
 
 
 def _days(match: Match, english: English, link: str) -> str:
@@ -365,12 +450,13 @@ def _decade(match: Match, english: English) -> str | None:
     if digits in ("100", "1000", "10") and begins_with(right, "of"):
         return english.cardinal(int(digits)).removeprefix("one ") + "s"
     is_marked = len(digits) == 4 and 1100 <= int(digits) < 2100 or not match[0][:-1].isdecimal()
+    is_marked |= ends_in(left, r"(?:1[1-9]|20|['’‘])\d0['’]?s(?:, \d0s)*", "(?: ?[-–/] ?|,? (?:and|or|to|through) |, )")
     is_era = begins_with(
         right,
         r"music|songs?|hits?|rock|pop|movies?|films?|style|fashion|kids?|era|nostalgia|vibes?|"
         r"TV|sitcoms?|bands?|(?:and|or) ['’]?\d0s",
     )
-    is_timed = begins_with(right, "timeout|timer|delay|interval|limit|window|mark|clip|video|wait|pause|break|rest|ad")
+    is_timed = begins_with(right, _TIMED)
     is_timed |= ends_in(left, "(?:took|takes?|wait(?:ed)?) (?:the|over|under)|(?:in|just) (?:under|over)")
     if not is_marked and (
         is_timed or not is_era and not ends_in(left, _BEFORE_A_DECADE, "") and not ends_in(left, r"\d0s (?:and|or)")
@@ -453,7 +539,7 @@ def _slashed(match: Match, english: English) -> str | None:
 def _by(match: Match, english: English) -> str | None:
     if compiled(r"(?<![\d.])0\Z").search(before(match)):  # hexadecimal
         return None
-    return "times" if compiled(r"[\d.,]+ ?(?:=|is\b|equals|mg|ml)").match(after(match)) else "by"
+    return "times" if compiled(r"[\d.,]+ ?(?:[=+^⁻⁰¹²³⁴-⁹]|is\b|equals|mg|ml)").match(after(match)) else "by"
 
 
 def _number_sign(match: Match, english: English) -> str | None:

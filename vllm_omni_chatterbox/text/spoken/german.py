@@ -36,7 +36,7 @@ _FEMININE = (
     r"million)"
 )
 _NEUTER = r"\w*(?:gramm|kilo|pfund|jahr|glas|chen|brot|dutzend|prozent)"
-_NOT_FEMININE = r"\w*(?:name|kunde|junge|käse|auge|ende|kollege|hase|löwe|gebäude|byte|sprung|euro)"
+_NOT_FEMININE = r"\w*(?:name|(?<!se)kunde|junge|käse|auge|ende|kollege|hase|löwe|gebäude|byte|sprung|euro)"
 _OPENS_A_SENTENCE = "der|die|das|ein|eine|er|sie|es|wir|ich|du|ihr|dann|danach|und|aber|doch|bitte|am|im|in|wie|was|wer"
 
 
@@ -54,7 +54,9 @@ class German(Grammar):
     )
     units = table(
         "Std duration-hour; Min duration-minute; Sek duration-second; qm area-square-meter; ha area-hectare;"
-        "t mass-tonne; EL Esslöffel; TL Teelöffel; mV Millivolt; ct Cent"
+        "t mass-tonne; EL Esslöffel; TL Teelöffel; mV Millivolt; mv Millivolt;"
+        "mAh Milliamperestunde|Milliamperestunden; ct Cent;"
+        "Stk Stück; hl Hektoliter; dB Dezibel; Pa Pascal; mm2 Quadratmillimeter; mm² Quadratmillimeter"
     )
     scales = table("Mio Million|Millionen; Mrd Milliarde|Milliarden; Tsd Tausend") | {
         form: f"{one}|{many}"
@@ -71,6 +73,10 @@ class German(Grammar):
     divisions = "kapitel|teil|band|buch|akt|abschnitt|artikel|phase|typ|klasse|stufe"
     clock_suffix = "Uhr|h"
     clock_cues = "um|ab|gegen"
+    date_cues = "am|vom|zum|bis|ab|seit|den|endet|beginnt"
+    fraction_cues = "etwa|fast|nur|rund|zu|um|ist|sind|plus|minus|mal"
+    of_cues = "der|des|aller|von|davon"
+    per_units = table("d Tag; Mon Monat; Stk Stück")
 
     def idioms(self) -> list[Rule]:
         alone = rf"{START}(?<!\d[.,])"
@@ -87,12 +93,21 @@ class German(Grammar):
             Rule(r"(?<=[a-z] )[IVX]{1,6}\.", _monarch, r"[IVX]\."),
             Rule(r"(?<=\d)(?:x| x )(?=\d)", lambda *_: "mal", r"\d ?x"),
             Rule(r"(?<=\d)x(?= [a-zäöü])", lambda *_: "mal", r"\dx "),
+            Rule(rf"{alone}0(\d)(?= Uhr\b)", lambda hour, _: self.count(int(hour[1]), "", " Uhr"), r"0\d Uhr"),
+            Rule(r"(?<=[a-zß]{3})str\.(?= \d)", lambda *_: "Straße", r"str\. \d"),
+            Rule(r"(?<![\w.])S\.(?= \d)", _page, r"S\. \d"),
             Rule(r"\bNr\.(?= ?\d)", lambda *_: "Nummer", r"Nr\."),
         ]
 
     def is_year(self, number: int, before: str, after: str) -> bool:
         """In hundreds, which is the same number whatever it counts."""
-        return 1100 <= number < 2000 and (ends_in(before, rf"jahre?s?|seit|{_MONTH}") or not next_word(after).istitle())
+        if not 1100 <= number < 2000:
+            return False
+        is_dated = ends_in(before, rf"jahre?s?|seit|{_MONTH}") or begins_with(after, r"[nv]\. ?Chr")
+        return is_dated or not next_word(after).istitle() and (number >= 1500 or any(map(str.isalpha, before + after)))
+
+    def country_code(self, digits: str) -> str:
+        return self.integer(digits)
 
     def count(self, number: int, before: str, after: str) -> str:
         noun = next_word(after)
@@ -190,6 +205,10 @@ def _ordinal(match: Match, german: German) -> str | None:
     if month:
         return f"{words} {next((name for name in _MONTHS if name.startswith(month[:3].title())), month)}"
     return words + _stop(match)
+
+
+def _page(match: Match, _: German) -> str | None:
+    return "Seite" if ends_in(before(match), r"auf|siehe|vgl\.|ab|von") or before(match).endswith((", ", "(")) else None
 
 
 def _monarch(match: Match, german: German) -> str | None:

@@ -101,6 +101,7 @@ class Grammar:
     ratio_word = ""
     and_word = ""  # between an amount of money and its cents
     per = "{} / {}"
+    date_link = ""  # between a date's day, month and year
     noun_follows_the_whole = False  # as in "un metro y medio"
     currencies: Mapping[str, str] = {}  # "one|many|one cent|many cents", where people say less than CLDR does
     units: Mapping[str, str] = {}  # "one|many" by symbol, beside those of `amounts`
@@ -115,6 +116,10 @@ class Grammar:
     clock_suffix = ""
     clock_cues = ""
     duration_cues = ""
+    date_cues = ""  # before "3/4"
+    fraction_cues = ""  # before "5/6"
+    of_cues = ""  # after a fraction
+    per_units: Mapping[str, str] = {}  # which are units only after a slash
     pads_hours = True  # on a clock that shows seconds, so that "1:02:03" is more likely a duration
 
     def __init__(self, code: str) -> None:
@@ -214,6 +219,9 @@ class Grammar:
         """Two digits that stand by themselves in a telephone number."""
         return self.digits(digits)
 
+    def country_code(self, digits: str) -> str:
+        return self.digits(digits)
+
     def of(self, noun: str) -> str:
         """The noun as it follows "million"."""
         return noun
@@ -221,6 +229,10 @@ class Grammar:
     def date(self, day: int, month: int, year: str, before: str) -> str:
         """`year` is in words already."""
         return self.join(self.cardinal(day), self.month(month), year)
+
+    def day_first(self, day: int, month: int, year: str, before: str) -> str:
+        """A date that is written with its day first."""
+        return self.date(day, month, year, before)
 
     def month(self, number: int) -> str:
         return self.locale.months["format"]["wide"][number]

@@ -5,6 +5,7 @@ import re
 from vllm_omni_chatterbox.text.spoken import amounts
 from vllm_omni_chatterbox.text.spoken.grammar import (
     END,
+    LETTER,
     READ_AMOUNT,
     START,
     Grammar,
@@ -33,7 +34,6 @@ class Romance(Grammar):
     not_nouns = ""
     noun_follows_the_whole = True
     of_word = "de "
-    date_link = ""
     half = ""
     parts: dict[int, str] = {}
 
@@ -57,6 +57,23 @@ class Romance(Grammar):
 
     def agreeing(self, number: int, noun: str) -> str:
         return self.cardinal(number, "cardinal-feminine" if self.is_feminine(noun) else "cardinal-masculine")
+
+    def country_code(self, digits: str) -> str:
+        return self.integer(digits)
+
+    def decimals(self, digits: str) -> str:
+        """As one number, or in pairs, as far as the ear can follow."""
+        if len(digits) <= 3:
+            return self.integer(digits)
+        return self.join(*map(self.integer, re.findall("..", digits))) if len(digits) in (4, 6) else self.digits(digits)
+
+    def first_idioms(self) -> list[Rule]:
+        months = "|".join(self.locale.months["format"]["wide"].values())
+        days = rf"{START}(?<![\d/-])[0-3]?\d(?:/[0-3]?\d|(?:[-/][0-3]?\d){{2,6}})(?= (?:de )?(?i:{months}){END})"
+        return [Rule(days, self._days, r"\d[-/]\d")]
+
+    def _days(self, match: Match, _: Grammar) -> str:
+        return ", ".join(self.cardinal(int(day)) for day in re.split("[-/]", match[0]))
 
     def first_day(self) -> str:
         return self.ordinal(1)
@@ -172,6 +189,8 @@ class French(Romance):
     labels = "page|chapitre|numéro|article|ligne|étape|salle|quai|tome"
     divisions = "chapitre|partie|tome|livre|acte|scène|article|titre|phase|type"
     clock_suffix, clock_cues = "h|heures?", "vers"
+    date_cues, fraction_cues, of_cues = "le|du|au", "les|aux|environ|presque|est|font", "de|des|du|d(?=['’])"
+    per_units = table("j jour")
     feminine = (
         r"\w*(?:ion|té|ée|ette|elle|ance|ence|ure|ie|ine|ère|onne|ille|ise|ade|ude|asse|"
         r"ace|che)s?|(?:heure|minute|seconde|femme|page|livre|nuit|foi|maison|chambre|table|"
@@ -205,7 +224,8 @@ class French(Romance):
         number = int(re.sub(r"\D", "", match[1])) if match[1][0].isdecimal() else roman_value(match[1])
         if match[2].startswith("nd"):
             return "seco" + match[2] if number == 2 else None
-        return self.ordinal(number, "re" in match[2] or "ʳᵉ" in match[2]) if number else None
+        is_feminine, plural = "re" in match[2] or "ʳᵉ" in match[2], "s" * match[2].endswith("s")
+        return self.ordinal(number, is_feminine) + plural if number else None
 
     def ordinal(self, number: int, feminine: bool = False) -> str:
         if number == 1:
@@ -215,9 +235,6 @@ class French(Romance):
 
     def regnal(self, number: int, name: str) -> str:
         return "premier" if number == 1 else self.cardinal(number)
-
-    def decimals(self, digits: str) -> str:
-        return self.integer(digits) if len(digits) <= 3 else self.digits(digits)
 
     def of(self, noun: str) -> str:
         return f"d'{noun}" if noun[0] in "aeiouéh" else f"de {noun}"
@@ -239,19 +256,26 @@ class Spanish(Romance):
     currencies = table(
         "$ dólar|dólares|centavo|centavos; USD dólar estadounidense|dólares estadounidenses|centavo|centavos;"
         "EUR euro|euros|céntimo|céntimos; GBP libra|libras|penique|peniques; ¥ yen|yenes; JPY yen|yenes;"
-        "CNY yuan|yuanes; KRW won|wones; MXN peso mexicano|pesos mexicanos|centavo|centavos"
+        "CNY yuan|yuanes; KRW won|wones; MXN peso mexicano|pesos mexicanos|centavo|centavos; CRC colón|colones;"
+        "ESP peseta|pesetas; INR rupia|rupias; PEN sol|soles|céntimo|céntimos; GTQ quetzal|quetzales|centavo|centavos;"
+        "NIO córdoba|córdobas|centavo|centavos; PAB balboa|balboas|centésimo|centésimos; PYG guaraní|guaraníes"
     )
-    units = table("seg duration-second; t mass-tonne")
+    units = table(
+        "seg duration-second; t mass-tonne; kr corona|coronas; fr franco|francos; rs rupia|rupias; pta peseta|pesetas;"
+        "ptas peseta|pesetas; ¢ centavo|centavos; gr mass-gram; hs duration-hour; hrs duration-hour"
+    ) | {sign + gap + c: "grado centígrado|grados centígrados" for sign in "°º" for gap in ("", " ") for c in "cC"}
     scales = _scales("millón|millones", "billón|billones", "trillón|trillones", "mil", "mil millones") | {
         "M": "millón|millones"
     }
-    code_cues = "código|clave|pin|iban|isbn|id|contraseña|referencia|número de \\w+"
+    code_cues = "código|clave|pin|iban|isbn|id|contraseña|ext|extensión|referencia|número de \\w+"
     phone_cues = "tel|teléfono|fax|móvil|llam[ae]|llám[ae](?:me|nos)|llamar|marque|(?:mi|su|tu|nuestro) número"
     cue_fillers = "es|el|al|postal|de|verificación|confirmación|seguridad"
     ratio_cues = "proporción|relación|escala|formato|dilución"
     labels = "página|capítulo|número|artículo|línea|paso|sala|año"
     divisions = "capítulo|parte|tomo|libro|acto|escena|artículo|título|siglos?|fase|tipo"
-    clock_suffix, clock_cues = "h|horas", "las|la"
+    clock_suffix, clock_cues = "h|hs|hrs|horas", "las|la"
+    date_cues, fraction_cues, of_cues = "el|del|al|día", "los|las|casi|unos|es|son", "de|del|partes"
+    per_units = table("d día")
     feminine = (
         r"\w*(?:as?|[cs]ión|[cs]iones|[dt]ad(?:es)?|tud(?:es)?)|(?:noche|tarde|calle|clase|"
         r"parte|llave|mano|foto|moto)s?|(?:mujer|flor|red|ley)(?:es)?|vez|veces|imagen|imágenes"
@@ -265,13 +289,14 @@ class Spanish(Romance):
 
     def ordinal(self, number: int, feminine: bool = False) -> str:
         words = super().ordinal(number, feminine).replace("octingésim", "octingentésim")  # a slip in CLDR
-        return re.sub(r"décim[oa] (o?)", lambda teen: "decimo", words) if 10 < number % 100 < 20 else words
+        words = re.sub(r"\bdécim[oa] o?", "decimo", re.sub(r"\bvigésim[oa] o?", "vigesimo", words))
+        return re.sub("^decimoprimer(?=.)", "undécim", re.sub("^decimosegund", "duodécim", words))
 
     def part(self, bottom: int) -> str | None:
         if bottom <= 10 or bottom <= 1000 and bottom % 100 == 0:
             return super().part(bottom)
         if bottom > 100:
-            return None
+            return self.cardinal(bottom).replace(" ", "") + "ésimo" if bottom % 1000 == 0 else None
         stem = self.cardinal(bottom).replace(" y ", "i").translate(str.maketrans("éó", "eo"))
         return re.sub("a$|(?<=un)o$", "", stem) + "avo"
 
@@ -288,13 +313,38 @@ class Spanish(Romance):
         return super().fraction(whole, top, bottom, noun) or plain
 
     def idioms(self) -> list[Rule]:
-        return [Rule(r"(?<=[Ss]iglo )[ivx]{1,6}\b", self._century, "iglo "), *super().idioms()]
+        months = "|".join(self.locale.months["format"]["wide"].values())
+        return [
+            Rule(r"(?<=[Ss]iglo )[ivx]{1,6}\b", self._century, "iglo "),
+            Rule(rf"(?<=[a-z] )[IVXL]{{2,7}}(?= [{LETTER}]{{4}})", self._roman_ordinal, " [IVXL]{2}"),
+            Rule(rf"\b(?i:({months})) ([12]?\d|3[01]),? (?:del? )?([12]\d{{3}}){END}", self._month_first, r"\d{4}"),
+            *super().idioms(),
+        ]
+
+    def first_idioms(self) -> list[Rule]:
+        time = rf"{START}(?<!\d[.,:])(1[0-2]|0?[1-9])(?:[.:]([0-5]\d))? ?([apAP])(?:\. ?)?[mM]{END}(?:\.(?=,| [a-z]))?"
+        return [Rule(time, self._time_of_day, r"\d ?[apAP]", READ_AMOUNT), *super().first_idioms()]
+
+    def _time_of_day(self, match: Match, _: Grammar) -> str:
+        hour = int(match[1])
+        if match[3] in "aA":
+            part = "de la noche" if hour == 12 else "de la mañana"
+        else:
+            part = "del mediodía" if hour == 12 else "de la tarde" if hour < 8 else "de la noche"
+        return f"{self.clock(hour, int(match[2] or 0), None, '')} {part}"
+
+    def _month_first(self, match: Match, _: Grammar) -> str:
+        day = self.first_day() if match[2] == "1" else self.cardinal(int(match[2]))
+        return f"{day} de {match[1].lower()} de {self.cardinal(int(match[3]))}"
+
+    def _roman_ordinal(self, match: Match, _: Grammar) -> str | None:
+        value, left = roman_value(match[0]), before(match)
+        if not value or match[0] in ("XL", "XXL") or not ends_in(left, "el|la|del|al|su"):
+            return None
+        return self.ordinal(value, self.is_feminine(next_word(after(match))) or ends_in(left, "la"))
 
     def _century(self, match: Match, _: Grammar) -> str | None:
         return self.cardinal(value) if (value := roman_value(match[0].upper())) else None
-
-    def decimals(self, digits: str) -> str:
-        return self.integer(digits) if len(digits) <= 2 else self.digits(digits)
 
     def clock(self, hour: int, minute: int, second: int | None, after: str) -> str:
         if not second and minute in (15, 30):
@@ -323,6 +373,7 @@ class Portuguese(Romance):
     labels = "página|capítulo|número|artigo|linha|passo|sala|ano"
     divisions = "capítulo|parte|tomo|livro|ato|cena|artigo|título|séculos?|fase|tipo"
     clock_suffix, clock_cues = "h|horas", "às"
+    date_cues, fraction_cues, of_cues = "dia|em|até|desde", "os|quase|cerca de|é|são", "de|d[oa]s?"
     feminine = (
         r"\w*(?:as?|[çs]ão|[çs]ões|dades?|gem|gens)|(?:noite|tarde|parte|chave|mão|foto|"
         r"classe)s?|(?:mulher|vez|flor|colher)(?:es)?"
@@ -372,6 +423,7 @@ class Italian(Romance):
     labels = "pagina|capitolo|numero|articolo|linea|passo|sala|binario|anno"
     divisions = "capitolo|parte|tomo|libro|atto|scena|articolo|titolo|canto|secolo|fase|tipo"
     clock_cues = "alle|dalle|ore|le"
+    date_cues, fraction_cues, of_cues = "il|dal|al|del", "i|circa|quasi|è|sono", "di|de[il]|dell[aeo]?|degli"
     feminine = (
         r"\w*(?:a|[sz]ione|tà|trice)|notte|parte|chiave|mano|foto|classe|ore|estate|immagine|indagine|origine|arte|auto"
     )

@@ -7,7 +7,7 @@ from functools import cache, lru_cache, partial
 import regex
 
 from vllm_omni_chatterbox.text.edits import Edit, edited
-from vllm_omni_chatterbox.text.spoken import abbreviations, amounts, codes, dates, symbols
+from vllm_omni_chatterbox.text.spoken import abbreviations, amounts, codes, dates, maths, symbols
 from vllm_omni_chatterbox.text.spoken.asian import Chinese, Japanese, Korean
 from vllm_omni_chatterbox.text.spoken.english import English
 from vllm_omni_chatterbox.text.spoken.german import German
@@ -28,8 +28,10 @@ _GRAMMARS: dict[str, type[Grammar]] = {
     "zh": Chinese,
 }
 _SILENT = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3`]+|\*{2,}|~~")
-_OTHER_FORM = re.compile(rf"(?![0-9])\d|[％＋－＄￥￡／µ٪٫٬‑⁄{READ}{READ_AMOUNT}]|(?<=\d)[．：](?=\d)")
-_PLAIN_FORMS = {"٪": "%", "٫": ".", "٬": ",", "‑": "-", "⁄": "/", READ: " ", READ_AMOUNT: " "}
+# Letters in a formula's or a fancy font, and the signs that a language has no name for
+_LOOKALIKE = re.compile("[\U0001d400-\U0001d7cbℎ∕⁄∣﹗]")
+_OTHER_FORM = re.compile(rf"(?![0-9])\d|[％＋－＄￥￡／µ٪٫٬‑{READ}{READ_AMOUNT}]|(?<=\d)[．：](?=\d)")
+_PLAIN_FORMS = {"∕": "/", "⁄": "/", "∣": ",", "٪": "%", "٫": ".", "٬": ",", "‑": "-", READ: " ", READ_AMOUNT: " "}
 
 
 def spell_out(text: str, language: str) -> str:
@@ -44,6 +46,7 @@ def readings(text: str, language: str) -> list[Edit]:
         for rule in _rules(grammar):
             if compiled(rule.needs).search(text):
                 text = compiled(rule.pattern).sub(partial(_claim, rule, grammar, edits), text)
+    edits += [Edit(*match.span(), _plain_form(match)) for match in _LOOKALIKE.finditer(text)]
     return sorted(edits + [Edit(match.start(), match.end(), " ") for match in _SILENT.finditer(text)])
 
 
@@ -80,8 +83,11 @@ def _rules(grammar: Grammar) -> list[Rule]:
         *dates.rules(grammar),
         *codes.rules(grammar),
         *grammar.idioms(),
+        dates.SLASHED,
+        *(maths.BEFORE_NUMBERS if grammar.names else []),
         *amounts.rules(grammar),
-        *abbreviations.rules(grammar.code),
+        *(maths.rules(grammar) if grammar.names else []),
+        *abbreviations.rules(grammar),
         *symbols.rules(grammar),
     ]
 
@@ -90,7 +96,9 @@ def _claim(rule: Rule, grammar: Grammar, edits: list[Edit], match: Match) -> str
     if (words := rule.read(match, grammar)) is None:
         return match[0]
     (start, end), text = match.span(), match.string
-    left, right = (grammar.gap(character) for character in (text[start - 1 : start], text[end : end + 1]))
+    left = grammar.space if text[start - 1 : start] == ")" else grammar.gap(text[start - 1 : start])
+    right = grammar.space if text[end : end + 1] == "(" else grammar.gap(text[end : end + 1])
+    left *= words != ","
     edits.append(Edit(start, end, left + words + right))
     return rule.leaves * (end - start)
 

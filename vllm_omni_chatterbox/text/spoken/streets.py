@@ -36,13 +36,15 @@ _KIND = "|".join([*_STREETS, *_STREETS.values(), "Way"])
 _POINT = "|".join(_COMPASS)
 _NTH = r"\d{1,3}(?:st|nd|rd|th)"
 _NAME = rf"(?:(?:[A-Z][A-Za-z'’]{{1,20}}|St\.|{_NTH}) ){{1,3}}"
-_NO_WORDS = "ave|blvd|hwy|pkwy|rd"  # so these count in lower case too
+_NO_WORDS = "ave|blvd|hwy|pkwy|rd|st|ln|street|avenue|AVE|BLVD|HWY|PKWY|RD|ST|LN"  # so these count in any case
 _STREET = rf" {_NAME}(?P<kind>{_KIND}|{_NO_WORDS})\b"
 _NO_SURNAME = (
     rf"{_POINT}|Apt|Suite|Ste|Unit|Floor|I|It|He|She|We|You|They|The|An?|This|That|There|Then|In|On|At|If|But|And|"
     "Please|Call|Come|Turn|Take|Our|My|Your"
 )
-_NAMED_IN_PAIRS = r"room|rm\.?|suite|ste\.?|apartment|apt\.?|flight|route|highway|error|status|boeing|airbus"
+_NAMED_IN_PAIRS = (
+    r"room|rm\.?|suite|ste\.?|apartment|apt\.?|flight|route|highway|error|status|boeing|airbus|p\.?o\.? box"
+)
 
 
 def in_pairs(digits: str, english: Grammar) -> str:
@@ -100,6 +102,11 @@ RULES = [
         rf"{START}(?<!\d[-.,:/])(?<![$€£])(\d{{1,5}})([A-Z]?)(?: (?P<point>{_POINT})\.?)?(?={_STREET})",
         _house,
         r"\d[A-Z]? [A-Z\d]",
+    ),
+    Rule(
+        rf"(?<![\w.'’])({_POINT})\.?(?= {_NTH} (?:{_KIND}|{_NO_WORDS})\b)",
+        lambda point, _: _COMPASS[point[1]],
+        r"[NSEW]\.? \d",
     ),
     Rule(
         rf"\b(?P<kind>{'|'.join(_STREETS)}|{_NO_WORDS})\b(?:\.? (?P<point>[NS][EW])\b)?(?:\.(?=,| [a-z#]))?",

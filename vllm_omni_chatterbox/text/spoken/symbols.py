@@ -1,6 +1,7 @@
 """Addresses, Roman numerals, and the signs that stand between numbers."""
 
 import re
+import unicodedata
 
 from vllm_omni_chatterbox.text.spoken.grammar import (
     END,
@@ -29,10 +30,10 @@ _ROMAN = dict(zip("IVXLCDM", (1, 5, 10, 50, 100, 500, 1000), strict=True))
 _HOST = r"[A-Za-z\d-]{1,63}(?:\.[A-Za-z\d-]{1,63}){0,8}"
 _DOMAINS = "com|org|net|edu|gov|io|ai|dev|app|info|co|uk|de|fr|es|it|pt|br|cn|jp|ru|eu|ca|au|ch|nl|tv"
 _DOMAINS += "|biz|xyz|tech|cloud|mx|kr|pl|se|nz|ly|gg|COM|ORG|NET|EDU|GOV"
+_FILES = "txt|pdf|docx?|xlsx?|pptx?|csv|json|ya?ml|toml|xml|html?|css|js|py|md|zip|exe|png|jpe?g|gif|wav"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
 _HEX = "[0-9A-Fa-f]"
 _NUMBER = f"[{READ}{READ_AMOUNT}]"
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 
 def roman_value(numeral: str) -> int | None:
@@ -44,7 +45,11 @@ def roman_value(numeral: str) -> int | None:
 
 def _address(written: str, grammar: Grammar) -> str:
     parts = re.findall(r"\d+|[^\W\d_]+|.", written)
-    return " ".join(grammar.digits(part) if part.isdecimal() else grammar.name(part) for part in parts)
+    return " ".join(grammar.digits(part) if part.isdecimal() else _in_an_address(part, grammar) for part in parts)
+
+
+def _in_an_address(part: str, grammar: Grammar) -> str:
+    return "ampersand" if (part, grammar.code) == ("&", "en") else grammar.name(part)
 
 
 def _whole_address(match: Match, grammar: Grammar) -> str:
@@ -54,12 +59,13 @@ def _whole_address(match: Match, grammar: Grammar) -> str:
 def _url(match: Match, grammar: Grammar) -> str:
     path = (match["path"] or "").rstrip("/")
     is_plain = len(path) <= LONGEST_PATH and compiled(r"[\w/.:-]*").fullmatch(path)
-    return _address((match["host"] or match["bare"]) + (path if is_plain else ""), grammar)
+    web = "www." if match[0].startswith("www.") else ""  # people say it where it is all that marks an address
+    return _address(web + (match["host"] or match["bare"]) + (path if is_plain else ""), grammar)
 
 
 ADDRESSES = [
     Rule(
-        rf"(?a)(?<![\w.+&%-])[\w.+&%-]{{1,64}}@{_HOST}\.[A-Za-z]{{2,}}",
+        rf"(?a)(?<![\w.+&%-])[\w.+&%-]{{1,64}}@{_HOST}\.[A-Za-z]{{2,}}(?:[/:][\w/.-]{{0,{LONGEST_PATH}}}\w)?",
         _whole_address,
         "@",
     ),
@@ -94,31 +100,36 @@ def rules(grammar: Grammar) -> list[Rule]:
     roman = Rule(rf"(?<= )[IVXLC]{{1,9}}{END}(?![-&]|['’](?!s\b)|\.[{LETTER}])", _roman, rf" [IVXLC]+{END}")
     # Left as it is, the hyphen of "20-5-1" would make twenty-five.
     hyphen = Rule(rf"(?<={_NUMBER})-(?={_NUMBER})", _sign, "-")
+    numeral = Rule("[Ⅰ-ⅿ]{1,9}", _roman_signs, "[Ⅰ-ⅿ]")
     if not grammar.names:
-        return [hyphen]
+        return [numeral, hyphen]
     return [
+        numeral,
         Rule(rf"(?<= )([IVXL]{{1,9}})[-–]([IVXL]{{1,9}}){END}", _roman_range, "[IVXL][-–][IVXL]"),
         roman,
         Rule(
             rf"(?<= )(?:x{{0,3}}(?:i[vx]|v?i{{2,3}})|x{{1,3}}vi?|x{{1,3}}i){END}", _small_roman, rf" [ivx]{{2,}}{END}"
         ),
-        Rule(rf"(?<={_NUMBER}) ?(?:->|→) ?(?={_NUMBER})", lambda _, g: g.range_word, "->|→"),
         Rule(rf"(?:(?<=[\w{READ}{READ_AMOUNT}] )|(?<=[\w{READ}{READ_AMOUNT}]))[!=]=(?= ?{_NUMBER})", _sign, "[!=]="),
-        Rule(rf"(?:§§?|√|±)(?= ?{_NUMBER})", _sign, "[§√±]"),
+        Rule("§§?", _sign, "§"),
         Rule(rf"(?<={_NUMBER})\.(?=[a-z]{{1,4}}{END})", _sign, rf"{_NUMBER}\.[a-z]"),
+        Rule(rf"(?<=[{LETTER}]{{2}})\.(?=(?:{_FILES}){END})", _sign, rf"\.(?:{_FILES})"),
         Rule(rf"(?<={READ_AMOUNT})(?:[-–~]| [-–] )(?={READ_AMOUNT})", _range, "[-–~]"),
         hyphen,
-        Rule(rf"(?<={_NUMBER})(?:\^|\*\*)(?={_NUMBER})", lambda _, g: g.name("^"), r"[\^*]"),
-        Rule(rf"(?:(?<={_NUMBER})|(?<=\b[a-z]))⁻?[⁰¹²³⁴-⁹]{{1,3}}", _power, "[⁰¹²³⁴-⁹]"),
         Rule(
-            rf"(?<={_NUMBER}) ?[×*÷+=/] ?(?={_NUMBER})|(?<={_NUMBER})\+|"
+            rf"(?<={_NUMBER}) ?[*/] ?(?={_NUMBER})|(?<={_NUMBER})\+|"
             rf"(?<=[\w{READ}{READ_AMOUNT}] )[=+×÷](?= [\w{READ}{READ_AMOUNT}])",
             _sign,
             "[×*÷+=/]",
         ),
-        Rule(rf"(?<![-=<>~])(?:[<>]=?|[≤≥≈≠~])(?= ?{_NUMBER})|{START}#(?={_NUMBER})", _sign, "[<>≤≥≈≠~#]"),
+        Rule(rf"(?<![-=<>~])(?:[<>]=?|~)(?= ?{_NUMBER})|{START}#(?={_NUMBER})", _sign, "[<>~#]"),
         Rule(rf"(?<=[{LETTER}])=(?={_NUMBER})", _sign, "="),
         Rule(rf"(?<!\S)&(?!\S)|(?<![\w@])@(?=[{LETTER}{READ_AMOUNT}])", _sign, "[&@]"),
+        Rule(rf"(?:(?<=[A-Z{READ}{READ_AMOUNT}])&(?=[A-Z])|(?<=[a-z])&(?=[{LETTER}]+{END}(?![;=])))", _sign, "&"),
+        Rule(
+            rf"(?<=[{LETTER}])(?:\+\+|\+(?![\w+{READ}{READ_AMOUNT}]))|(?<=[{LETTER}])\+(?=[{LETTER}])", _pluses, r"\+"
+        ),
+        Rule(r"(?<=[^\W\d] )/(?= [^\W\d])|(?<=[a-z]{3})(?<!\band)/(?=[a-z]{3})", _sign, "/"),
     ]
 
 
@@ -127,13 +138,21 @@ def _sign(match: Match, grammar: Grammar) -> str:
     return grammar.name({"*": "×", "<=": "≤", ">=": "≥", "~": "≈", "!=": "≠", "==": "=", "§§": "§"}.get(symbol, symbol))
 
 
+def _pluses(match: Match, grammar: Grammar) -> str:
+    return grammar.join(*map(grammar.name, match[0]))
+
+
+def _roman_signs(match: Match, grammar: Grammar) -> str | None:
+    """Unicode's own numerals, which are never letters."""
+    if (value := roman_value(unicodedata.normalize("NFKC", match[0]).upper())) is None:
+        return None
+    name = compiled(rf"\b({MONARCHS}) \Z").search(before(match))
+    return grammar.regnal(value, name[1]) if name else grammar.cardinal(value)
+
+
 def _range(match: Match, grammar: Grammar) -> str | None:
     in_a_chain = compiled(f"[-–]{_NUMBER}+\\Z").search(before(match)) or compiled(f"{_NUMBER}+[-–]").match(after(match))
     return None if in_a_chain else grammar.range_word
-
-
-def _power(match: Match, grammar: Grammar) -> str:
-    return grammar.join(grammar.name("^"), grammar.cardinal(int(match[0].translate(_SUPERSCRIPTS))))
 
 
 def _roman_range(match: Match, grammar: Grammar) -> str | None:

@@ -18,8 +18,9 @@ UNITS = table(
     "sec duration-second; min duration-minute; h duration-hour; km/h speed-kilometer-per-hour;"
     "kmh speed-kilometer-per-hour; kph speed-kilometer-per-hour; mph speed-mile-per-hour; m/s speed-meter-per-second;"
     "m/s2 acceleration-meter-per-square-second; º angle-degree; ″ length-inch;"
-    "m/s² acceleration-meter-per-square-second; °C temperature-celsius; ℃ temperature-celsius;"
-    "ºC temperature-celsius; °F temperature-fahrenheit; ℉ temperature-fahrenheit; ºF temperature-fahrenheit;"
+    "m/s² acceleration-meter-per-square-second; ℃ temperature-celsius; ℉ temperature-fahrenheit;"
+    "hz frequency-hertz; khz frequency-kilohertz; mhz frequency-megahertz; ghz frequency-gigahertz;"
+    "kw power-kilowatt; gb digital-gigabyte; tb digital-terabyte; mi2 area-square-mile; ft2 area-square-foot;"
     "° angle-degree; Hz frequency-hertz; kHz frequency-kilohertz; MHz frequency-megahertz; GHz frequency-gigahertz;"
     "kB digital-kilobyte; KB digital-kilobyte; MB digital-megabyte; GB digital-gigabyte; TB digital-terabyte;"
     "PB digital-petabyte; kbit digital-kilobit; Mbit digital-megabit; Gbit digital-gigabit; W power-watt;"
@@ -28,18 +29,26 @@ UNITS = table(
     "mA electric-milliampere; Ω electric-ohm; hPa pressure-hectopascal; kPa pressure-kilopascal;"
     "mbar pressure-millibar; mmHg pressure-millimeter-ofhg; ‰ concentr-permille; mmol/L concentr-millimole-per-liter;"
     "mmol/l concentr-millimole-per-liter"
-) | {"° C": "temperature-celsius", "° F": "temperature-fahrenheit"}
+) | {
+    sign + gap + letter: f"temperature-{scale}"
+    for scale in ("celsius", "fahrenheit")
+    for sign in "°º"
+    for gap in ("", " ")
+    for letter in (scale[0], scale[0].upper())
+}
 
 CURRENCY_SIGNS = table(
     "$ $; US$ USD; C$ CAD; CA$ CAD; A$ AUD; AU$ AUD; NZ$ NZD; HK$ HKD; S$ SGD; NT$ TWD; MX$ MXN; R$ BRL; € EUR;"
     "£ GBP; ¥ ¥; JP¥ JPY; CN¥ CNY; RMB CNY; ₹ INR; Rs INR; Rs. INR; ₩ KRW; ₽ RUB; ₺ TRY; ₪ ILS; ₴ UAH; ₫ VND;"
-    "₡ CRC; ฿ THB; ₱ PHP; ₦ NGN; zł PLN; eur EUR; usd USD; gbp GBP; chf CHF"
-) | {
-    # Not TRY, ALL or PHP, which are more often words.
-    code: code
-    for code in re.split(
-        " ",
-        "USD EUR GBP JPY CNY INR KRW RUB CHF CAD AUD NZD HKD SGD TWD MXN BRL ARS CLP SEK "
-        "NOK DKK PLN CZK HUF ZAR AED SAR ILS UAH THB IDR MYR VND NGN KES EGP",
-    )
+    "₡ CRC; ฿ THB; ₱ PHP; ₦ NGN; zł PLN; ₧ ESP; ₲ PYG; ₸ KZT; Kč CZK; us$ USD; r$ BRL; RD$ DOP; S/ PEN; S/. PEN"
+)
+# Not TRY, ALL, BOB, CUP or PHP, which are more often words. In lower case, more of them are.
+_CODES = re.split(
+    " ",
+    "USD EUR GBP JPY CNY INR KRW RUB CHF CAD AUD NZD HKD SGD TWD MXN BRL ARS CLP SEK NOK DKK PLN CZK HUF ZAR AED SAR "
+    "ILS UAH THB IDR MYR VND NGN KES EGP COP UYU PYG DOP GTQ HNL NIO PAB AWG BZD JMD TTD ISK RON BGN PKR BDT LKR",
+)
+CURRENCY_SIGNS |= {code: code for code in _CODES}
+CURRENCY_SIGNS |= {
+    code.lower(): code for code in _CODES if not re.fullmatch(".[AEIOU][^O]|ILS|ARS|AED|ISK", code) or code == "EUR"
 }
