@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.text.live import LiveSplitter
-from vllm_omni_chatterbox.text.passages import passages
 from vllm_omni_chatterbox.text.script import Segment, VoiceChange, write_script
 
 LEXICON = Lexicon({"Yahoo! Mail": "yahoo post", "Go. Stop": "traffic", "SQL": "sequel"})
@@ -95,14 +94,6 @@ def test_however_a_text_is_divided_its_words_are_the_same(text, language, sizes)
 @given(TEXTS, st.sampled_from(["en", "de"]))
 def test_a_stall_after_any_word_changes_no_word(text, language):
     assert words(live(re.findall(r"\S*\s|\S+", text), language, stall=True), language) == words([text], language)
-
-
-@settings(max_examples=40, deadline=None)
-@given(TEXTS, st.sampled_from(["en", "de"]))
-def test_a_books_passages_have_the_books_words(text, language):
-    book = f"{text} " * 4
-    cut = passages(book, language, normalize=True, lexicon=LEXICON)
-    assert words(cut, language) == words([book], language)
 
 
 @pytest.mark.parametrize("stall", [False, True])

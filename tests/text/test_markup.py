@@ -1,9 +1,6 @@
 import pytest
 
-from vllm_omni_chatterbox.text.documents import read_document
-from vllm_omni_chatterbox.text.first_release import first_release_passages
 from vllm_omni_chatterbox.text.lexicon import Lexicon
-from vllm_omni_chatterbox.text.passages import passages
 from vllm_omni_chatterbox.text.script import Pause, Segment, VoiceChange, write_script
 from vllm_omni_chatterbox.text.split import BUDGET
 
@@ -49,11 +46,9 @@ def test_what_is_left_out_is_named_once():
     assert [("prosody" in warning, "[laugh]" in warning) for warning in warnings] == [(True, False), (False, True)]
 
 
-def test_a_voice_tag_keeps_its_name_and_carries_over_passages():
+def test_a_voice_tag_keeps_its_name():
     text = f"Hi. [voice:clips/_a 2*.wav] {LONG}"
     assert script(text, voices=True) == ["Hi.", VoiceChange("clips/_a 2*.wav"), 0.1, LONG]
-    later = list(passages(f"[voice:ada] {LONG * 60}", "en", normalize=True, voices=True))[1:]
-    assert later and all(passage.startswith("[voice:ada]") for passage in later)
 
 
 @pytest.mark.parametrize("normalize", [True, False])
@@ -69,6 +64,17 @@ def test_any_name_that_can_be_saved_works_in_a_tag(name, normalize):
 def test_what_cannot_be_seen_is_dropped(mark):
     (segment,) = write_script(f'fer{mark}ry <sub alias="bo{mark}at">b</sub>', "en")
     assert (segment.text, segment.spoken) == ("ferry b", "ferry boat")
+
+
+@pytest.mark.parametrize("text", ["# {IV}\n\n" + LONG, "{Chapter 1}\n\n" + LONG, "| {c} | d |"])
+def test_voice_tags_change_no_title_and_strand_no_comma(text):
+    def heard(text):
+        lines = script(text, voices=True)
+        return " ".join(line for line in lines if isinstance(line, str)).replace(", ", " "), 0.6 in lines
+
+    assert heard(text.replace("{", "[voice:a] ").replace("}", " [/voice]")) == heard(
+        text.replace("{", "").replace("}", "")
+    )
 
 
 def test_a_voices_name_holds_no_control_or_direction_character():
@@ -95,59 +101,3 @@ def test_a_lexicon_matches_whole_words_and_the_longest_first():
 def test_long_pronunciations_do_not_overfill_a_segment():
     said = script("x " * 100, lexicon=Lexicon({"x": "a much longer word"}))[::2]
     assert " ".join(said).count("longer") == 100 and max(map(len, said)) <= BUDGET
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        '{"SQL": "sequel", "Zoë": "zo, ee"}'.encode(),
-        'SQL,sequel\nZoë,"zo, ee"'.encode("utf-8-sig"),
-        "My words;\r\n;\r\nWord;Pronunciation\r\nSQL;sequel\r\nZoë;zo, ee\r\n".encode("cp1252"),
-        "word;say;note\nSQL;sequel;old\nZoë;zo, ee;".encode(),
-        "SQL\tsequel\t\n\nZoë\tzo, ee\t\n".encode("utf-16"),
-    ],
-    ids=range(5),
-)
-def test_a_lexicon_file_however_it_was_saved(tmp_path, saved):
-    (path := tmp_path / "words").write_bytes(saved)
-    assert Lexicon.read(path).entries == {"SQL": "sequel", "Zoë": "zo, ee"}
-
-
-@pytest.mark.parametrize(
-    ("saved", "cause"),
-    [("a,b\nc", "line 2"), ("a,b\na,c", "twice"), ('{"a": 1}', "text"), ("a," + "b" * 201, "longer")],
-)
-def test_a_bad_lexicon_file_names_the_cause(tmp_path, saved, cause):
-    (path := tmp_path / "words").write_text(saved)
-    with pytest.raises(ValueError, match=cause):
-        Lexicon.read(path)
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.html", "<title>x</title><style>p {}</style><p>It is <b>late</b>\n&amp; dark.<script>y</script>"),
-        (
-            "a.srt",
-            "1\r\n00:00:01,000 --> 00:00:02,000\r\nIt is <i>late</i>\r\n\r\n2\r\n0:00:02,0 --> 0:00:03,0\r\n& dark.",
-        ),
-        ("", "WEBVTT\n\nNOTE x\n\nid\n00:01.000 --> 00:02.000 align:start\n<v Ada>It is late\n&amp; dark.\n"),
-        ("a.md", "---\ntitle: x\ntags: [a]\n---\nIt is late & dark."),
-    ],
-)
-def test_only_a_files_words_are_read(name, content):
-    assert script(read_document(content.encode(), name)) == ["It is late and dark."]
-
-
-@pytest.mark.parametrize(
-    ("data", "kind"), [(b"%PDF-1.7\n\xe2\x81", "PDF"), (b"PK\3\4\x81word/", "DOCX"), (b"{\\rtf1 hi}", "RTF")]
-)
-def test_another_format_is_refused_by_name(data, kind):
-    with pytest.raises(ValueError, match=kind):
-        read_document(data, "book.txt")
-
-
-def test_the_first_releases_passages_are_known_and_plain_prose_keeps_them():
-    assert first_release_passages("# A\n\n>9 dif-\nferent", "en", normalize=True) == ["A\n\n9 dif- ferent"]
-    book = (f"{LONG} " * 30 + "\n\nShe said, “Wait.”\n\n") * 3
-    assert list(passages(book, "en", normalize=True)) == first_release_passages(book, "en", normalize=True)

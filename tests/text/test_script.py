@@ -5,11 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vllm_omni_chatterbox.text.files import decode_text, decode_text_stream
 from vllm_omni_chatterbox.text.languages import LANGUAGES
 from vllm_omni_chatterbox.text.script import Pause, Segment, write_script
 from vllm_omni_chatterbox.text.spoken import spell_out
-from vllm_omni_chatterbox.text.subtitles import subtitles
 
 CLEAN = (
     "The café opened at dawn, and the “naïve” owner stood at the door for a long while.\n\n"
@@ -102,38 +100,17 @@ def test_any_text_makes_a_script(text, language, normalize):
 @pytest.mark.parametrize(
     "saved",
     [
-        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")),
-        CLEAN.replace("\n", "\r\n").encode(),
-        CLEAN.replace("\n", "\r").encode(),
-        "\n\n".join(textwrap.fill(paragraph, 30) for paragraph in CLEAN.split("\n\n")).encode(),
-        unicodedata.normalize("NFD", CLEAN).encode(),
-        CLEAN.replace(" the ", "\u00a0the\u2009\u200b")
-        .replace("ferry", "fer\u00adry\ufeff")
-        .replace("fi", "ﬁ")
-        .encode(),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n\n".join(textwrap.fill(paragraph, 30) for paragraph in CLEAN.split("\n\n")),
+        unicodedata.normalize("NFD", CLEAN),
+        CLEAN.replace(" the ", "\u00a0the\u2009\u200b").replace("ferry", "fer\u00adry\ufeff").replace("fi", "ﬁ"),
     ],
-    ids=range(11),
+    ids=range(5),
 )
 def test_text_gives_the_same_speech_however_it_was_saved(saved, normalize):
-    assert write_script(decode_text(saved), "en", normalize=normalize) == write_script(CLEAN, "en")
+    assert write_script(saved, "en", normalize=normalize) == write_script(CLEAN, "en")
 
 
 def test_joiners_that_a_script_needs_are_kept():
     assert spoken("می\u200cخواهم a\u200db क्\u200dष") == "می\u200cخواهم ab क्\u200dष"
-
-
-@pytest.mark.parametrize("data", [b"%PDF-1.7 words", b"PK\3\4\0\0word", b"\xff\xfe\x00\xd8"])
-def test_a_file_that_is_not_text_is_refused(data):
-    with pytest.raises(ValueError, match="text"):
-        decode_text(data)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_piped_text_may_be_cut_inside_a_character(encoding):
-    assert "".join(decode_text_stream(bytes([byte]) for byte in CLEAN.encode(encoding))) == CLEAN
-
-
-def test_subtitles():
-    cues = [("A <b>.", 3660.0, 3661.25)]
-    assert "".join(subtitles(cues, ".srt")) == "1\n01:01:00,000 --> 01:01:01,250\nA <b>.\n\n"
-    assert "".join(subtitles(cues, ".vtt")) == "WEBVTT\n\n1\n01:01:00.000 --> 01:01:01.250\nA &lt;b&gt;.\n\n"

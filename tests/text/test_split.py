@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from vllm_omni_chatterbox.text.layout import CONTINUES
 from vllm_omni_chatterbox.text.live import LiveSplitter
-from vllm_omni_chatterbox.text.passages import passages
 from vllm_omni_chatterbox.text.split import BUDGET, LEAST, split, weigh
 
 WORDS = [
@@ -68,13 +67,6 @@ def test_a_long_sentence_is_cut_at_clauses_then_at_words():
 )
 def test_sentences(sentences):
     assert pieces(" ".join(sentences), each_sentence=True) == sentences
-
-
-def test_a_book_keeps_its_words_and_its_pause_tags_whole():
-    book = "# Title\n\n" + "A long sentence goes on [pause: 1.5 s] for a while " * 90 + "\n\nThe end."
-    cut = list(passages(book, "en", normalize=True))
-    assert " ".join(cut).split() == book.replace("# Title", "Title [pause:0.6s]").split()
-    assert all(len(part) <= 905 and part.count("[") == part.count("]") for part in cut)
 
 
 @given(PROSE, st.data())

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from vllm_omni_chatterbox.documents.headings import HEADING
 from vllm_omni_chatterbox.documents.tables import Columns, read_pairs
 from vllm_omni_chatterbox.text.dialogue import with_dialogue_voice
 from vllm_omni_chatterbox.text.tags import VOICE_TAG, voice_tag
-from vllm_omni_chatterbox.voices.store import CLIP_SUFFIXES
+from vllm_omni_chatterbox.voices.names import CLIP_SUFFIXES, name_key
 
 logger = logging.getLogger(__name__)
 
@@ -109,10 +108,6 @@ class Cast:
                 f"none of the cast's names ({names}) occurs in it as [voice:NAME], or as NAME: at the start of a line"
             )
         logger.warning("These names of the cast do not occur in the text, so they say nothing: %s", names)
-
-
-def name_key(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.replace("\ufe0f", "").split())).casefold()
 
 
 def _with_texts(book: Book, texts: Iterable[str]) -> Book:

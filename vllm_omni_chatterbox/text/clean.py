@@ -10,7 +10,7 @@ from vllm_omni_chatterbox.text.elements import without_elements
 from vllm_omni_chatterbox.text.formulas import without_latex
 from vllm_omni_chatterbox.text.layout import CONTINUES, Block, blocks, looks_like_a_title
 from vllm_omni_chatterbox.text.markup import Warn, without_marks
-from vllm_omni_chatterbox.text.tags import PAUSE_TAG, ends_with_pause
+from vllm_omni_chatterbox.text.tags import PAUSE_TAG, VOICE_TAG, ends_with_pause, without_voices
 from vllm_omni_chatterbox.text.wrapping import runs, unwrapped
 
 HEADING_PAUSE = 0.6
@@ -79,7 +79,10 @@ def _words(block: Block, warn: Warn) -> str:
 
 
 def _with_its_number_read(title: str, number: re.Pattern[str]) -> str:
-    return number.sub(r'<say-as interpret-as="cardinal">\1</say-as>', title, count=1)
+    if not (found := number.match(without_voices(title))):
+        return title
+    start = tags.end() if (tags := re.match(rf"(?:{VOICE_TAG} ?)+", title)) else 0
+    return title[:start] + title[start:].replace(found[0], f'<say-as interpret-as="cardinal">{found[1]}</say-as>', 1)
 
 
 def visible(text: str, keep: str = "") -> str:

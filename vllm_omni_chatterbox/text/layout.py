@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vllm_omni_chatterbox.text.tags import CHAPTER_LINE, FACT_LINE
+from vllm_omni_chatterbox.text.tags import CHAPTER_LINE, FACT_LINE, without_voices
 
 CONTINUES = "\u2060"  # invisible; a line that begins with it is plain text from the middle of a paragraph
 HARD_BREAK = "\\"  # at a line's end, as in Markdown, where two spaces mean the same
@@ -66,7 +66,7 @@ def blocks(text: str) -> Iterator[Block]:
 
 
 def looks_like_a_title(lines: list[str]) -> bool:
-    line = lines[0].strip("*_" + HARD_BREAK)
+    line = without_voices(lines[0]).strip("*_" + HARD_BREAK)
     if len(lines) > 1 or not 0 < len(line) <= LONGEST_TITLE:
         return False
     return line[-1].isalnum() or bool(_NAMED_TITLE.fullmatch(line))

@@ -25,6 +25,7 @@ MOST_GROWTH = 10  # by pronunciations, beyond the first thousands of characters
 Splitting = Literal["auto", "sentences", "none"]
 
 _OPEN_PARAGRAPH_END = regex.compile(r"(?<=\w[%°)”\"€$+′﹗]{0,2})[ \p{Extended_Pictographic}]{0,9}+\n")
+_STRANDED_MARK = re.compile(r"\A ?[,;:.!?](?= )")  # the end of what stands before a tag
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _WORD = regex.compile(rf"[^\s\w]*+[{_UNSPACED}][^\s\w]*|[^\s{_UNSPACED}]+")
 _MARKS = "\"'“”‘’«»„()[]{}.,;:!?¿¡…—–，。、；：！？（）「」『』"
@@ -82,7 +83,7 @@ def write_script(
         part = clean[position : tag and tag.start()]
         if gap and part.lstrip(" ").startswith("\n"):
             gap = PARAGRAPH_PAUSE
-        for segment, pause in reader.segments(part.strip()):
+        for segment, pause in reader.segments((_STRANDED_MARK.sub("", part) if position else part).strip()):
             script += [Pause(gap), segment] if gap else [segment]
             gap = pause
         if tag is None:

@@ -51,6 +51,10 @@ def voice_name(tag: re.Match[str]) -> str | None:
     return name
 
 
+def without_voices(text: str) -> str:
+    return re.sub(VOICE_TAG, "", text).strip() if "[" in text else text
+
+
 def ends_with_pause(text: str) -> bool:
     """Whether the last thing in `text`, but for changes of voice, is a pause tag."""
     return bool(re.search(rf"{PAUSE_TAG}(?:\s|{VOICE_TAG})*+\Z", text.rstrip()[-2 * LONGEST_VOICE :]))

@@ -86,11 +86,10 @@ class English(Grammar):
         "Nm newton meter|newton meters; Pa pascal|pascals; MPa megapascal|megapascals; Wh watt hour|watt hours;"
         "MWh megawatt hour|megawatt hours; GWh gigawatt hour|gigawatt hours; kΩ kilohm|kilohms; yds length-yard;"
         "KiB kibibyte|kibibytes; MiB mebibyte|mebibytes; GiB gibibyte|gibibytes; TiB tebibyte|tebibytes;"
-        "Mb digital-megabit; Gb digital-gigabit; kgs mass-kilogram; kms length-kilometer; BTC bitcoin; pcs piece|pieces;"
-        "kN kilonewton|kilonewtons; μF microfarad|microfarads; Ah amp hour|amp hours; pts point|points; "
-        "kts knot|knots;"
-        "dpi dot per inch|dots per inch; nmi nautical mile|nautical miles;"
-        "mm2 square millimeter|square millimeters"
+        "Mb digital-megabit; Gb digital-gigabit; kgs mass-kilogram; kms length-kilometer; BTC bitcoin;"
+        "kN kilonewton|kilonewtons; μF microfarad|microfarads; Ah amp hour|amp hours; pts point|points;"
+        "kts knot|knots; pcs piece|pieces; mm2 square millimeter|square millimeters;"
+        "dpi dot per inch|dots per inch; nmi nautical mile|nautical miles"
     ) | {
         "sq ft": "area-square-foot",
         "sq. ft": "area-square-foot",
