@@ -8,7 +8,7 @@ connectors:
     extra:
       host: ${oc.env:THIS_HOST,127.0.0.1}
       master: ${oc.env:MOONCAKE_HOST,127.0.0.1}:50051
-      metadata_server: http://${oc.env:MOONCAKE_HOST,127.0.0.1}:8080/metadata
+      metadata_server: P2PHANDSHAKE  # Mooncake's HTTP one listens on every address, whatever it is told
       proto: tcp
 
 stages:
