@@ -90,6 +90,17 @@ class TestStockServer:
         assert named in response.text
         assert self.post(stock, max_new_tokens=1).status_code == 200
 
+    def test_a_field_takes_effect_or_the_client_is_told(self, stock):
+        plain, inner = self.post(stock), self.post(stock, extra_params={"cfg_weight": 3})
+        outer = self.post(stock, cfg_weight=3, instructions="Be glad.", colour="red")
+        assert_same_audio(*(from_pcm(response.content[44:]) for response in (outer, inner)))
+        assert inner.content != plain.content
+        assert all(name in outer.headers["x-warnings"] for name in ("instructions", "colour", "token limit"))
+        items = [{"input": "Hi.", "instructions": "Be glad."}, {"input": "Hi."}]
+        results = stock.post(f"{SPEECH}/batch", json={"items": items, "max_new_tokens": 1}).json()["results"]
+        assert "instructions has no effect" in results[0]["error"]
+        assert results[1]["status"] == "success"
+
     def test_a_text_model_route_cannot_harm_the_engine(self, stock):
         assert stock.post("/v1/completions", json={"prompt": [1, 2, 3]}).is_error
         assert stock.post("/v1/chat/completions", json={"messages": [{"role": "user", "content": "Hi"}]}).is_error

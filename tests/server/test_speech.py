@@ -12,7 +12,7 @@ from tests.support import KEY, RATE, SENTENCES, SPEECH, assert_same_audio, event
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.audio.formats import FORMATS
-from vllm_omni_chatterbox.voices.library import OPENAI_VOICES
+from vllm_omni_chatterbox.voices.names import OPENAI_VOICES
 
 TEXT = SENTENCES[1]
 BRIEF = {"max_new_tokens": 24}  # two chunks

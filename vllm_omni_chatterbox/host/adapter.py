@@ -1,12 +1,15 @@
 """The TTS adapter. It puts `synthesis` behind vLLM-Omni's own speech routes: single, batch and WebSocket."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, get_args
 
 import torch
+from fastapi import Request, Response
 from vllm_omni.entrypoints.openai.protocol.audio import OpenAICreateSpeechRequest
 from vllm_omni.entrypoints.openai.tts_adapters import ARTTSAdapter, PreparedRequest, SpeechServingContext
 from vllm_omni.entrypoints.openai.tts_adapters.base import TTSCapabilities
@@ -21,9 +24,19 @@ from vllm_omni_chatterbox.host.registration import NAME
 from vllm_omni_chatterbox.host.serving import Host
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, SAMPLES_PER_TOKEN, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
+from vllm_omni_chatterbox.request.warnings import overruled_voice, warnings_header
 from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.synthesis.runaways import raise_if_cut_short
 from vllm_omni_chatterbox.voices.library import Speaker
-from vllm_omni_chatterbox.voices.store import BUILT_IN_NAME
+from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME
+
+# Fields of vLLM-Omni's request that are for other models. `ref_text` and the other task types only describe the voice.
+OTHER_MODELS_FIELDS = (
+    *("instructions", "ambient_sound", "duration_seconds"),
+    *("x_vector_only_mode", "initial_codec_chunk_frames", "non_streaming_mode"),
+)
+
+_warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)  # of a request whose reply has headers
 
 
 class ChatterboxAdapter(ARTTSAdapter):
@@ -37,6 +50,7 @@ class ChatterboxAdapter(ARTTSAdapter):
         self._host = Host(ctx.engine_client)
         self._synthesizer = self._host.shared_synthesizer()
         patches.generate_with(ctx.server, _outputs)
+        ctx.server.create_speech = partial(_create_speech, ctx.server.create_speech)
 
     def load_capabilities(self) -> TTSCapabilities:
         self.capabilities = TTSCapabilities(
@@ -58,6 +72,8 @@ class ChatterboxAdapter(ARTTSAdapter):
             _options(request)
         except InvalidRequest as error:
             return str(error)
+        if _warnings.get() is None and (idle := _idle_fields(request)):  # its batch and WebSocket cannot warn
+            return f"{idle[0]}; leave it out"
         return None
 
     def validate_tts_embedding_dim(self, emb_dim: int) -> str | None:
@@ -68,6 +84,9 @@ class ChatterboxAdapter(ARTTSAdapter):
     ) -> PreparedRequest:
         speaker, stream = await self._find_speaker(request.voice, request.ref_audio), request.is_streaming()
         speech = await self._synthesizer.speak(request.input, speaker, _options(request), stream=stream)
+        if (told := _warnings.get()) is not None:
+            told += speech.warnings + _idle_fields(request)
+            speech.warnings = told  # so that those which come later are in it too
         return PreparedRequest(prompt=_Accepted(speech, stream), model_type=self.name)
 
     def apply_sampling_overrides(self, *_: Any, **__: Any) -> list[Any]:
@@ -84,6 +103,32 @@ class ChatterboxAdapter(ARTTSAdapter):
         if (upload := await asyncio.to_thread(patches.uploaded_clip, handler, voice)) is None:
             raise InvalidRequest("voice", f"the upload {voice!r} holds no audio; upload it again")
         return await voices.find_async(Clip(*upload))
+
+
+async def _create_speech(
+    create: Callable[..., Awaitable[Any]], request: OpenAICreateSpeechRequest, raw_request: Request | None = None
+) -> Any:
+    """Goes around the handler's own, which drops unknown fields in silence and has no place for warnings."""
+    body = await raw_request.json() if raw_request else {}
+    dropped = {name: value for name, value in body.items() if name not in (*type(request).model_fields, "speaker")}
+    options = {name: value for name, value in dropped.items() if name in Options.names()}
+    request.extra_params = options | (request.extra_params or {})
+    warnings = [f"{name[:40]} has no effect on this server" for name in dropped if name not in options]
+    token = _warnings.set(warnings)
+    try:
+        response = await create(request, raw_request)
+    finally:
+        _warnings.reset(token)
+    if isinstance(response, Response):
+        response.headers.update(warnings_header(warnings))
+    return response
+
+
+def _idle_fields(request: OpenAICreateSpeechRequest) -> list[str]:
+    names = [name for name in OTHER_MODELS_FIELDS if getattr(request, name)]
+    names += ["task_type"] * (request.task_type == "VoiceDesign")
+    overruled = overruled_voice(request.voice, has_clip=bool(request.ref_audio))
+    return [f"{name} has no effect on this model" for name in names] + overruled
 
 
 @dataclass(frozen=True)
@@ -110,12 +155,14 @@ async def _outputs(accepted: _Accepted) -> AsyncGenerator[_Output, None]:
 
     if not accepted.stream:
         samples = (await accepted.speech.whole()).samples
+        raise_if_cut_short(accepted.speech.cues)
         yield output(samples, len(samples))
         return
     count = 0
     async with aclosing(accepted.speech.chunks) as chunks:
         async for samples in chunks:
             yield output(samples, count := count + len(samples))
+    raise_if_cut_short(accepted.speech.cues)
 
 
 def _options(request: OpenAICreateSpeechRequest) -> Options:

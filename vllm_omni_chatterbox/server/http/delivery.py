@@ -1,16 +1,14 @@
 """The HTTP reply that carries speech."""
 
-import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
+from vllm_omni_chatterbox.request.warnings import warnings_header
 from vllm_omni_chatterbox.server.http.errors import ReplyFailed
 from vllm_omni_chatterbox.server.http.output import Output
-
-WARNINGS_HEADER_BYTES = 3000  # proxies commonly refuse over 4 kB of headers
 
 
 class FlowingResponse(Response):
@@ -55,10 +53,4 @@ class SpeechResponse(FlowingResponse):
         headers = super().headers_now() | {"x-seed": str(speech.seed)}
         if self._is_bare and length is not None:
             headers["content-length"] = str(length)
-        shown = min(len(speech.warnings), 50)
-        while len(json.dumps(speech.warnings[:shown])) > WARNINGS_HEADER_BYTES:
-            shown -= 1
-        if speech.warnings:
-            rest = [f"and {len(speech.warnings) - shown} more"] if speech.warnings[shown:] else []
-            headers["x-warnings"] = json.dumps(speech.warnings[:shown] + rest).replace("\x7f", "")
-        return headers
+        return headers | warnings_header(speech.warnings)

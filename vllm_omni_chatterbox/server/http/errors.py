@@ -16,6 +16,7 @@ from starlette.types import Scope
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
 from vllm_omni_chatterbox.server.http.metrics import REFUSALS
 from vllm_omni_chatterbox.server.http.trace import Trace
+from vllm_omni_chatterbox.synthesis.runaways import SpeechCutShort
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +53,8 @@ def describe(error: Exception, trace: Trace | None = None) -> tuple[int, dict[st
         status, code, message = error.status_code, "invalid_body", str(error.detail)
     elif isinstance(error, ClientDisconnect):
         status, code, message = CLIENT_CLOSED_REQUEST, "client_left", "the client left"
+    elif isinstance(error, SpeechCutShort):
+        status, code, message = 500, "speech_cut_short", str(error)
     else:
         logger.error("Request %s failed", trace.id if trace else "", exc_info=error)
         known = isinstance(error, SynthesisError)

@@ -14,6 +14,7 @@ from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, JSON, as_events, as_object_with_summary
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
+from vllm_omni_chatterbox.server.routes.openai.fields import unused
 from vllm_omni_chatterbox.server.routes.openai.speech_request import SpeechRequest, parse_speech_request, read_json
 from vllm_omni_chatterbox.server.service import Service, service_of
 from vllm_omni_chatterbox.synthesis.live import Flush
@@ -49,11 +50,14 @@ async def preview_speech(request: Request) -> Response:
     service.check_model(asked.model)
     speaker = await service.find_speaker(asked.voice, asked.ref_audio)
     preview = await service.synthesizer.preview(asked.input, speaker, asked)
+    if asked.expect:
+        await asyncio.to_thread(service.identity.check, asked.expect)
     return Response(json.dumps(preview | {"warnings": preview["warnings"] + idle}), media_type=JSON)
 
 
 async def respond(connection: Request, fields: Mapping[str, Any]) -> Response:
     request, idle = parse_speech_request(fields)
+    idle += unused(connection.query_params, prefix="the URL's ")
     output = await accept_speech(service_of(connection), request, trace_of(connection), idle)
     if request.stream_format == "sse":
         return SpeechResponse(output, as_events(output), EVENT_STREAM)

@@ -9,11 +9,13 @@ from pydantic import AliasChoices, Field, WithJsonSchema, field_validator
 from vllm_omni_chatterbox.audio.formats import FormatName, SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
+from vllm_omni_chatterbox.request.warnings import overruled_voice
 from vllm_omni_chatterbox.server.http.output import Delivery
 from vllm_omni_chatterbox.server.identity import Expected
 
 SPLIT_SWITCHES = ("split_text", "sentence_chunking")
-NOTHING_TO_REPORT = ("ref_text", "task_type", "voice_mode")  # they only restate what other fields say
+# devnen's clients may send both fields, and say by `voice_mode` which of them counts.
+NOT_IN_VOICE_MODE = {"predefined": "reference_audio_filename", "clone": "predefined_voice_id"}
 MOST_IDLE_FIELDS_NAMED = 20
 MOST_JSON_MARKS = 200_000  # the longest text fits, even if it is all brackets
 
@@ -82,9 +84,12 @@ def parse_speech_request(*layers: Mapping[str, Any]) -> tuple[SpeechRequest, lis
     idle = []
     for layer in layers:
         own, unused = sort_out(layer)
+        if "voice" in own and "ref_audio" not in own:  # or an earlier layer's clip would win over it
+            known.pop("ref_audio", None)
         known |= own
         idle += unused
-    return SpeechRequest.parse(known), idle[:MOST_IDLE_FIELDS_NAMED]
+    request = SpeechRequest.parse(known)
+    return request, overruled_voice(request.voice, has_clip=bool(request.ref_audio)) + idle[:MOST_IDLE_FIELDS_NAMED]
 
 
 def sort_out(fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -92,14 +97,22 @@ def sort_out(fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     extra = fields.get("extra_params") or {}
     if not isinstance(extra, dict):
         raise InvalidRequest("extra_params", "it must be a JSON object")
+    read_here = {"extra_params"}
+    if overruled := NOT_IN_VOICE_MODE.get(str(fields.get("voice_mode"))):
+        has_both = all(fields.get(name) for name in NOT_IN_VOICE_MODE.values())
+        read_here |= {"voice_mode", overruled} if has_both or not fields.get(overruled) else {"voice_mode"}
+    pairs = [*(pair for pair in fields.items() if pair[0] not in read_here), *extra.items()]
     spellings = SpeechRequest.names()
     known: dict[str, Any] = {}
     idle = []
-    for name, value in [*fields.items(), *extra.items()]:
-        if value is None or name in ("extra_params", *NOTHING_TO_REPORT):
+    for name, value in sorted(pairs, key=lambda pair: pair[0] in SPLIT_SWITCHES):  # `split` itself comes first
+        if value is None:
             continue
         if name in SPLIT_SWITCHES:
-            known |= {"split": "none"} if value is False and "split" not in known else {}
+            if not isinstance(value, bool):
+                raise InvalidRequest(name, "it must be true or false")
+            if (known.setdefault("split", "auto" if value else "none") != "none") != value:
+                idle.append(f"{name} had no effect, since split was given twice")
         elif name in spellings:
             if known.setdefault(spellings[name], value) != value:
                 idle.append(f"{name} had no effect, since {spellings[name]} was given twice")
