@@ -17,7 +17,6 @@ MODELS = {
 CONNECTORS = {
     "PacedPollingConnector": "vllm_omni_chatterbox.host.polling:PacedPollingConnector",
     "SlowPollingConnector": "vllm_omni_chatterbox.host.polling:SlowPollingConnector",
-    "PatientConnector": "vllm_omni_chatterbox.host.polling:SlowPollingConnector",  # its former name
     "MooncakeChunkConnector": "vllm_omni_chatterbox.host.mooncake:MooncakeChunkConnector",
 }
 ADAPTER = "vllm_omni_chatterbox.host.adapter:ChatterboxAdapter"
