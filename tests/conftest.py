@@ -75,9 +75,10 @@ def demo_server(tmp_path_factory):
     (lexicon := media / "words.csv").write_text("ETA,arrival\n")
     flags = ["--model", "demo", "--voices-dir", voices, "--api-key", support.KEY, "--max-requests", "24"]
     flags += ["--recognizer", "openai/whisper-tiny", "--word-timestamps", "--lexicon", lexicon]
-    flags += ["--watchdog-seconds", "15", "--drain-seconds", "300", "--cors-origin", "http://app.test"]
-    with serving([*flags, "--allowed-local-media-path", media, "--allowed-media-domains", "localhost"]) as server:
-        server.voices, server.media = voices, media
+    flags += ["--watchdog-seconds", watchdog_seconds := 5, "--drain-seconds", "300", "--cors-origin", "http://app.test"]
+    flags += ["--allowed-local-media-path", media, "--allowed-media-domains", "localhost"]
+    with serving(flags, process_group=0) as server:
+        server.voices, server.media, server.watchdog_seconds = voices, media, watchdog_seconds
         yield server
 
 

@@ -1,65 +1,111 @@
-"""How a server ends. The real one is the shared one, at the very end of its tests."""
+"""How a server lives and ends. The shared one is drained at the very end of its tests."""
 
 import asyncio
+import os
 import signal
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager
 from types import SimpleNamespace
 
-import httpx
 import pytest
 
-from tests.support import SENTENCES, SPEECH, chunk_files, eventually, is_gone, metric, speak
-from vllm_omni_chatterbox.server.service import engine_died
+from tests import support
+from tests.support import SENTENCES, SPEECH, assert_same_audio, eventually, is_gone, metric, speak
+from vllm_omni_chatterbox.audio.encode import from_pcm
+from vllm_omni_chatterbox.server import shutdown
 
 
-def test_a_second_signal_cuts_requests_short_and_is_no_failure(stand_in):
-    service, server = stand_in.service, SimpleNamespace(should_exit=False)
+def stages_of(server):
+    return [process for process in server.processes() if not is_gone(process) and "Stage" in process.name()]
+
+
+@contextmanager
+def ending(rig, monkeypatch):
+    """Runs a stand-in's shutdown. Gives uvicorn's two flags, and a call that sends a signal."""
+    monkeypatch.setattr(shutdown, "LAST_WORDS_SECONDS", 0.05)
+    server = SimpleNamespace(should_exit=False, force_exit=False)
+    plan = shutdown.Shutdown(server, rig.service.queue, rig.engine, 300)
 
     async def live():
-        await asyncio.gather(service._drain(server), service._watch_engine(server))
+        await asyncio.gather(plan.drain(), plan.watch_engine())
 
     async def check_health():
         assert not server.should_exit, "the engine now stops on purpose"
 
-    stand_in.engine.check_health = check_health
+    rig.engine.check_health = check_health
+    life = asyncio.run_coroutine_threadsafe(live(), rig.loop)
+    yield server, lambda: rig.loop.call_soon_threadsafe(plan.on_signal)
+    life.result(10)
+    assert (server.force_exit, shutdown.failures) == (True, [])
+
+
+def test_a_second_signal_cuts_requests_short_and_is_no_failure(stand_in, monkeypatch):
     stand_in.engine.chunks[0].clear()
-    life = asyncio.run_coroutine_threadsafe(live(), stand_in.loop)
-    with ThreadPoolExecutor() as pool:
+    with ending(stand_in, monkeypatch) as (_, send_signal), ThreadPoolExecutor() as pool:
         pending = pool.submit(stand_in.http.post, SPEECH, json={"input": "Hello.", "stream": False})
         eventually(lambda: stand_in.engine.running)
-        stand_in.loop.call_soon_threadsafe(service._on_signal)
+        send_signal()
         eventually(lambda: stand_in.http.get("/health").status_code == 503)
         assert not pending.done()
-        stand_in.loop.call_soon_threadsafe(service._on_signal)
+        send_signal()
         assert (pending.result(10).status_code, pending.result().json()["error"]["code"]) == (503, "shutting_down")
-    life.result(10)
-    assert (server.should_exit, engine_died.is_set()) == (True, False)
+
+
+def test_connections_that_still_hold_audio_have_the_rest_of_the_drain(stand_in, monkeypatch):
+    with ending(stand_in, monkeypatch) as (server, send_signal):
+        send_signal()
+        eventually(lambda: server.should_exit)
+        time.sleep(4 * shutdown.LAST_WORDS_SECONDS)
+        assert not server.force_exit
+        send_signal()
+
+
+@contextmanager
+def crowded(stages, neighbours=15):
+    """Puts the stages on one core, beside programs that want all of it."""
+    cores, threads = os.sched_getaffinity(0), [thread.id for stage in stages for thread in stage.threads()]
+    busy = [subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) for _ in range(neighbours)]
+    try:
+        for task in (*threads, *(process.pid for process in busy)):
+            os.sched_setaffinity(task, [min(cores)])
+        yield
+    finally:
+        for process in busy:
+            process.kill()
+            process.wait()
+        for task in (thread.id for stage in stages for thread in stage.threads()):
+            os.sched_setaffinity(task, cores)
+
+
+def test_slow_speech_beside_busy_programs_is_no_hang(demo_server, http):
+    stages = stages_of(demo_server)
+    with ThreadPoolExecutor() as pool:
+        with crowded(stages):
+            pending = pool.submit(speak, http, " ".join(SENTENCES[:4]), stream=False, split="none")
+            used, seconds = sum(sum(stage.cpu_times()[:2]) for stage in stages), 1.5 * demo_server.watchdog_seconds
+            with pytest.raises(TimeoutError):  # so all that time there was no audio
+                pending.result(seconds)
+            assert sum(sum(stage.cpu_times()[:2]) for stage in stages) - used < 0.25 * seconds
+        assert len(pending.result()) > 5 * support.RATE
+    assert http.get("/health").status_code == 200
 
 
 @pytest.mark.last
-def test_a_drain_finishes_requests_and_a_stage_that_hangs_breaks_the_stream_and_ends_the_server(demo_server, http):
-    before, processes = chunk_files(), demo_server.processes()
-    body = {"input": " ".join(SENTENCES * 20), "stream_format": "sse"}
-    with http.stream("POST", SPEECH, json=body) as response, ThreadPoolExecutor() as pool:
-        lines, seen = response.iter_lines(), []
-        next(lines)
-        reading = pool.submit(seen.extend, filter(None, lines))
-        pending = pool.submit(speak, http, " ".join(SENTENCES[:4]), stream=False, max_new_tokens=100)
-        eventually(lambda: metric(http, "chatterbox_queue_depth") == 2)
-        demo_server.process.send_signal(signal.SIGTERM)
+def test_a_drain_lets_audio_flow_to_its_end_and_the_exit_status_is_0(demo_server, http):
+    text, processes = " ".join(SENTENCES[:5]), demo_server.processes()
+    whole = speak(http, text, split="sentences")
+    body = {"input": text, "seed": 0, "response_format": "pcm", "split": "sentences"}
+    with http.stream("POST", SPEECH, json=body) as response:
+        parts = response.iter_bytes()
+        received = next(parts)
+        assert metric(http, "chatterbox_queue_depth") == 1
+        os.killpg(demo_server.process.pid, signal.SIGINT)  # as Ctrl-C does
         eventually(lambda: http.get("/health").status_code == 503)
-        assert http.post(SPEECH, json={"input": "Hello."}).status_code == 503
-        assert len(pending.result()) == 960 * 100
-
-        next(process for process in processes if "stage1" in " ".join(process.cmdline())).suspend()
-        eventually(lambda: chunk_files() - before)
-        unread = chunk_files() - before
-        with pytest.raises(httpx.RemoteProtocolError):
-            reading.result()
-    assert "hangs" in seen[-1]
-    with suppress(httpx.TransportError):  # it may have gone already
-        assert "hangs" in http.get("/health").json()["reason"]
-    assert demo_server.process.wait(60) == 1
+        assert http.post(SPEECH, json={"input": "Hello."}).json()["error"]["code"] == "shutting_down"
+        received += b"".join(parts)
+    assert_same_audio(from_pcm(received), whole)
+    assert demo_server.process.wait(60) == 0
     eventually(lambda: all(map(is_gone, processes)))
-    eventually(lambda: not unread & chunk_files())  # another engine's may be among them, but not for long

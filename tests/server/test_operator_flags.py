@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
+import shutil
+import subprocess
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 
 import pytest
@@ -17,17 +21,59 @@ from vllm_omni_chatterbox.cli.parser import build_parser
 from vllm_omni_chatterbox.server.config import ServerConfig
 
 
-@pytest.mark.parametrize("flags", [[], ["--open-listings"]])
-def test_cors_media_and_listings_are_closed_by_default(monkeypatch, flags):
+@pytest.fixture
+def start(monkeypatch):
+    """Runs `serve` up to the start of the engine, and gives what it would pass to vLLM-Omni."""
+
+    def run(*flags):
+        args, args.host_arguments = build_parser().parse_known_args(
+            ["serve", "--model", "demo", "--port", str(free_port()), *map(str, flags)]
+        )
+        serve.run(args)
+        return given
+
     given = []
     monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr(serve.launch, "prepare_environment", lambda **_: None)
     monkeypatch.setattr(serve, "_serve", lambda args, folder, arguments: given.extend(arguments))
-    args = build_parser().parse_args(["serve", "--model", "demo", "--port", str(free_port()), *flags])
-    args.host_arguments = []
-    serve.run(args)
+    return run
+
+
+@pytest.mark.parametrize("flags", [[], ["--open-listings"]])
+def test_cors_media_and_listings_are_closed_by_default(start, flags):
+    given = start(*flags)
     assert given[given.index("--allowed-origins") + 1] == "[]"  # vLLM's own default is every origin
     assert [word for word in given if "media" in word] == []
     assert ServerConfig.from_environment().open_listings == bool(flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--unload-after 0", "more than 0"),
+        ("--unload-after nan", "more than 0"),
+        ("--unload-after 60 --stage-id=0", "both stages on this machine"),
+        ("--drain-seconds -1", "0 or more"),
+        ("--wyoming-port 10200 --uds socket", "--uds"),
+        ("--wyoming-port 10200 --port 10200", "must differ"),
+        ("--wyoming-port 10200 --api-key k --host 0.0.0.0", "--wyoming-without-key"),
+    ],
+)
+def test_flags_that_cannot_work_are_refused_before_the_model_loads(start, monkeypatch, flags, cause):
+    monkeypatch.setattr(serve, "_check_port", lambda *_: None)
+    monkeypatch.setattr(serve, "open_model", None)
+    with pytest.raises(ValueError, match=cause):
+        start(*flags.split())
+
+
+def test_the_systemd_unit_is_valid_and_its_flags_are_ours():
+    unit = Path(__file__).parents[2] / "chatterbox-omni.service"
+    args = build_parser().parse_args(["serve", *re.search(r'"FLAGS=(.*)"', unit.read_text())[1].split()])
+    assert args.drain_seconds < int(re.search(r"TimeoutStopSec=(\d+)", unit.read_text())[1])
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("systemd is not installed")
+    verdict = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert (verdict.returncode, unit.name in verdict.stderr) == (0, False)  # an unknown key is only a warning
 
 
 def test_open_listings_need_no_key_but_changes_do():

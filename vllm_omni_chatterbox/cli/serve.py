@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 import socket
 from argparse import Namespace
@@ -9,12 +10,13 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from vllm_omni_chatterbox.cli.local import open_model, recognizer_of
-from vllm_omni_chatterbox.cli.terminal import EngineLog
+from vllm_omni_chatterbox.cli.terminal import EngineLog, console
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError, blame
 from vllm_omni_chatterbox.host import launch
 from vllm_omni_chatterbox.host.registration import installed_plugin_names
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS, ServerConfig
+from vllm_omni_chatterbox.server.whisper import verifier_and_aligner
 from vllm_omni_chatterbox.settings import with_preset
 from vllm_omni_chatterbox.synthesis.connection import KEY_VARIABLE
 from vllm_omni_chatterbox.voices.store import FOLDER_VARIABLE
@@ -30,7 +32,10 @@ def run(args: Namespace) -> None:
     config.export()
     os.environ[FOLDER_VARIABLE] = str(model.voices.store.folder)
     os.environ["VLLM_PLUGINS"] = ",".join(filter(None, [os.environ.get("VLLM_PLUGINS"), *installed_plugin_names()]))
+    os.environ["VLLM_KEEP_ALIVE_ON_ENGINE_DEATH"] = "1"  # we watch it ourselves; vLLM would call an unloaded one dead
     launch.prepare_environment(verbose=args.verbose, one_machine="--omni-master-address" not in given)
+    if "--headless" not in given:
+        verifier_and_aligner(config)
 
     name = model.name
     names = dict.fromkeys([name, args.model or name, "chatterbox", *OPENAI_MODELS])
@@ -61,6 +66,7 @@ def _config(args: Namespace) -> ServerConfig:
         aligner=args.aligner,
         lexicon=args.lexicon and str(args.lexicon),
         watchdog_seconds=args.watchdog_seconds,
+        unload_after=args.unload_after,
         wyoming_port=args.wyoming_port,
         wyoming_discovery=not args.no_wyoming_discovery,
     )
@@ -83,26 +89,37 @@ def _check(args: Namespace, config: ServerConfig, given: set[str]) -> None:
                 "Wyoming has no key, so --wyoming-port would open this server to the network in spite of --api-key; "
                 "add --wyoming-without-key if that is meant"
             )
+    if not 0 <= args.drain_seconds < math.inf:
+        raise ValueError("--drain-seconds must be 0 or more")
+    if args.unload_after is not None and not 0 < args.unload_after < math.inf:
+        raise ValueError("--unload-after must be more than 0 seconds; leave it out to stay loaded")
+    if args.unload_after and given & {"--stage-id", "--headless", "--omni-master-address"}:
+        raise ValueError("--unload-after needs both stages on this machine, since it could not start the others again")
     if args.lexicon:
         with blame(str(args.lexicon)):
             read_lexicon(args.lexicon)
 
 
 def _serve(args: Namespace, folder: Path, arguments: list[str]) -> None:
-    from vllm_omni_chatterbox.server.service import engine_died
+    from vllm_omni_chatterbox.server.shutdown import failures
 
+    requests = logging.getLogger("vllm_omni_chatterbox.server.http.trace")
+    requests.addHandler(logging.StreamHandler(console().file))  # through Rich, a line is 5% of a request's work here
+    requests.propagate = False
     log, failed = EngineLog(args.verbose), True
     try:
-        config = launch.stage_config(args.stage_config, with_preset(args.preset, dict(args.set)))
+        # Voices on the GPU would be the API process's, which keeps its memory there for as long as it lives.
+        settings = ({"gpu_voices": False} if args.unload_after else {}) | dict(args.set)
+        config = launch.stage_config(args.stage_config, with_preset(args.preset, settings))
         launch.run_server(folder, config, arguments)
-        if engine_died.is_set() or "--headless" in arguments:  # which returns only when its stage has ended
+        if failures or "--headless" in arguments:  # which returns only when its stage has ended
             raise RuntimeError("a stage of the engine died")
         failed = False
     except (RuntimeError, TimeoutError, ImportError, SystemExit) as error:
         if isinstance(error, SystemExit) and not error.code:  # how a headless stage answers a signal
             failed = False
             return
-        reason = "vLLM-Omni stopped" if isinstance(error, SystemExit) else error
+        reason = failures[0] if failures else "vLLM-Omni stopped" if isinstance(error, SystemExit) else error
         raise SynthesisError(f"{reason}{log.explain()}") from error
     finally:
         log.close(keep=failed)

@@ -33,6 +33,12 @@ def add_serve_arguments(parser: ArgumentParser) -> None:
         help="work that waits this long with no progress ends the server; 0 is never (default: %(default)s)",
     )
     parser.add_argument(
+        "--unload-after",
+        type=float,
+        metavar="SECONDS",
+        help="end the engine's processes after this long without speech; the next request waits for them",
+    )
+    parser.add_argument(
         "--word-timestamps", action="store_true", help="load an aligner, so that requests can ask for words"
     )
     parser.add_argument("--aligner", metavar="MODEL", help="a Whisper model for that (default: openai/whisper-base)")

@@ -1,20 +1,19 @@
 """Runs one prompt on vLLM-Omni's engine, and makes sure that all of its audio came back."""
 
-import multiprocessing
+import asyncio
 import time
 import uuid
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
-from multiprocessing.process import BaseProcess
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
-from vllm_omni_chatterbox.host.patches import STAGE_PROCESS_NAME, skip_unlogged_tables, take_waiting_outputs_at_once
+from vllm_omni_chatterbox.host.patches import skip_unlogged_tables, take_waiting_outputs_at_once
+from vllm_omni_chatterbox.host.replicas import Look, Replicas, local_stages
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending
 from vllm_omni_chatterbox.request.prompt import Prompt
 
@@ -31,6 +30,7 @@ class OmniEngine:
         self.running = 0
         self.silent_since: float | None = None
         self._fault: str | None = None
+        self._replicas = Replicas(omni)
         self._prefix = f"speech-{uuid.uuid4().hex[:8]}"
         take_waiting_outputs_at_once(omni.engine)
         skip_unlogged_tables()
@@ -44,28 +44,41 @@ class OmniEngine:
     def reached_limit(self, prompt: Prompt, samples: int) -> bool:
         return samples >= self._ending.count_samples(self.token_limit(prompt))
 
-    def busy_seconds(self) -> float:
-        seconds = 0.0
-        if self.device == "cpu":  # a stage also spins while its GPU hangs
-            for stage in _local_stages():
-                with suppress(psutil.Error):
-                    seconds += sum(psutil.Process(stage.pid).cpu_times()[:2])
-        return seconds
+    def look_at_replicas(self, *, engine_is_silent: bool) -> list[Look]:
+        """For a watchdog to call at intervals. See `Replicas.look`."""
+        return self._replicas.look(engine_is_silent=engine_is_silent)
 
     def give_up(self, reason: str) -> None:
+        """Kills the stages. From now on requests and `check_health` fail with `reason`."""
         self._fault = reason
-        for stage in _local_stages():  # vLLM-Omni then fails their requests
+        for stage in local_stages():  # vLLM-Omni then fails their requests
             stage.kill()
         for path in SHARED_MEMORY.glob(f"*{self._prefix}*"):  # the chunks that a killed talker cannot clear away
             path.unlink(missing_ok=True)
 
+    async def stop(self) -> None:
+        """Ends the stages, without holding up the event loop."""
+        if reader := self._omni.final_output_task:  # `shutdown` would cancel it from the wrong thread
+            reader.cancel()
+            self._omni.final_output_task = None
+        await asyncio.to_thread(self._omni.shutdown)
+
     async def check_health(self) -> None:
+        """Raises `SynthesisError` if a stage has died."""
         if self._fault:
             raise SynthesisError(self._fault)
         try:
             await self._omni.check_health()
         except Exception as error:
-            raise SynthesisError(f"a stage of the engine has stopped ({error})") from error
+            raise SynthesisError(self._explain(error)) from error
+
+    def _explain(self, error: Exception) -> str:
+        """For a dead stage, vLLM only says to see a stack trace that the caller does not have."""
+        from vllm.v1.engine.exceptions import EngineDeadError
+
+        if self._fault or not isinstance(error, EngineDeadError):
+            return self._fault or str(error) or type(error).__name__
+        return f"the process of {' and of '.join(self._replicas.dead()) or 'a stage'} has ended unexpectedly"
 
     async def run(self, prompt: Prompt) -> AsyncGenerator[Samples, None]:
         from vllm.sampling_params import RequestOutputKind  # late: vLLM reads its environment on import
@@ -96,7 +109,7 @@ class OmniEngine:
                 )
         except Exception as error:
             self.last_request_failed = True
-            raise SynthesisError(self._fault or str(error) or type(error).__name__) from error
+            raise SynthesisError(self._explain(error)) from error
         finally:
             self.running -= 1
             if received and not self.running:
@@ -109,10 +122,6 @@ class OmniEngine:
         if talker is None:
             raise SynthesisError("the talker did not report how many tokens it made")
         return self._ending.count_samples(talker["num_tokens_out"] - (talker["finish_reason"] == "stop"))
-
-
-def _local_stages() -> list[BaseProcess]:
-    return [child for child in multiprocessing.active_children() if child.name.startswith(STAGE_PROCESS_NAME)]
 
 
 def _audio(output: Any) -> list[Samples]:

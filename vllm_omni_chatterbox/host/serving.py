@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from vllm_omni_chatterbox.host.client import OmniEngine
+from vllm_omni_chatterbox.host.launch import start_engine
+from vllm_omni_chatterbox.model import left_out
 from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.request.options import MAX_TOKEN_LIMIT
 from vllm_omni_chatterbox.settings import Settings
@@ -43,6 +45,14 @@ class Host:
         slots = Slots(count, stages_take_turns=self.settings.takes_turns_on(self.engine.device))
         ahead = max(2, count // 2)
         return Synthesizer(self.model, engine or self.engine, ahead, slots=slots, most_silence=MOST_SILENCE, **options)
+
+    def restart_engine(self, state: Any) -> OmniEngine:
+        """Starts the stages again, as the flags in `state`, the app's, had them. It blocks until they are up."""
+        flags = {"log_stats": not state.args.disable_log_stats} | state.args.get_explicit_kwargs_dict()
+        folder, config = Path(flags.pop("model", None) or state.args.model), Path(flags.pop("deploy_config"))
+        left_out.REASONS.clear()  # the new stages check for themselves
+        state.engine_client = omni = start_engine(folder, config, **flags)
+        return OmniEngine(omni, self.model.ending)
 
     async def fetch_reference(self, url: str) -> bytes:
         """The clip that a `ref_audio` names. Raises `InvalidRequest` for one that the operator has not allowed."""

@@ -23,6 +23,7 @@ class ServerConfig:
     aligner: str | None = None
     lexicon: str | None = None
     watchdog_seconds: float = 60
+    unload_after: float | None = None
     wyoming_port: int | None = None
     wyoming_discovery: bool = True
 
@@ -31,4 +32,5 @@ class ServerConfig:
 
     @classmethod
     def from_environment(cls) -> Self:
-        return cls(**json.loads(os.environ.get(VARIABLE, "{}")))
+        fields = json.loads(os.environ.get(VARIABLE, "{}"))
+        return cls(**fields | {"api_keys": tuple(fields.get("api_keys", ()))})

@@ -70,7 +70,9 @@ class Gate:
             else:
                 await error_response(refusal, scope)(scope, receive, send)
             return
-        if method == "POST":
+        if path == "/ping" and method:  # vLLM's own would call an unloaded engine dead
+            await (await health(Request(scope)))(scope, receive, send)
+        elif method == "POST":
             await Exchange(scope, receive, send, self._arriving).run(self._app, self._queue)
         else:
             await self._app(scope, receive, send)

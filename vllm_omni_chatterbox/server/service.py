@@ -3,85 +3,90 @@
 import asyncio
 import logging
 import signal
-import threading
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from functools import cached_property
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import asynccontextmanager
+from functools import cached_property, partial
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.host.client import OmniEngine
 from vllm_omni_chatterbox.host.cpu.stage_template import release_templates
 from vllm_omni_chatterbox.host.launch import encode_voices_on_gpu
 from vllm_omni_chatterbox.host.serving import Host
-from vllm_omni_chatterbox.quality.aligner import load_aligner
-from vllm_omni_chatterbox.quality.verifier import load_verifier
 from vllm_omni_chatterbox.server.config import OTHERS_MODEL_PREFIXES, ServerConfig
 from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.queue import Queue
 from vllm_omni_chatterbox.server.identity import Identity
+from vllm_omni_chatterbox.server.shutdown import Shutdown, failures
+from vllm_omni_chatterbox.server.unloading import UnloadingEngine
 from vllm_omni_chatterbox.server.watchdog import watch_for_hangs
+from vllm_omni_chatterbox.server.whisper import verifier_and_aligner
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.voices.library import Speaker
 
 logger = logging.getLogger(__name__)
 
-WATCH_SECONDS = 1.0
-LAST_WORDS_SECONDS = 2.0  # for requests to report a dead engine to their clients
 TRIAL_SECONDS = 10.0
-
-# vLLM-Omni's `main` returns normally whatever happened, so the command asks here for its exit code.
-engine_died = threading.Event()
+WARM_UP_SECONDS = 600.0  # what vLLM-Omni allows for the start of the stages
 
 
 class Service:
+    """`synthesizer` wakes an unloaded engine when it runs a prompt, and only then."""
+
     synthesizer: Synthesizer
     host: Host
     served_names: Sequence[str] = ()
+    unloading: UnloadingEngine | None = None
 
     def __init__(self, config: ServerConfig) -> None:
         self.config = config
         self.queue = Queue(config.max_requests)
-        self._stop_requested, self._stop_now = asyncio.Event(), asyncio.Event()
         self._trial: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        release_templates()
-        self.host = host = Host(app.state.engine_client)
-        self.served_names = app.state.args.served_model_name or ()
-        if self.config.lexicon:
-            host.model.lexicon = read_lexicon(Path(self.config.lexicon))
-        self.synthesizer = host.shared_synthesizer(
-            verifier=load_verifier(self.config.recognizer, self.config.verify_tries),
-            aligner=load_aligner(self.config.word_timestamps, self.config.aligner),
-            logs_warnings=False,
-        )
-        await self.synthesizer.try_out()
-        await asyncio.to_thread(encode_voices_on_gpu, host.model.voices, app.state.engine_client)
+        """The server listens only once this has yielded, so a green `/health` means that synthesis has worked."""
+        try:
+            engine = await self._start(app.state)
+        except Exception as error:
+            failures.append(str(error))
+            raise
+        shutdown = Shutdown(app.state.server, self.queue, engine, self.config.drain_seconds)
         for number in (signal.SIGTERM, signal.SIGINT):  # in place of vLLM-Omni's, which stop the engine first
-            asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
-        tasks = [asyncio.create_task(work(app.state.server)) for work in (self._watch_engine, self._drain)]
+            asyncio.get_running_loop().add_signal_handler(number, shutdown.on_signal)
+        watches = [shutdown.watch_engine(), shutdown.drain(self.unloading.close if self.unloading else None)]
         if self.config.watchdog_seconds:
-            tasks.append(asyncio.create_task(watch_for_hangs(self.synthesizer, self.config.watchdog_seconds)))
+            watches.append(watch_for_hangs(engine, self.synthesizer.try_out, self.config.watchdog_seconds))
+        tasks = [asyncio.create_task(watch) for watch in watches]
         args = app.state.args
         address = f"[{args.host}]" if ":" in (args.host or "") else args.host
-        logger.info("Ready at %s://%s:%s", "https" if args.ssl_certfile else "http", address, args.port)
+        url = f"{'https' if args.ssl_certfile else 'http'}://{address}:{args.port}"
+        logger.info("Ready at %s", f"unix:{args.uds}" if args.uds else url)
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
 
-    @property
-    def adapter(self) -> Any:
-        """Until the sockets call `find_speaker` and `host` themselves."""
-        return SimpleNamespace(find_speaker=self.find_speaker, text_splitter=self.host.text_splitter)
+    async def _start(self, state: Any) -> OmniEngine:
+        release_templates()
+        config, self.host = self.config, Host(state.engine_client)
+        self.served_names, engine = state.args.served_model_name or (), self.host.engine
+        if config.unload_after:
+            self.unloading = UnloadingEngine(engine, partial(self.host.restart_engine, state), config.unload_after)
+            engine = cast(OmniEngine, self.unloading)
+        if config.lexicon:
+            self.host.model.lexicon = read_lexicon(Path(config.lexicon))
+        verifier, aligner = verifier_and_aligner(config)
+        self.synthesizer = self.host.shared_synthesizer(engine, verifier=verifier, aligner=aligner, logs_warnings=False)
+        await _ended_within(WARM_UP_SECONDS, self.synthesizer.try_out())
+        await asyncio.to_thread(encode_voices_on_gpu, self.host.model.voices, state.engine_client)
+        return engine
 
     async def find_speaker(self, voice: str | None, ref_audio: str | None = None) -> Speaker:
         """The voice that a request names, or that of its clip. Raises `InvalidRequest` if there is none."""
@@ -103,6 +108,7 @@ class Service:
         return Identity(self.host)
 
     async def check_health(self) -> None:
+        """Raises `SynthesisError` if the server cannot speak, or is shutting down."""
         engine = self.synthesizer.engine
         await engine.check_health()
         if self.queue.draining:
@@ -110,49 +116,14 @@ class Service:
         if engine.last_request_failed:  # that request's fault, or everyone's?
             if self._trial is None or self._trial.done():
                 self._trial = asyncio.create_task(self.synthesizer.try_out())
-            try:
-                await asyncio.wait_for(asyncio.shield(self._trial), TRIAL_SECONDS)
-            except TimeoutError:
-                raise SynthesisError(f"a trial synthesis has not ended in {TRIAL_SECONDS:g} s") from None
+            await _ended_within(TRIAL_SECONDS, asyncio.shield(self._trial))
 
-    def _on_signal(self) -> None:
-        (self._stop_now if self._stop_requested.is_set() else self._stop_requested).set()
 
-    async def _watch_engine(self, server: Any) -> None:
-        while not server.should_exit:  # from then on the engine stops on purpose
-            if await self._has_died():
-                self._stop_requested.set()
-                await asyncio.sleep(LAST_WORDS_SECONDS)
-                self._stop_now.set()
-                return
-            await asyncio.sleep(WATCH_SECONDS)
-
-    async def _has_died(self) -> bool:
-        try:
-            if not engine_died.is_set():
-                await self.synthesizer.engine.check_health()
-        except SynthesisError as error:
-            logger.error("Exiting: %s", error)
-            engine_died.set()
-        return engine_died.is_set()
-
-    async def _drain(self, server: Any) -> None:
-        await self._stop_requested.wait()
-        self.queue.draining = True
-        if not self.queue.empty.is_set():
-            logger.info("Finishing the requests under way; a second signal stops at once")
-        waits = [asyncio.create_task(event.wait()) for event in (self.queue.empty, self._stop_now)]
-        await asyncio.wait(waits, timeout=self.config.drain_seconds, return_when=asyncio.FIRST_COMPLETED)
-        for wait in waits:
-            wait.cancel()
-        self.queue.cut_short()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.queue.empty.wait(), LAST_WORDS_SECONDS)
-        await asyncio.sleep(0.1)  # a request gives up its place before it sends its error
-        await self._has_died()  # its failed requests may have ended the drain before the watch noticed
-        server.should_exit = True
-        await asyncio.sleep(LAST_WORDS_SECONDS)  # the last bytes may still be in a socket's buffer
-        server.force_exit = True
+async def _ended_within(seconds: float, trial: Awaitable[None]) -> None:
+    try:
+        await asyncio.wait_for(trial, seconds)
+    except TimeoutError:
+        raise SynthesisError(f"a trial synthesis has not ended in {seconds:g} s") from None
 
 
 def service_of(connection: HTTPConnection) -> Service:

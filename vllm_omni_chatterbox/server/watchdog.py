@@ -1,41 +1,62 @@
 """Notices a stage that hangs without dying."""
 
 import asyncio
-import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+from vllm_omni_chatterbox.host.client import OmniEngine
 
 LOOKS = 60  # in each `patience`
-BUSY_SHARE = 0.25  # of a core. A stage that only waits takes less.
+MOST_PATIENCES_AT_WORK = 60  # after which even a stage that computes is taken to be in an endless loop
 
 
-async def watch_for_hangs(synthesizer: Synthesizer, patience: float) -> None:
+@dataclass
+class _Stall:
+    """In looks, not seconds, so that a time in which this process itself stood still does not count."""
+
+    looks: int = 0
+    idle_looks: int = 0  # less those that found work going on
+
+    def note(self, *, has_progressed: bool, is_at_work: bool) -> None:
+        self.looks = 0 if has_progressed else self.looks + 1
+        self.idle_looks = 0 if has_progressed else max(0, self.idle_looks + (-1 if is_at_work else 1))
+
+    @property
+    def is_hang(self) -> bool:
+        return self.idle_looks >= LOOKS or self.looks >= LOOKS * MOST_PATIENCES_AT_WORK
+
+
+async def watch_for_hangs(engine: OmniEngine, try_out: Callable[[], Awaitable[None]], patience: float) -> None:
     """Returns once it has given the engine up.
 
-    Progress is any audio. On a CPU one long segment can take minutes, so there computing counts too.
+    A replica hangs if it does not answer for `patience` seconds, and the engine if work waits that long for any audio.
+    On a CPU either can take minutes, so there the time does not count while a stage computes or waits for a core.
     """
-    engine, interval = synthesizer.engine, patience / LOOKS
-    busy, quiet_looks, silent_since = engine.busy_seconds(), 0, None
+    silence, stalls, silent_since = _Stall(), defaultdict(_Stall), None
     trial: asyncio.Task[None] | None = None
 
-    async def try_out() -> None:
+    async def try_quietly() -> None:
         with suppress(SynthesisError):
-            await synthesizer.try_out()
+            await try_out()
 
     try:
-        while quiet_looks < LOOKS:  # counted, so that a time in which this process itself stood still is not
-            started = time.monotonic()
-            await asyncio.sleep(interval)
-            before, busy = busy, engine.busy_seconds()
-            is_computing = busy - before > BUSY_SHARE * (time.monotonic() - started)
-            is_silent, silent_since = engine.silent_since == silent_since and silent_since, engine.silent_since
-            quiet_looks = quiet_looks + 1 if is_silent and not is_computing else 0
+        while True:
+            await asyncio.sleep(patience / LOOKS)
+            is_silent = silent_since is not None and engine.silent_since == silent_since
+            silent_since, looks = engine.silent_since, engine.look_at_replicas(engine_is_silent=is_silent)
+            silence.note(has_progressed=not is_silent, is_at_work=any(look.is_at_work for look in looks))
+            for look in looks:
+                stalls[look.name].note(has_progressed=look.has_answered, is_at_work=look.is_at_work)
+            if silence.is_hang or any(stalls[look.name].is_hang for look in looks):
+                culprit = " or ".join(look.name for look in looks if not look.has_answered) or "a stage"
+                engine.give_up(f"the engine hangs: {culprit} made no progress for {patience:g} s")
+                return
             # Those who waited may all have left, or left too soon for any audio. A trial settles it.
-            if quiet_looks >= LOOKS // 2 and (trial is None or trial.done()):
-                trial = asyncio.create_task(try_out())
-        engine.give_up(f"a stage of the engine hangs: it made no progress for {patience:g} s")
+            if silence.looks >= LOOKS // 2 and (trial is None or trial.done()):
+                trial = asyncio.create_task(try_quietly())
     finally:
         if trial:
             trial.cancel()

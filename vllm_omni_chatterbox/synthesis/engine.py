@@ -12,7 +12,6 @@ class Engine(Protocol):
     default_seed: int | None  # the stage config's
     last_request_failed: bool
     running: int  # prompts under way
-    silent_since: float | None  # when work was first given, or last gave audio; it outlasts work that is abandoned
 
     def token_limit(self, prompt: Prompt) -> int:
         """It refuses a prompt that leaves no room for speech."""
@@ -20,12 +19,6 @@ class Engine(Protocol):
     def reached_limit(self, prompt: Prompt, samples: int) -> bool: ...
 
     async def check_health(self) -> None: ...
-
-    def busy_seconds(self) -> float:
-        """The processor time of the stages that compute on this machine's CPU."""
-
-    def give_up(self, reason: str) -> None:
-        """From now on the engine counts as dead."""
 
     def run(self, prompt: Prompt) -> AsyncGenerator[Samples, None]:
         """Closing it frees the request in both stages."""

@@ -50,8 +50,9 @@ def metrics(request: Request) -> Response:
 
 
 async def health(request: Request) -> JSONResponse:
+    service = service_of(request)
     try:
-        await service_of(request).check_health()
+        await service.check_health()
     except SynthesisError as error:
         return JSONResponse({"status": "unhealthy", "reason": str(error)}, 503)
-    return JSONResponse({"status": "healthy"})
+    return JSONResponse({"status": "healthy"} | ({"loaded": service.unloading.is_loaded} if service.unloading else {}))
