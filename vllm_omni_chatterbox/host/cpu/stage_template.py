@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import distributions
 from multiprocessing import connection, context, forkserver, parent_process, reduction
@@ -38,7 +38,8 @@ class Template(forkserver.ForkServer):
         super().__init__()
         self.environment = READ_ON_IMPORT | os.environ
         self.environment.pop(stage_logs.VARIABLE, None)
-        self.is_taken = self._has_stages = False
+        self.is_taken = False
+        self._stage_ends: list[int] = []  # each can be read once its stage has ended
         self._forkserver_address = connection.arbitrary_address("AF_UNIX")  # type: ignore[attr-defined]
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(self._forkserver_address)
@@ -54,23 +55,37 @@ class Template(forkserver.ForkServer):
                 stderr=subprocess.DEVNULL,
             )
         os.close(alive)
-        threading.Thread(target=self.process.wait, name="stage-template", daemon=True).start()
 
     def ensure_running(self) -> None:
-        self._has_stages = True
+        """It has been running from the start."""
+
+    def connect_to_new_process(self, fds: Sequence[int]) -> tuple[int, int]:
+        status, data = super().connect_to_new_process(fds)
+        self._stage_ends.append(os.dup(status))
+        return status, data
 
     def suits(self, config: Mapping[str, Any]) -> bool:
         """A stage's own variable may be one that a library reads as it is imported."""
         wanted = [pair for stage in config.get("stages", []) for pair in (stage.get("env") or {}).items()]
         has_them = all(self.environment.get(name) == str(value) for name, value in wanted)
-        return has_them and "platforms" not in config and self.process.returncode is None
+        return has_them and "platforms" not in config and self.process.poll() is None
 
     def release(self) -> None:
         """No further stage comes from it."""
         _templates.remove(self)
+        if self._stage_ends:
+            threading.Thread(target=self._end, name="stage-template", daemon=True).start()
+        else:
+            self._end()
+
+    def _end(self) -> None:
+        """Only once it has reported its stages' exit codes."""
+        for stage in self._stage_ends:
+            connection.wait([stage])
+            os.close(stage)
+        self.process.kill()
+        self.process.wait()
         os.close(self._forkserver_alive_fd)
-        if not self._has_stages:
-            self.process.kill()
 
 
 class ForkedStage(context.ForkServerProcess):
@@ -119,11 +134,18 @@ def forking_stages(config: Mapping[str, Any]) -> Iterator[None]:
             template.release()
 
 
-@atexit.register
 def release_templates() -> None:
     """For a server, once its stages are up. Their template then ends with them, and gives its memory back."""
     for template in list(_templates):
         template.release()
+
+
+@atexit.register
+def _end_unused_templates() -> None:
+    """One that is still importing would not notice for seconds that this process has gone."""
+    for template in _templates:
+        if not template.is_taken:
+            template.process.kill()
 
 
 def _end_with_the_engine() -> None:

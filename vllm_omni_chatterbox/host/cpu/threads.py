@@ -2,6 +2,8 @@
 
 import os
 
+# A thread that waits for the others spins, and then sleeps. OpenMP's own 300,000 spins waste whole time slices on a
+# busy machine. Under 3,000, threads fall asleep between two operators, and a quiet machine loses a third of its speed.
 SPINS_BEFORE_SLEEP = 10_000
 
 

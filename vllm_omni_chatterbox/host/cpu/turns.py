@@ -1,7 +1,7 @@
 """On a few cores the stages take turns, each with all of them.
 
-Threads that wait for each other spin, and putting them to sleep costs as much. Either way, two
-stages at once are far slower than one after the other.
+An operator ends only when its slowest thread does, so two stages that take each other's cores are far slower
+than one after the other.
 """
 
 import fcntl
