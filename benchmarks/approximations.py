@@ -1,24 +1,34 @@
-"""What each approximation in the flow saves on a CPU, and how far it moves the mel from the exact one."""
+"""How far each of a CPU's approximations moves the talker's logits or the flow's mel, and what the flow's save."""
 
 import argparse
 import sys
 import time
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import nn
+from transformers import AutoModel
+from transformers.pytorch_utils import Conv1D
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
-from benchmarks.workload import synthetic_clip
+from benchmarks.workload import sentence, synthetic_clip
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
+from vllm_omni_chatterbox.host.cpu.kernels.compiler import start_threads
+from vllm_omni_chatterbox.host.cpu.kernels.linear import Linear
+from vllm_omni_chatterbox.model.constants import END_OF_SPEECH, FRAMES_PER_TOKEN
 from vllm_omni_chatterbox.model.noise import Noise
-from vllm_omni_chatterbox.model.onednn import use_onednn
-from vllm_omni_chatterbox.model.s3gen.flow import Flow, FlowRow
+from vllm_omni_chatterbox.model.s3gen.flow import FlowRow
+from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.model.s3gen.utterance import FlowPrompt
 from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.settings import PRESETS, Settings
-from vllm_omni_chatterbox.stages.code2wav.loading import load_flow
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.settings import PRESETS, SHORT_PROMPT_SECONDS, Settings
+from vllm_omni_chatterbox.stages.code2wav.loading import load_renderer
+from vllm_omni_chatterbox.stages.config import read_config
+from vllm_omni_chatterbox.voices.library import Speaker
 
 
 def row(prompt: FlowPrompt, tokens: torch.Tensor, seed: int = 0) -> FlowRow:
@@ -27,14 +37,57 @@ def row(prompt: FlowPrompt, tokens: torch.Tensor, seed: int = 0) -> FlowRow:
     return FlowRow(torch.cat([prompt.tokens, tokens]), prompt.mel, prompt.xvector, noise)
 
 
-def solve(flow: Flow, given: FlowRow, repeats: int) -> tuple[torch.Tensor, float]:
-    """The new frames, and the best time."""
+def solve(renderer: Renderer, given: FlowRow, repeats: int) -> tuple[torch.Tensor, float]:
+    """The new frames, and the best time. With two repeats or more, that is once a voice is cached."""
     times = []
     for _ in range(repeats):
         started = time.perf_counter()
-        mel = flow(None, *(part[None] for part in given))[0, len(given.prompt_mel) :]
+        (mel,) = renderer.solve([given])
         times.append(time.perf_counter() - started)
     return mel, min(times)
+
+
+def report_flow(weights: Weights, prompt: FlowPrompt, tokens: torch.Tensor, repeats: int) -> None:
+    def run(repeats: int, seed: int = 0, **chosen: Any) -> tuple[torch.Tensor, float]:
+        settings = Settings(**chosen)
+        given = row(prompt.first(settings.flow_prompt_tokens_on("cpu")), tokens, seed)
+        return solve(load_renderer(weights, settings, torch.device("cpu")), given, repeats)
+
+    exact, exact_seconds = run(repeats)
+    steps = "meanflow_steps" if weights.s3gen_size.meanflow else "flow_steps"
+    fewer, cached = {steps: PRESETS["fast"][steps]}, {"cached_prompt": True}
+    for chosen in fewer, cached, fewer | cached, {"flow_prompt_seconds": SHORT_PROMPT_SECONDS}:
+        mel, seconds = run(repeats, **chosen)
+        print(f"{chosen}: {exact_seconds / seconds:.1f} times as fast, mean mel error {(mel - exact).abs().mean():.3f}")
+    print(f"exact, with another seed: mean mel error {(run(1, seed=2)[0] - exact).abs().mean():.3f}", flush=True)
+
+
+def report_talker(model: LoadedModel, speaker: Speaker, tokens: torch.Tensor) -> None:
+    """Transformers' backbone reads the same speech each time, with its products made by the CPU talker's kernel."""
+    weights, voice, options = Weights(model.checkpoint), speaker.voice, Options()
+    backbone, ends = AutoModel.from_config(read_config(model.folder)[1]).eval(), weights.embeddings_and_head()
+    backbone.load_state_dict(dict(weights.backbone_tensors()), strict=False)
+    ids = model.prompt(sentence(0), speaker, options).token_ids
+    rows = ends.span_rows(torch.cat([torch.tensor(ids), tokens]), 0, len(ids), voice.speaker, voice.talker_tokens, 0.5)
+
+    def logits(bits: int) -> torch.Tensor:
+        for layer in backbone.modules():
+            if isinstance(layer, nn.Linear | Conv1D):
+                product = Linear(layer.weight if isinstance(layer, nn.Linear) else layer.weight.T, layer.bias, bits)
+                layer.forward = partial(_multiply, product)
+        hidden = backbone(inputs_embeds=rows.transpose(0, 1)).last_hidden_state[:, len(ids) - 1 :]
+        scores = ends.logits(hidden[0] + model.variant.controls.get("cfg_weight", 0) * (hidden[0] - hidden[-1]))
+        return (scores := scores[:, :END_OF_SPEECH]) - scores.mean(-1, keepdim=True)
+
+    exact = logits(32)
+    for bits in 16, 8:
+        ours = logits(bits)
+        error, same = (ours - exact).norm() / exact.norm(), (ours.argmax(-1) == exact.argmax(-1)).float().mean()
+        print(f"{bits}-bit weights: centred logits err by {error:.1e}; the likeliest token is the same at {same:.0%}")
+
+
+def _multiply(product: Linear, x: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(product(x.flatten(0, 1).contiguous().numpy())).unflatten(0, x.shape[:2])
 
 
 @torch.inference_mode()
@@ -42,30 +95,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
     parser.add_argument("--voice", type=Path, help="a clip of 10 s; by default a synthetic one")
-    parser.add_argument("--tokens", type=int, default=100, help="how many to speak: the built-in voice's, repeated")
+    parser.add_argument("--tokens", type=int, default=100, help="how many to speak: the voice's own, backwards")
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
-    model, fast = LoadedModel(args.model), Settings.parse(PRESETS["fast"])
-    whole = model.voices.find(args.voice or synthetic_clip()).voice.flow
-    short = whole.first(fast.flow_prompt_tokens_on("cuda"))
-    tokens = model.voices.find(None).voice.talker_tokens.repeat(args.tokens)[: args.tokens]
-
-    weights = Weights(model.checkpoint)
-    flow, hurried = load_flow(weights, Settings.parse(PRESETS["exact"])), load_flow(weights, fast)
-    use_onednn(flow)
-    use_onednn(hurried)
-    exact, exact_seconds = solve(flow, row(whole, tokens), args.repeats)
-
-    def report(name: str, flow: Flow, given: FlowRow) -> None:
-        mel, seconds = solve(flow, given, args.repeats)
-        gain, error = exact_seconds / seconds, (mel - exact).abs().mean()
-        print(f"{name:<28} {gain:.1f} times as fast, mean mel error {error:.3f}", flush=True)
-
-    report(f"flow_prompt_seconds={fast.flow_prompt_seconds:g}", flow, row(short, tokens))
-    if hurried.steps != flow.steps:
-        report(f"{hurried.steps} of {flow.steps} steps", hurried, row(whole, tokens))
-        report("both", hurried, row(short, tokens))
-    report("exact, with another seed", flow, row(whole, tokens, seed=2))
+    model = LoadedModel(args.model)
+    speaker = model.voices.find(args.voice or synthetic_clip())
+    tokens = speaker.voice.flow.tokens.flip(0).repeat(args.tokens)[: args.tokens]
+    start_threads()
+    report_talker(model, speaker, tokens)
+    report_flow(Weights(model.checkpoint), speaker.voice.flow, tokens, args.repeats)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import argparse
 import json
 import math
 import os
-import platform
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from statistics import mean
 from typing import Any
 
 import psutil
+from cpuinfo import get_cpu_info
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
@@ -28,23 +28,25 @@ from vllm_omni_chatterbox.settings import PRESETS
 
 TOKENS = 100
 CLIENTS = 8
+NEW_HIGH_BYTES = 30 * 2**20
 THREAD_POLICIES = ("ACTIVE", "PASSIVE")  # Resemble's package is given whichever suits it
 
 
 @contextmanager
 def peak_memory() -> Iterator[list[int]]:
-    """Of all this process's descendants together, start-up included, with the libraries counted once.
+    """Of all this process's descendants together, start-up included, with shared pages counted once.
 
-    Reading proportional set sizes would take a tenth of the cores that are being timed.
+    Proportional set sizes take long to read, on the cores that are being timed. So they are read only at a new high.
     """
     peak, done = [0], threading.Event()
 
     def watch() -> None:
+        highest = 0
         while not done.wait(0.5):
             with suppress(psutil.Error):
-                sizes = [child.memory_info() for child in psutil.Process().children(recursive=True)]
-                shared = max((size.shared for size in sizes), default=0)
-                peak[0] = max(peak[0], shared + sum(size.rss - size.shared for size in sizes))
+                children = psutil.Process().children(recursive=True)
+                if (resident := sum(child.memory_info().rss for child in children)) > highest + NEW_HIGH_BYTES:
+                    highest, peak[0] = resident, max(peak[0], sum(child.memory_full_info().pss for child in children))
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -100,17 +102,18 @@ def pace(run: dict[str, Any]) -> float:
 
 
 def ratios(ours: dict[str, Any], resemble: dict[str, Any]) -> dict[str, float]:
-    return {
+    gains = {
         "single": pace(resemble) / pace(ours),
         "throughput": pace(resemble) / (ours["batch_seconds"] / ours["batch_audio_seconds"]),
         "first_audio": mean(resemble["seconds"]) / mean(ours["first_audio_seconds"]),
     }
+    return {name: round(gain, 2) for name, gain in gains.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Any other argument goes to `chatterbox-omni serve`.")
     parser.add_argument("--variant", choices=VARIANTS, default="original")
-    parser.add_argument("--preset", choices=PRESETS, default="exact")
+    parser.add_argument("--preset", choices=PRESETS, nargs="+", default=["default"])
     parser.add_argument("--model", help="real weights, by name or folder; by default full-size seeded ones are made")
     parser.add_argument("--voice", type=Path, help="a clip of 10 s; by default a synthetic one")
     parser.add_argument("--json", type=Path)
@@ -124,7 +127,7 @@ def main() -> None:
         else:
             making = ["make-checkpoint", str(folder), "--variant", args.variant, "--size", "full"]
             subprocess.run([command("chatterbox-omni"), *making], check=True)
-        ours = time_ours(folder, clip.parent, ["--preset", args.preset, *server_arguments])
+        ours = {name: time_ours(folder, clip.parent, ["--preset", name, *server_arguments]) for name in args.preset}
         tried: list[dict[str, Any]] = []
         for policy in THREAD_POLICIES:
             tried.append(time_resemble(folder, clip, policy, min(map(pace, tried), default=math.inf)))
@@ -132,12 +135,11 @@ def main() -> None:
     resemble = min(tried, key=pace)
     result = {
         "variant": variant,
-        "preset": args.preset,
-        "machine": {"architecture": platform.machine(), "cores": len(os.sched_getaffinity(0))},
+        "machine": {"processor": get_cpu_info()["brand_raw"], "cores": len(os.sched_getaffinity(0))},
         "ours": ours,
         "resemble": resemble,
         "resemble_tried": tried,
-        "ratios": {name: round(value, 2) for name, value in ratios(ours, resemble).items()},
+        "ratios": {preset: ratios(run, resemble) for preset, run in ours.items()},
     }
     print(json.dumps(result, indent=2))
     if args.json:

@@ -7,7 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 TITLES = {"single": "One whole request", "throughput": "Throughput, 8 clients", "first_audio": "First audio"}
-COLOURS = {"exact": "#2b6cb0", "fast": "#dd8a2e"}
+COLOURS = {"default": "#2b6cb0", "exact": "#718096", "fast": "#dd8a2e"}
 
 
 def main() -> None:
@@ -16,12 +16,13 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
 
-    runs = [json.loads(path.read_text()) for path in args.runs]
-    labels = [f"{run['variant'].capitalize()}, {run['preset']}" for run in runs]
+    results = [json.loads(path.read_text()) for path in args.runs]
+    runs = [(result["variant"], *each) for result in results for each in result["ratios"].items()]
+    labels = [f"{variant.capitalize()}, {preset}" for variant, preset, _ in runs]
     figure = Figure(figsize=(9, 1 + 0.4 * len(runs)), layout="constrained")
     panels = figure.subplots(1, len(TITLES), sharex=True, sharey=True)
     for panel, (name, title) in zip(panels, TITLES.items(), strict=True):
-        ratios, colours = [run["ratios"][name] for run in runs], [COLOURS[run["preset"]] for run in runs]
+        ratios, colours = [gains[name] for *_, gains in runs], [COLOURS[preset] for _, preset, _ in runs]
         panel.bar_label(panel.barh(labels, ratios, color=colours), fmt="%.1f", padding=3)
         panel.axvline(1, color="black", linewidth=0.8, linestyle=":")
         panel.spines[["top", "right"]].set_visible(False)
