@@ -22,6 +22,7 @@ CASES = {
         "’Twas the sailors’ song.",
         "He began: {“We sailed.}\n\n{“We sank.”} Then he slept.",
         "{‘We went to the Jones’ house.}\n\n{‘It was shut.’} He sighed.",
+        "She thought, {‘till then I sing:}\n\n{Tra la.’} She sang.\n\n'Arry left.\n\nMarx' hat stayed.",
         '{"We sailed\nat dawn.}\n\n{We sank."} He slept.',
         '{"We sailed and nobody closed this.}\n\nHe slept. {"Wake up,"} she said.',
         '{"Wait—"} he began—{"stop!"}',

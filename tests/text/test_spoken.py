@@ -85,6 +85,7 @@ en | 12 S 1st st, W 42nd St | twelve South first Street, West forty-second Stree
 en | Act Ⅲ, Henry Ⅷ, Chapter 07 | Act three, Henry the eighth, Chapter seven
 en | C++, C#, R&D, w/o a.txt, notes.txt | C plus plus, C sharp, R and D, without a.txt, notes dot txt
 en | and/or, read/write, www.a.com | and/or, read slash write, www dot a dot com
+en | EIN 64-6221541 | EIN six four, six two two, one five four one
 en | 1-800-555-0100 | one, eight hundred, five five five, zero one zero zero
 en | x² + y^2 = 10³, 10⁶ | x squared plus y squared equals ten cubed, ten to the power of six
 en | 40 miles², H₂O, he said² | forty square miles, H two O, he said two

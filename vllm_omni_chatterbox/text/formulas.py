@@ -10,14 +10,15 @@ import regex
 LONGEST_FORMULA = 2000
 DEEPEST_NESTING = 30
 
-_DISPLAYED = rf"(?:[^\n$]|\\\$|\n(?![ \t]*\n)){{1,{LONGEST_FORMULA}}}?"
+# No formula holds an empty line, or the start of another of its kind.
+_DISPLAYED = rf"(?:[^\n$\\]|\\[^(\[]|\n(?![ \t]*\n)){{1,{LONGEST_FORMULA}}}?"
 # Between single dollars there is no end of a sentence, and "$5 or 6$" is money.
 _IN_A_LINE = r"(?!\d[^$\\=^\n]{0,200}?\s\p{L}{2})(?:\\.|[^$\n.?!\\]|[.?](?!\s)|!(?!\s+\p{Lu})){1,300}+"
 FORMULA = regex.compile(
     r"(?=[`$\\])(?:(?P<code>```[^`]*+```|`[^`\n]{1,200}+`)|(?<!\\)(?:"
     rf"(?<!\$)\$\$(?![$,.)]| \p{{L}}{{2,}} [\p{{L}}$(])(?P<latex>{_DISPLAYED})\$\$"
     rf"|(?<!\])\\\((?P<latex>{_DISPLAYED})\\\)|\\\[(?P<bracketed>{_DISPLAYED})\\\]"
-    rf"|(?P<latex>\\begin\{{(?P<name>[a-z]{{4,9}}\*?)\}}{_DISPLAYED}\\end\{{(?P=name)\}})"
+    rf"|(?P<latex>\\begin\{{(?P<name>[a-z]{{4,9}}\*?)\}}(?:(?!\\begin\{{(?P=name))[^$]){{1,{LONGEST_FORMULA}}}?\\end\{{(?P=name)\}})"
     rf"|(?<![\p{{Latin}}\d$])\$(?=[\w\\({{\[|+−<>~-])(?P<latex>{_IN_A_LINE})(?<![\s(])\$(?!\d|(?!th\b)\p{{Latin}})"
     rf"|(?<![\w$]|\d )\$ (?=[^$\n]{{0,300}}[\\=^])(?P<latex>{_IN_A_LINE})(?<= )\$(?! ?\d)))"
 )

@@ -122,7 +122,7 @@ class LiveSplitter:
         if len(text) * 6 < self._least_clause:
             return
         for match in reversed(list(CLAUSE.finditer(text))):
-            if weigh(text[: match.end()]) < self._least_clause:
+            if weigh(text[: min(match.end(), self._least_clause)]) < self._least_clause:
                 break
             if _PLAIN_CLAUSE.match(text, match.end()) and match[0][0] in ",;，；、،؛":
                 yield match.end()
@@ -131,7 +131,8 @@ class LiveSplitter:
             for pattern in (STOP, CLAUSE, WORD, re.compile(r"(?<=[\u2e80-\ud7ff\u0e00-\u0e7f])")):
                 ends = [match.end() for match in pattern.finditer(text, reach // 2, reach)]
                 for cut in ends[:-9:-1]:
-                    if not may_go_on(text[:cut].rstrip(), self._language) and self._reads_the_same(cut):
+                    is_free = not may_go_on(text[:cut].rstrip(), self._language) and self._is_safe(cut)
+                    if is_free and self._reads_the_same(cut):
                         yield cut
 
     def _is_safe(self, cut: int) -> bool:

@@ -32,7 +32,7 @@ _OPENS = regex.compile(
     rf"[„‚「『]|(?<![^\s\p{{Ps}}\p{{Pd}}*_:>\0])(?:.(?![\s,;:!?)]|\Z)|[«‹])|(?<=[{_UNSPACED}])[“‘\"＂]|\A\s*»"
 )
 _ONLY_OPENS = regex.compile(r"(?<![^\s(]).[*_¿¡]{0,4}\w")
-_ELISION = regex.compile(r"(?i).(?:t(?:is|was|were|will|would|ain|ill?)|em|cause|bout|ere|im|[enstk]|\d\ds?)\b")
+_ELISION = regex.compile(r"(?i).(?:t(?:is|was|were|will|would|ain|il)|em|cause|bout|ere|im|[enstk]|\d\ds?)\b")
 _MAY_CLOSE = regex.compile(r"(?<=\S).(?![\p{Latin}\p{Cyrillic}\p{Greek}\d])")
 _AFTER_A_STOP = regex.compile(r"(?<=[\p{Term}…\p{Pd}][*_\"”]{0,3})")
 _BEGINS_ANOTHER = regex.compile(r"(?<=\p{Term}\s+)")
@@ -59,15 +59,17 @@ def quoted_speech(paragraphs: Sequence[str], language: str) -> Iterator[list[Spa
             if opener in unclosed or opener not in closers or not _opens(paragraph, start, language):
                 continue
             is_inside = bool(_IN_A_SENTENCE.match(paragraph, start))
-            if opener in _SINGLE and is_inside and not paragraph[position : position + 1].isupper():
+            if opener == "'" and is_inside and not paragraph[position : position + 1].isupper():
                 continue
             end = _end(paragraph, position, opener, closers[opener], takes_any=is_inside)
             if end is None:
                 following = paragraphs[index + 1 : index + LONGEST_SPEECH]
-                if is_inside or opener in _SINGLE and not (following and _begins_with(following[0], opener)):
+                later = [] if is_inside else _later_ends(following, opener, closers[opener])
+                goes_on = later or following and _begins_with(following[0], opener)
+                if is_inside or opener in _SINGLE and not goes_on:
                     unclosed.add(opener)
                     continue
-                end, running = len(paragraph), _later_ends(following, opener, closers[opener])
+                end, running = len(paragraph), later
             position = _with_stops(paragraph, end)
             if not (is_inside and _is_a_phrase(paragraph[start + 1 : end - 1]) and not _REPORTED.match(paragraph, end)):
                 speeches.append((start, position))
@@ -113,7 +115,8 @@ def _later_ends(following: Sequence[str], opener: str, closers: str) -> list[int
     for count, paragraph in enumerate(following):
         if _begins_with(paragraph, opener + "»"):
             break
-        if end := _end(paragraph, 0, opener, closers):
+        end = _end(paragraph, 0, opener, closers)
+        if end and (opener not in _SINGLE or _AFTER_A_STOP.match(paragraph, end - 1)):
             return [*map(len, following[:count]), _with_stops(paragraph, end)]
     return []
 
