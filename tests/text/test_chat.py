@@ -76,6 +76,13 @@ def test_neither_money_nor_a_citation_holds_live_text_back(sentence):
     assert LiveSplitter("en").feed(sentence + "Then") == sentence
 
 
+def test_a_live_list_is_spoken_item_by_item_and_never_cut_inside_a_line():
+    assert LiveSplitter("en").feed("- Green apples\n- Long rope\n- A") == "- Green apples\n- Long rope\n"
+    splitter, text = LiveSplitter("en"), "Brass ship lantern\nLong hemp rope\n" * 40
+    passages = list(filter(None, map(splitter.feed, text)))
+    assert passages and all(passage.endswith("\n") for passage in passages)
+
+
 @given(
     st.lists(st.sampled_from([*"{}^_[]&x2-", r"\frac", r"\sqrt", r"\mathbf", r"\sum", r"\\", "{" * 999]), max_size=12)
 )

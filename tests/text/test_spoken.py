@@ -71,6 +71,8 @@ en | Chapters IV-VI, Henry VIII's | Chapters four to six, Henry the eighth's
 en | It ends 5/6, open 3/4-5/8. | It ends five slash six, open three slash four to five slash eight.
 en | See you 5/6, or by 1/2. | See you five slash six, or by one slash two.
 en | 5/6 of it, about 2/7, 5⁄6 left | five sixths of it, about two sevenths, five sixths left
+en | divide it by 1/2 after 1/2 an hour | divide it by one half after one half an hour
+en | COP 28, 12 AWG, 2 tb | COP twenty-eight, twelve AWG, two tb
 en | from 1/2 to 3/4 cup | from one half to three quarters of a cup
 en | 1960s-80s, wait 10s-30s | nineteen sixties to eighties, wait ten seconds to thirty seconds
 en | W2s, F-16s, two 747s, R2m | W twos, F-sixteens, two seven forty-sevens, R two m

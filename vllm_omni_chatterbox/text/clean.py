@@ -10,7 +10,14 @@ from vllm_omni_chatterbox.text.elements import without_elements
 from vllm_omni_chatterbox.text.formulas import without_latex
 from vllm_omni_chatterbox.text.layout import CONTINUES, Block, blocks, looks_like_a_title
 from vllm_omni_chatterbox.text.markup import Warn, without_marks
-from vllm_omni_chatterbox.text.tags import PAUSE_TAG, VOICE_TAG, ends_with_pause, without_voices
+from vllm_omni_chatterbox.text.tags import (
+    CHAPTER_LINE,
+    FACT_LINE,
+    PAUSE_TAG,
+    VOICE_TAG,
+    ends_with_pause,
+    without_voices,
+)
 from vllm_omni_chatterbox.text.wrapping import runs, unwrapped
 
 HEADING_PAUSE = 0.6
@@ -44,15 +51,14 @@ _HEADINGS_NUMBER = re.compile(rf"\A({_ROMAN}{{1,9}}{_BEFORE_A_NAME}|0[1-9](?={_B
 
 def paragraphs(text: str, *, normalize: bool, warn: Warn = lambda _: None) -> str:
     """With `normalize`, markup goes, and a heading or a scene break leaves a pause tag. Every word stays."""
+    text = _without_script_lines(visible(text, keep=CONTINUES if normalize else ""))
     if not normalize:
-        return "\n".join(filter(None, map(unwrapped, re.split(r"\n\s*\n", visible(text)))))
+        return "\n".join(filter(None, map(unwrapped, re.split(r"\n\s*\n", text))))
     lines: list[str] = []
     after_heading = after_short = has_words = False
-    for block in blocks(without_elements(without_latex(visible(text, keep=CONTINUES)), warn)):
+    for block in blocks(without_elements(without_latex(text), warn)):
         if block.kind == "break":
             line = "" if lines[-1:] == [f"[pause:{SCENE_PAUSE}s]"] else f"[pause:{SCENE_PAUSE}s]"
-        elif block.kind == "chapter":
-            line = "" if not lines or ends_with_pause(lines[-1]) else f"[pause:{CHAPTER_PAUSE}s]"
         else:
             line = _words(block, warn)
         if not line:
@@ -68,6 +74,15 @@ def paragraphs(text: str, *, normalize: bool, warn: Warn = lambda _: None) -> st
         has_words |= block.kind != "break"
         after_heading, after_short = block.kind == "heading", is_short
     return "\n".join(lines) if has_words else ""
+
+
+def _without_script_lines(text: str) -> str:
+    """Where a script is not read as a book, a chapter's line is only a pause."""
+    if "[" not in text:
+        return text
+    *chapters, last = CHAPTER_LINE.split(FACT_LINE.sub("", text))[::2]
+    pause = f"\n[pause:{CHAPTER_PAUSE}s]\n"
+    return "".join(own + pause * bool(own.strip() and not ends_with_pause(own)) for own in chapters) + last
 
 
 def _words(block: Block, warn: Warn) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vllm_omni_chatterbox.text.tags import CHAPTER_LINE, FACT_LINE, without_voices
+from vllm_omni_chatterbox.text.tags import without_voices
 
 CONTINUES = "\u2060"  # invisible; a line that begins with it is plain text from the middle of a paragraph
 HARD_BREAK = "\\"  # at a line's end, as in Markdown, where two spaces mean the same
@@ -18,14 +18,12 @@ LONGEST_TITLE = 60
 QUOTE = re.compile(r"\s*(?:>(?![=$€£]|[-.]?\d) ?)+")
 FENCE = re.compile(r"\s*(?:[-*+] |\d+\. )?```+[^`]*$")
 _RULE = re.compile(r"(?:[-=*_~#+•·◆◇❖★☆✦—–─━＊] ?){3,}|[⁂❦§#*◆❖](?: [⁂❦§#*◆❖])*")
-# Under a table's head, above code, and above a script
-_SILENT = re.compile(rf"(?=.*\|)(?=.*-)[-:| ]+|~~~+ ?[a-z]+|{FACT_LINE}")
-_CHAPTER = re.compile(CHAPTER_LINE)
+_SILENT = re.compile(r"(?=.*\|)(?=.*-)[-:| ]+|~~~+ ?[a-z]+")  # under a table's head, and above code
 _HEADING = re.compile(r"#{1,6} ")
 _ITEM = re.compile(r"(?:[-*+] +|[•◦▪‣●] *)(?:\[[ xX]\] )?|(?P<number>\d{1,9})[.)] +")
 _NAMED_TITLE = re.compile(r"(?i:chapter|part|book|kapitel|chapitre|cap[ií]t[uo]lo) (?:\d+|[IVXLC]+)\.|[IVXL]+\.")
 
-Kind = Literal["text", "continued", "heading", "item", "row", "code", "break", "chapter"]
+Kind = Literal["text", "continued", "heading", "item", "row", "code", "break"]
 
 
 @dataclass
@@ -59,7 +57,7 @@ def blocks(text: str) -> Iterator[Block]:
             continue
         yield block
         block = opened
-        if block.kind in ("heading", "row", "break", "chapter"):
+        if block.kind in ("heading", "row", "break"):
             yield block
             block = Block("text")
     yield block
@@ -84,8 +82,6 @@ def _opened_by(line: str, block: Block, following: str) -> Block | None:
         return Block("text")
     if _RULE.fullmatch(line):
         return Block("break")
-    if _CHAPTER.fullmatch(line):
-        return Block("chapter")
     if heading := _HEADING.match(line):
         title = line[heading.end() :]
         return Block("heading", [title.rstrip("#") if title.rstrip("#").endswith(" ") else title])

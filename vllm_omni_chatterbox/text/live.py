@@ -29,7 +29,10 @@ _OPEN = re.compile(
     rf"|(?i:<(?:sub|say-as|spell))\b[^<]{{0,{2 * LONGEST_TAG}}}\Z|【[^【】\n]{{0,220}}\Z|\ue200[^\ue201\n]{{0,520}}\Z"
 )
 _MAY_BE_A_WHOLE = re.compile(r"[$\\<]")
+_LINE_END = re.compile(r"\n")
 _PARAGRAPH_END = re.compile(r"\n\s*\n")
+_ITEM = r" *(?:[-*+•]|\d{1,3}[.)]) "
+_LISTED = re.compile(rf"(?m)^{_ITEM}.*\n(?={_ITEM})")
 _CLOSERS = "\"'”’»」』)*_`~"
 _ENDS_WITH_STOP = re.compile(rf"(?:\D\.|[!?…。！？।؟])[{_CLOSERS}]{{0,9}}\Z")
 _MARKED_STOP = re.compile(r"(?<=[.!?])(?:[*_`]{1,3}|</\w{1,9}>|\[\^?[\d, ]{1,20}\]|【[^【】\n]{1,200}】)+(?=\s)")
@@ -103,7 +106,8 @@ class LiveSplitter:
         return [(whole.start(), whole.end() + 2) for whole in found if whole[0][:1] not in ("", "`")]
 
     def _follows_a_title(self, cut: int) -> bool:
-        return looks_like_a_title(self._pending[max(0, cut - 2 * BUDGET) : cut].strip().split("\n")[-1:])
+        lines = _PARAGRAPH_END.split(self._pending[max(0, cut - 2 * BUDGET) : cut].strip())[-1].split("\n")
+        return looks_like_a_title(lines[-1:] if lines[-1].startswith("#") else lines)
 
     def _cuts(self, stalled: bool) -> Iterator[int]:
         """The best first."""
@@ -118,7 +122,8 @@ class LiveSplitter:
         cuts = sentence_ends(probe + ("Next" if probe[-1:].isspace() else ""), self._language)
         cuts = [min(cut, len(text)) for cut in cuts if probe[cut - 1].isspace() or probe[cut - 1] > "\u2e7f"]
         cuts = [cut for cut in cuts if not may_go_on(text[max(0, cut - 60) : cut].rstrip(), self._language)]
-        yield from sorted({*cuts, *(match.end() for match in _PARAGRAPH_END.finditer(text))}, reverse=True)
+        breaks = [*_PARAGRAPH_END.finditer(text), *(_LISTED.finditer(text) if self._normalize else ())]
+        yield from sorted({*cuts, *(match.end() for match in breaks)}, reverse=True)
         if len(text) * 6 < self._least_clause:
             return
         for match in reversed(list(CLAUSE.finditer(text))):
@@ -128,7 +133,7 @@ class LiveSplitter:
                 yield match.end()
         if weigh(text) > BUDGET + LOOK_AHEAD:
             reach = len(text) - min(LOOK_AHEAD, len(text) // 4)
-            for pattern in (STOP, CLAUSE, WORD, re.compile(r"(?<=[\u2e80-\ud7ff\u0e00-\u0e7f])")):
+            for pattern in (STOP, CLAUSE, _LINE_END, WORD, re.compile(r"(?<=[\u2e80-\ud7ff\u0e00-\u0e7f])")):
                 ends = [match.end() for match in pattern.finditer(text, reach // 2, reach)]
                 for cut in ends[:-9:-1]:
                     is_free = not may_go_on(text[:cut].rstrip(), self._language) and self._is_safe(cut)
@@ -158,7 +163,7 @@ class LiveSplitter:
         def words(text: str) -> str:
             clean = paragraphs(text, normalize=self._normalize)
             spoken = read(clean, self._language, normalize=self._normalize, lexicon=self._lexicon)[1].text
-            return "".join(spoken.split())
+            return "".join(spoken.replace(".\n", "").split())  # a cut at a line's end is a stop too
 
         head, tail = self._pending[max(0, cut - 2 * LOOK_AHEAD) : cut], self._pending[cut : cut + 2 * LOOK_AHEAD]
         return words(CONTINUES + head) + words(CONTINUES + tail) == words(CONTINUES + head + tail)

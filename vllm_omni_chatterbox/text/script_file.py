@@ -61,11 +61,10 @@ def write_script_file(
 
 def read_script_file(text: str) -> ScriptFile | None:
     """The chapters of a text that has lines such as `[chapter 3: Fog]`, or None if it has none."""
-    opening, *rest = re.split(rf"(?m)^[ \t\ufeff]*{CHAPTER_LINE}[ \t]*$", LINE_BREAK.sub("\n", text))
+    opening, *rest = CHAPTER_LINE.split(LINE_BREAK.sub("\n", text.removeprefix("\ufeff")))
     if not rest:
         return None
-    fact_line = re.compile(rf"(?m)^[ \t\ufeff]*{FACT_LINE}[ \t]*$")
-    facts, opening = {name: _one_line(value) for name, value in fact_line.findall(opening)}, fact_line.sub("", opening)
+    facts, opening = {name: _one_line(value) for name, value in FACT_LINE.findall(opening)}, FACT_LINE.sub("", opening)
     chapters = [(_one_line(title or ""), own) for title, own in zip(rest[::2], rest[1::2], strict=True)]
     if any(map(str.isalnum, re.sub(r"\[[^\[\]]*\]", "", opening))):
         return ScriptFile([("Opening", opening), *chapters], facts)

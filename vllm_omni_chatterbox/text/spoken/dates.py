@@ -62,7 +62,7 @@ def checked(day: str, month: str, year: str | None, before: str, grammar: Gramma
 
 
 def _slashed(match: Match, grammar: Grammar) -> str | None:
-    """ "5/6" is neutral unless the words around it show a fraction. "3/4" is a fraction unless they show a day."""
+    """Neutral for "5/6" unless the words around it show a fraction, and for "3/4" if they show a day."""
     left, right = before(match), after(match)
     pairs = [(int(top), int(bottom)) for top, bottom in compiled(r"(\d+)/(\d+)").findall(match[0])]
     if not grammar.date_cues or not all(0 < min(pair) <= 12 and max(pair) <= 31 for pair in pairs):
@@ -72,8 +72,8 @@ def _slashed(match: Match, grammar: Grammar) -> str | None:
     if is_measured or compiled(r"(?:[+=×*÷<>]|\d -) ?\Z").search(left) or compiled(r' ?[+=×*÷<>"”″]').match(right):
         return None
     is_common = all(top < bottom and (bottom <= 4 or bottom in (8, 16) and top % 2) for top, bottom in pairs)
-    is_a_fraction = is_common or ends_in(left, grammar.fraction_cues) or grammar.measure(left, right)
-    if not ends_in(left, grammar.date_cues) and (is_a_fraction or not any(map(str.isalpha, left + right))):
+    is_likely = is_common or grammar.measure(left, right) or not any(map(str.isalpha, left + right))
+    if ends_in(left, grammar.fraction_cues) or is_likely and not ends_in(left, grammar.date_cues):
         return None
     return f" {grammar.range_word} ".join(f" {grammar.name('/')} ".join(map(grammar.cardinal, pair)) for pair in pairs)
 
@@ -111,7 +111,7 @@ def _date(match: Match, grammar: Grammar) -> str | None:
 
 
 def _month_of_a_year(match: Match, grammar: Grammar) -> str | None:
-    """Not where it may be a season or a span of years, as "2003-04" may."""
+    """Not "2003-04", which may be a season or a span of years."""
     is_later = int(match[2]) > int(match[1]) % 100
     if is_later or grammar.code in _PUT_THE_MONTH_ANYWHERE or not grammar.names:
         return None

@@ -87,7 +87,7 @@ class English(Grammar):
         "MWh megawatt hour|megawatt hours; GWh gigawatt hour|gigawatt hours; kΩ kilohm|kilohms; yds length-yard;"
         "KiB kibibyte|kibibytes; MiB mebibyte|mebibytes; GiB gibibyte|gibibytes; TiB tebibyte|tebibytes;"
         "Mb digital-megabit; Gb digital-gigabit; kgs mass-kilogram; kms length-kilometer; BTC bitcoin;"
-        "kN kilonewton|kilonewtons; μF microfarad|microfarads; Ah amp hour|amp hours; pts point|points;"
+        "kN kilonewton|kilonewtons; μF microfarad|microfarads; Ah amp hour|amp hours;"
         "kts knot|knots; pcs piece|pieces; mm2 square millimeter|square millimeters;"
         "dpi dot per inch|dots per inch; nmi nautical mile|nautical miles"
     ) | {
@@ -132,9 +132,13 @@ class English(Grammar):
     )
     fraction_cues = (
         r"about|nearly|almost|only|roughly|add|subtract|plus|minus|times|equals|than|fractions?|"
-        r"(?:probability|chance|answer|result|sum|simplif\w+|reduces?)(?: \w+){0,5}"
+        r"(?:probability|chance|answer|result|sum|simplif\w+|reduces?)(?: \w+){0,5}|"
+        r"(?:multipl|divid|increas|decreas|reduc|cut|fell|rose|grew|shr[aiu]nk|drop|scale)\w*(?: \S+){0,3} by"
     )
-    of_cues = rf"of|(?:{_MEASURES})e?s?|majority|chance|share|scale|thick|full|empty|drill|bolt|wrench|socket|time"
+    of_cues = (
+        rf"of|(?:an? )?(?:{_MEASURES}|day|year|minute|second)e?s?|"
+        "majority|chance|share|scale|thick|full|empty|drill|bolt|wrench|socket|time|way"
+    )
     per_units = table("d day; y year; w week; ea item; pc piece; doz dozen")
 
     def first_idioms(self) -> list[Rule]:

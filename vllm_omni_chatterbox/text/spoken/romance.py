@@ -258,7 +258,7 @@ class Spanish(Romance):
         "EUR euro|euros|céntimo|céntimos; GBP libra|libras|penique|peniques; ¥ yen|yenes; JPY yen|yenes;"
         "CNY yuan|yuanes; KRW won|wones; MXN peso mexicano|pesos mexicanos|centavo|centavos; CRC colón|colones;"
         "ESP peseta|pesetas; INR rupia|rupias; PEN sol|soles|céntimo|céntimos; GTQ quetzal|quetzales|centavo|centavos;"
-        "NIO córdoba|córdobas|centavo|centavos; PAB balboa|balboas|centésimo|centésimos; PYG guaraní|guaraníes"
+        "PYG guaraní|guaraníes"
     )
     units = table(
         "seg duration-second; t mass-tonne; kr corona|coronas; fr franco|francos; rs rupia|rupias; pta peseta|pesetas;"

@@ -20,7 +20,7 @@ UNITS = table(
     "m/s2 acceleration-meter-per-square-second; º angle-degree; ″ length-inch;"
     "m/s² acceleration-meter-per-square-second; ℃ temperature-celsius; ℉ temperature-fahrenheit;"
     "hz frequency-hertz; khz frequency-kilohertz; mhz frequency-megahertz; ghz frequency-gigahertz;"
-    "kw power-kilowatt; gb digital-gigabyte; tb digital-terabyte; mi2 area-square-mile; ft2 area-square-foot;"
+    "kw power-kilowatt; gb digital-gigabyte; mi2 area-square-mile; ft2 area-square-foot;"
     "° angle-degree; Hz frequency-hertz; kHz frequency-kilohertz; MHz frequency-megahertz; GHz frequency-gigahertz;"
     "kB digital-kilobyte; KB digital-kilobyte; MB digital-megabyte; GB digital-gigabyte; TB digital-terabyte;"
     "PB digital-petabyte; kbit digital-kilobit; Mbit digital-megabit; Gbit digital-gigabit; W power-watt;"
@@ -42,13 +42,13 @@ CURRENCY_SIGNS = table(
     "£ GBP; ¥ ¥; JP¥ JPY; CN¥ CNY; RMB CNY; ₹ INR; Rs INR; Rs. INR; ₩ KRW; ₽ RUB; ₺ TRY; ₪ ILS; ₴ UAH; ₫ VND;"
     "₡ CRC; ฿ THB; ₱ PHP; ₦ NGN; zł PLN; ₧ ESP; ₲ PYG; ₸ KZT; Kč CZK; us$ USD; r$ BRL; RD$ DOP; S/ PEN; S/. PEN"
 )
-# Not TRY, ALL, BOB, CUP or PHP, which are more often words. In lower case, more of them are.
-_CODES = re.split(
-    " ",
-    "USD EUR GBP JPY CNY INR KRW RUB CHF CAD AUD NZD HKD SGD TWD MXN BRL ARS CLP SEK NOK DKK PLN CZK HUF ZAR AED SAR "
-    "ILS UAH THB IDR MYR VND NGN KES EGP COP UYU PYG DOP GTQ HNL NIO PAB AWG BZD JMD TTD ISK RON BGN PKR BDT LKR",
-)
-CURRENCY_SIGNS |= {code: code for code in _CODES}
+# Not TRY, ALL, COP, AWG or PHP, which more often mean something else. In lower case, so do more of them.
 CURRENCY_SIGNS |= {
-    code.lower(): code for code in _CODES if not re.fullmatch(".[AEIOU][^O]|ILS|ARS|AED|ISK", code) or code == "EUR"
+    code: code.upper()
+    for code in re.split(
+        " ",
+        "USD EUR GBP JPY CNY INR KRW RUB CHF CAD AUD NZD HKD SGD TWD MXN BRL ARS CLP SEK NOK DKK PLN CZK HUF ZAR AED "
+        "SAR ILS UAH THB IDR MYR VND NGN KES EGP UYU PYG GTQ HNL BGN PKR LKR "
+        "usd eur gbp jpy cny krw chf nzd hkd sgd twd mxn brl clp dkk pln czk uyu gtq",
+    )
 }
