@@ -20,6 +20,9 @@ class StandIn:
     speak: Callable[[dict[str, Any]], Samples]  # from a request's body; ValueError is a 400, BlockingIOError a 429
     model: dict[str, Any] = field(default_factory=lambda: {"id": "stand-in", "tags": [], "languages": LANGUAGES})
     voices: dict[str, tuple[str | None, bytes]] = field(default_factory=dict)  # each one's language and clip
+    verdict: Callable[[dict[str, Any]], dict[str, Any]] = lambda _: {}  # more fields of a request's segment
+    on_health: Callable[[], Any] = lambda: None
+    health_checks: int = 0
     url: str = ""
 
     @contextmanager
@@ -28,6 +31,9 @@ class StandIn:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
+                if self.path == "/health":
+                    stand_in.health_checks += 1
+                    stand_in.on_health()
                 self._answer(200, stand_in._describe(self.path.split("/")[3:]))
 
             def do_POST(self) -> None:
@@ -73,5 +79,5 @@ class StandIn:
             {"type": "speech.audio.delta", "audio": base64.b64encode(to_pcm(second)).decode()} for second in seconds
         ]
         cue = {"text": " ".join(body["input"].split()), "start": 0, "end": len(samples) / SAMPLE_RATE}
-        events.append({"type": "speech.audio.done", "segments": [cue]})
+        events.append({"type": "speech.audio.done", "segments": [cue | self.verdict(body)]})
         return "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from vllm_omni_chatterbox.api.async_api import AsyncChatterbox
     from vllm_omni_chatterbox.api.prompt_builder import PromptBuilder
     from vllm_omni_chatterbox.api.sync_api import Chatterbox
+    from vllm_omni_chatterbox.book.result import BookPreview, BookResult, Problem, Progress
     from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest, SynthesisError
     from vllm_omni_chatterbox.synthesis.result import Audio
     from vllm_omni_chatterbox.voices.store import VoiceStore
@@ -15,9 +16,13 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncChatterbox",
     "Audio",
+    "BookPreview",
+    "BookResult",
     "Chatterbox",
     "CheckpointError",
     "InvalidRequest",
+    "Problem",
+    "Progress",
     "PromptBuilder",
     "SynthesisError",
     "VoiceStore",
@@ -30,9 +35,13 @@ if (_logger := logging.getLogger(__name__)).level == logging.NOTSET:
 _MODULES = {
     "AsyncChatterbox": "api.async_api",
     "Audio": "synthesis.result",
+    "BookPreview": "book.result",
+    "BookResult": "book.result",
     "Chatterbox": "api.sync_api",
     "CheckpointError": "errors",
     "InvalidRequest": "errors",
+    "Problem": "book.result",
+    "Progress": "book.result",
     "PromptBuilder": "api.prompt_builder",
     "SynthesisError": "errors",
     "VoiceStore": "voices.store",

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import eventually
 from vllm_omni_chatterbox import AsyncChatterbox, SynthesisError
-from vllm_omni_chatterbox.api.startup import Setup
+from vllm_omni_chatterbox.api.local import LocalBackend
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def calls(monkeypatch):
         calls.append("started")
         return None, lambda: calls.append("stopped")
 
-    monkeypatch.setattr(Setup, "start", start)
+    monkeypatch.setattr(LocalBackend, "_start", start)
     return calls
 
 
@@ -61,8 +61,8 @@ SCRIPT = """
 import multiprocessing
 from tests.server.stand_in import synthesizer
 from vllm_omni_chatterbox import Chatterbox
-from vllm_omni_chatterbox.api.startup import Setup
-from vllm_omni_chatterbox.host.patches import without_main_module
+from vllm_omni_chatterbox.api.local import LocalBackend
+from vllm_omni_chatterbox.host.process import without_main_module
 
 def start(_):
     with without_main_module():
@@ -72,7 +72,7 @@ def start(_):
     speaking.engine.chunks[1].clear()
     return speaking, lambda: print("stopped")
 
-Setup.start = start
+LocalBackend._start = start
 for chunk in Chatterbox("demo").stream("We go on and on for a while. " * 90):
     print("speaking", flush=True)
 """

@@ -5,8 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import pytest
 from safetensors.torch import load_file, save_file
@@ -14,15 +12,17 @@ from safetensors.torch import load_file, save_file
 from benchmarks.harness import command, free_port
 from tests.hub import hub
 from tests.support import KEY, RATE, SENTENCES, assert_same_audio, cli, eventually, speak
+from vllm_omni_chatterbox import Chatterbox
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.checkpoint.files import DEMO_FOLDER
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.cli import doctor
 from vllm_omni_chatterbox.cli import eval as eval_command
+from vllm_omni_chatterbox.cli import say as say_command
 from vllm_omni_chatterbox.cli.main import BAD_INPUT, FAILED
 from vllm_omni_chatterbox.cli.parser import build_parser
+from vllm_omni_chatterbox.errors import HubUnavailableError
 from vllm_omni_chatterbox.quality.scoring import score
-from vllm_omni_chatterbox.synthesis.remote import Remote
 
 
 @pytest.fixture
@@ -48,8 +48,6 @@ def test_version():
 def test_say_falls_back_to_the_demo_when_the_hub_refuses_and_the_fast_preset_speaks(tmp_path, hear):
     text, output = "Hello, this is my first time here.", tmp_path / "hello.wav"
     with hub({}, tmp_path / "cache") as (variables, _):
-        named = cli("say", text, "-o", output, "--model", "original", env=os.environ | variables)
-        assert (named.returncode, output.exists()) == (1, False)
         result = cli("say", text, "-o", output, "--seed", 0, "--preset", "fast", env=os.environ | variables)
     assert result.returncode == 0, result.stderr
     assert "HTTP 403" in result.stderr
@@ -57,6 +55,23 @@ def test_say_falls_back_to_the_demo_when_the_hub_refuses_and_the_fast_preset_spe
     assert len(result.stderr.splitlines()) < 8
     assert result.stdout == b""
     assert score(text, hear(decode(output.read_bytes(), RATE)), "en").errors == 0
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["Hi.", "--model", "original"], ["Hi.", "--voice", "ada"], ["--file", "book.txt"], ["This goes on. " * 40]],
+    ids=["model", "voice", "file", "long"],
+)
+def test_the_demo_stands_in_for_nothing_but_a_short_text(tmp_path, monkeypatch, arguments):
+    def load(name, *_):
+        assert name != "demo"
+        raise HubUnavailableError("no hub")
+
+    monkeypatch.setattr("vllm_omni_chatterbox.request.model.LoadedModel", load)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "book.txt").write_text("Hi.")
+    with pytest.raises(HubUnavailableError):
+        say_command.run(build_parser().parse_args(["say", *arguments]))
 
 
 @pytest.mark.parametrize(
@@ -122,16 +137,16 @@ def test_an_interrupted_book_resumes_and_has_subtitles(remote, tmp_path):
     clauses = [sentence[:-1] for sentence in SENTENCES * 3]
     sentences = [", ".join(clauses[start : start + 4]) + "." for start in range(0, len(clauses), 4)]
     (book := tmp_path / "book.txt").write_text("\r\n".join(sentences), encoding="utf-16")
-    output, journal = tmp_path / "book.mp3", tmp_path / "book.mp3.partial/journal.jsonl"
+    output = tmp_path / "book.mp3"
     arguments = ["say", "--file", book, "-o", output, "--subtitles", tmp_path / "book.srt", *remote]
     arguments += ["--max-new-tokens", "8"]  # the words do not matter here
     with subprocess.Popen([command("chatterbox-omni"), *arguments]) as first:
-        eventually(lambda: journal.exists() and journal.read_text().count("\n") > 1, 200)
+        eventually(lambda: list(tmp_path.glob("book.mp3.partial/*/*.take")), 200)
         first.send_signal(signal.SIGINT)
     assert (first.returncode, output.exists()) == (130, False)
 
     second = cli(*arguments)
-    assert re.search(r"Resuming after [1-4] of 5", second.stderr), second.stderr
+    assert re.search(r"Making \d+ of \d+ segments", second.stderr), second.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["book.mp3", "book.srt", "book.txt"]
     cues = [block.split("\n") for block in (tmp_path / "book.srt").read_text().strip().split("\n\n")]
     assert " ".join(line for _, _, *lines in cues for line in lines) == " ".join(sentences)
@@ -160,12 +175,8 @@ def run_doctor(monkeypatch, *arguments):
 
 def test_doctor_passes_the_demo(demo_server, monkeypatch):
     """On the shared server's engine, to save starting one."""
-
-    async def speak(text, speaker, options, stream):
-        return Remote(demo_server.url, KEY).speak(text, None, options, stream=stream)
-
     monkeypatch.setattr(doctor, "SENTENCES", doctor.SENTENCES[:2])
-    monkeypatch.setattr(doctor, "running", lambda _, model: nullcontext(SimpleNamespace(model=model, speak=speak)))
+    monkeypatch.setattr(doctor, "speaking", lambda _: Chatterbox(server=demo_server.url, api_key=KEY))
     status, lines = run_doctor(monkeypatch, "--model", "demo")
     assert (status, [line[:4] for line in lines[:-1]]) == (0, ["PASS"] * 9), lines
 

@@ -1,11 +1,9 @@
 """`say`, mostly against a stand-in for the server, whose hum follows from each request."""
 
 import json
-import logging
 import re
 import subprocess
 import sys
-import threading
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,76 +15,14 @@ import soxr
 import torch
 
 from benchmarks.harness import command
-from benchmarks.stand_in import StandIn
+from tests.cli.spoken import STORY, cues, heard, names, texts
 from tests.documents.epubs import PAGES, epub
 from tests.support import KEY, RATE, SENTENCES, assert_same_audio, cli, eventually, synthetic_clip, tone
-from vllm_omni_chatterbox.audio.decode import decode
-from vllm_omni_chatterbox.audio.encode import from_pcm, to_pcm
+from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.book import mastering
 from vllm_omni_chatterbox.checkpoint.watermark import load_detector
-from vllm_omni_chatterbox.cli import say as say_command
-from vllm_omni_chatterbox.cli import terminal
-from vllm_omni_chatterbox.cli.parser import build_parser
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.request.seeds import derive_seed
-from vllm_omni_chatterbox.synthesis.remote import TRIES_WHEN_BUSY
-
-HUM = decode(synthetic_clip(8, 0), RATE)
-SAMPLES_A_LETTER = RATE // 20
-STORY = [f"This is the {word} sentence." for word in ("first", "second", "third", "fourth", "fifth", "last")]
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    def speak(body):
-        server.requests.append(body)
-        level = {"ada": 0.1}.get(body.get("voice"), 1)
-        return level * np.resize(np.roll(HUM, body["seed"] % len(HUM)), len(body["input"].strip()) * SAMPLES_A_LETTER)
-
-    monkeypatch.chdir(tmp_path)
-    with StandIn(speak, voices={"ada": (None, b"clip"), "Kurt": ("de", b"clip")}).serving() as server:
-        server.requests = []
-        yield server
-
-
-@pytest.fixture
-def say(server, caplog):
-    """Returns the requests that it made, in the order of their texts."""
-    caplog.set_level(logging.INFO, "vllm_omni_chatterbox")
-
-    def say(*arguments):
-        server.requests.clear()
-        say_command.run(build_parser().parse_args(["say", "--server", server.url, *map(str, arguments)]))
-        return sorted(server.requests, key=lambda body: body["input"])
-
-    return say
-
-
-@pytest.fixture
-def dry_run(say, monkeypatch):
-    def dry_run(*arguments):
-        monkeypatch.setattr(terminal, "show", (lines := []).append)
-        assert say("--dry-run", *arguments) == []
-        return lines
-
-    return dry_run
-
-
-def heard(name, rate=RATE):
-    return decode(Path(name).read_bytes(), rate)
-
-
-def texts(requests):
-    return [body["input"].strip() for body in requests]
-
-
-def cues(name):
-    blocks = re.findall(r"00:(\d\d):([\d,]+) --> 00:(\d\d):([\d,]+)\n(.*?)\n\n", Path(name).read_text(), re.DOTALL)
-
-    def seconds(minutes, rest):
-        return 60 * int(minutes) + float(rest.replace(",", "."))
-
-    return [(text, seconds(*times[:2]), seconds(*times[2:])) for *times, text in blocks]
+from vllm_omni_chatterbox.synthesis.connection import TRIES_WHEN_BUSY
 
 
 def loudness(samples, rate=RATE):
@@ -115,13 +51,13 @@ def test_an_epub_becomes_a_file_with_chapters_tags_and_cover(say, name, caplog):
 def test_chosen_chapters_sound_as_in_the_whole_book_and_a_title_is_no_path(say):
     Path("book.epub").write_bytes(epub(titles=dict(zip(PAGES, ["../One", "Two: a/b?", "雨" * 200], strict=True))))
     say("--file", "book.epub", "-o", "all/", "--format", "flac", "--seed", 1)
-    assert sorted(path.name for path in Path("all").iterdir()) == [
+    assert names("all")[1:] == [
         "01 .. One.flac",
         "02 Two a b.flac",
         f"03 {'雨' * 40}.flac",
     ]
-    assert len(say("--file", "book.epub", "-o", "some/", "--format", "flac", "--seed", 1, "--chapters", "2-")) == 2
-    assert [path.read_bytes() == Path("all", path.name).read_bytes() for path in Path("some").iterdir()] == [True] * 2
+    assert len(say("--file", "book.epub", "-o", "some/", "--format", "flac", "--seed", 1, "--chapters", "2-")) == 4
+    assert [path.read_bytes() == Path("all", path.name).read_bytes() for path in Path("some").glob("0*")] == [True] * 2
     with av.open("some/02 Two a b.flac") as file:
         assert [file.metadata[tag] for tag in ("title", "album", "track")] == ["Two: a/b?", "Rain & Sun", "2/3"]
 
@@ -129,7 +65,7 @@ def test_chosen_chapters_sound_as_in_the_whole_book_and_a_title_is_no_path(say):
 def test_a_dry_run_lists_the_chapters_in_the_books_language(dry_run, caplog):
     Path("book.epub").write_bytes(epub(PAGES | {"two.xhtml": "<p>Es sind 3 Tage.</p>"}, language="de"))
     lines = dry_run("--file", "book.epub", "--chapters", "2,3")
-    assert lines[:4] == ["[chapter 2: Second]", "Es sind drei Tage.", "[pause:2s]", "[chapter 3: Third]"]
+    assert lines[3:7] == ["[chapter 2: Second]", "Es sind drei Tage.", "[pause:2s]", "[chapter 3: Third]"]
     assert re.search(r"Rain & Sun, by Zoë Writer, de, with a cover\n +2  Second .*\n +3  Third", caplog.text)
 
 
@@ -165,6 +101,19 @@ def test_a_voice_lasts_through_the_chapters_and_a_cast_may_give_it_a_clip(say, c
     assert [body["voice"] for body in requests if "Still" in body["input"]] == ["ada"]
 
 
+@pytest.mark.parametrize("clip", [False, True])
+def test_quoted_speech_goes_to_the_dialogue_voice(say, clips, clip):
+    requests = say("“Don’t go there,” said Ada’s aunt. “It is late.”", "--dialogue-voice", clips[0] if clip else "ada")
+    second = {body["input"]: "ref_audio" in body if clip else body["voice"] == "ada" for body in requests}
+    assert second == {"said Ada’s aunt.": False, "“Don’t go there,”": True, "“It is late.”": True}
+
+
+def test_a_servers_own_lexicon_is_read_before_the_numbers(say, server):
+    server.model["lexicon"] = {"3M": "the tape firm", "firm": "company"}
+    (request,) = say("Buy from 3M.")
+    assert (request["input"], request["pronunciations"]) == ("Buy from the tape firm.", {"firm": "firm"})
+
+
 def test_each_voice_reads_in_its_own_language(dry_run):
     lines = dry_run("There are 3 of them. [voice:kurt] Es sind 3 davon.", "--cache", "cache")
     assert lines == ["There are three of them.", "[pause:0.1s]", "[voice:kurt]", "Es sind drei davon."]
@@ -190,7 +139,11 @@ def test_each_voice_reads_in_its_own_language(dry_run):
         (["Hi.", "--timed"], "needs subtitles"),
         (["00:05.000 --> 00:01.000\nHi.", "--timed"], "00:00:05 does not end after"),
         (["00:05.000 --> soon\nHi.", "--timed"], "not a subtitle's times"),
-        (["--file", "a.srt", "--subtitles", "a.srt"], "overwritten"),
+        (["Hi.", "--cast", "cast.csv"], "Alice|alice"),
+        (["Hi.", "--dialogue-voice", "nobody"], "no voice named 'nobody'"),
+        (["Hi.", "--chapters", "0"], "holds no chapter"),
+        (["Hi.", "--loudness", "-5 LUFS"], "loudness.*-10"),
+        (["Hi.", "--keep", "all,this"], "'this' is no kind"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -199,63 +152,6 @@ def test_a_refusal_comes_before_any_speech(say, server, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         say(*arguments)
     assert (server.requests, [path.name for path in Path().iterdir()]) == ([], ["cast.csv"])
-
-
-def test_an_edit_costs_one_sentence_and_leaves_the_others_as_they_were(say):
-    assert texts(say(" ".join(STORY), "--cache", "cache", "-o", "1.pcm")) == sorted(STORY)
-    added = "Here is something new."
-    assert texts(say(" ".join([STORY[0], added, *STORY[1:]]), "--cache", "cache", "-o", "2.pcm")) == [added]
-    before, after, cut = Path("1.pcm").read_bytes(), Path("2.pcm").read_bytes(), len(STORY[0]) * SAMPLES_A_LETTER * 2
-    assert after.startswith(before[:cut])
-    assert after.endswith(before[cut + 1000 :])
-
-
-def test_a_retake_changes_one_sentence_and_lasts(say):
-    arguments = [" ".join(STORY), "--cache", "cache", "--seed", 3]
-    first = {body["input"]: body["seed"] for body in say(*arguments, "-o", "1.pcm")}
-    (second,), (third,) = (say(*arguments, "--retake", "THE third", "-o", "2.pcm") for _ in range(2))
-    assert (second["input"], len({first[STORY[2]], second["seed"], third["seed"]})) == (STORY[2], 3)
-    assert say(*arguments, "-o", "3.pcm") == []
-    assert Path("1.pcm").read_bytes() != Path("2.pcm").read_bytes() == Path("3.pcm").read_bytes()
-
-
-def test_the_cache_knows_all_that_decides_the_sound(say, server):
-    arguments = [" ".join(STORY[:2]), "--cache", "cache", "--seed", 1, "--voice", "ada"]
-    assert len(say(*arguments)) == 2
-    assert say(*arguments, "--loudness=-20", "-o", "other.mp3", "--subtitles", "a.srt") == []
-    for change in (["--seed", 2], ["--voice", "default"], ["--temperature", 0.3], ["--speed", 2], ["--language", "de"]):
-        assert len(say(*arguments, *change)) == 2, change
-    Path("words.csv").write_text("second,2nd best")
-    assert len(say(*arguments, "--lexicon", "words.csv")) == 1
-    server.voices["ada"] = (None, b"another clip")
-    assert len(say(*arguments)) == 2
-    for change in ({"id": "turbo"}, {"fingerprint": "a fine-tune"}):
-        server.model |= change
-        assert len(say(*arguments)) == 2
-
-
-def test_a_torn_segment_is_made_again_and_a_newer_cache_is_refused(say):
-    say(" ".join(STORY), "--cache", "cache")
-    torn = next(Path("cache").glob("*/*.take"))
-    torn.write_bytes(torn.read_bytes()[:-2])
-    assert len(say(" ".join(STORY), "--cache", "cache")) == 1
-    Path("cache/cache.json").write_text('{"version": 2}')
-    with pytest.raises(ValueError, match="format version 2"):
-        say("Hi.", "--cache", "cache")
-
-
-def test_a_kill_loses_only_the_segment_in_flight(say, server):
-    speak, killed = server.speak, threading.Event()
-    server.speak = lambda body: tone(killed.wait()) if body["input"] == STORY[0] else speak(body)
-    arguments = [" ".join(STORY), "--cache", "cache"]
-    with subprocess.Popen([command("chatterbox-omni"), "say", "--server", server.url, *arguments]) as first:
-        try:
-            eventually(lambda: len(list(Path("cache").glob("*/*.take"))) == len(STORY) - 1, 60)
-        finally:
-            first.kill()
-            killed.set()
-    server.speak = speak
-    assert texts(say(*arguments)) == STORY[:1]
 
 
 def test_a_server_that_is_busy_with_the_books_own_sentences_is_waited_for(say, server):
@@ -274,42 +170,6 @@ def test_a_server_that_is_busy_with_the_books_own_sentences_is_waited_for(say, s
     refused.clear()
     with pytest.raises(SynthesisError, match="429"):
         say(STORY[2])
-
-
-def test_a_failed_run_resumes_with_its_seed(say, server):
-    text, speak = "".join(f"# {name}\n\nThis is chapter {name}.\n\n" for name in ("One", "Two")), server.speak
-
-    def fail(body):
-        if "Two" in body["input"]:
-            eventually(lambda: Path("a.wav.partial/journal.jsonl").read_text().count("\n") == 2)
-            raise ValueError("no")
-        return speak(body)
-
-    server.speak = fail
-    with pytest.raises(SynthesisError):
-        say(text, "-o", "a.wav")
-    seed, server.speak = server.requests[0]["seed"], speak
-    assert len(say(text, "-o", "a.wav")) == 1
-    say(text, "-o", "b.wav", "--seed", seed)
-    assert Path("a.wav").read_bytes() == Path("b.wav").read_bytes()
-
-
-def test_a_draft_of_the_first_release_resumes(say):
-    """The folder is as that release left it after one of three passages, but for its cue's words."""
-    parts = [f"Part {part}\n\n" + f"This is a sentence of part {part}, and it costs $5. " * 15 for part in "ABC"]
-    Path("b.md").write_text("".join(f"# {part}\n\n" for part in parts))
-    (folder := Path("b.wav.partial")).mkdir()
-    (folder / "audio.pcm").write_bytes(kept := to_pcm(tone(0.5)))
-    (folder / "journal.jsonl").write_text(
-        '{"fingerprint": "293e5b7726c7ff1ec95f2a707128cbe82e6eac46cd1215823d92258fbe90b53f", "seed": 296962158}\n'
-        '{"bytes": 24000, "cues": [{"text": "Part A", "start": 0.0, "end": 0.1, "verified": null}]}\n'
-    )
-    requests = say("--file", "b.md", "-o", "b.wav", "--temperature", 0.5, "--subtitles", "b.srt")
-    assert texts(requests) == [part.strip() for part in parts[1:]]
-    assert [body["seed"] for body in requests] == [derive_seed(296962158, index) for index in (1, 2)]
-    assert to_pcm(heard("b.wav")).startswith(kept)
-    assert [start for _, start, _ in cues("b.srt")[:2]] == [0, 0.5]
-    assert not folder.exists()
 
 
 @pytest.mark.parametrize(("name", "rate"), [("a.wav", 24000), ("a.m4b", 22050), ("a.mp3", 44100), ("a.opus", 48000)])
@@ -350,9 +210,9 @@ def test_dubbing_keeps_to_the_times_and_reports_what_does_not_fit(say, server, c
     sounding = np.flatnonzero(np.abs(samples) > 0.1) / RATE
     onsets = [sounding[0], *(after for before, after in pairwise(sounding) if after - before > 0.2)]
     assert (onsets, len(samples) / RATE) == (pytest.approx([1.02, 4.02, 7.02, 60.02], abs=0.02), 62)
-    assert re.findall(r"00:00:(\d\d)  (\w+) (\d\.\d)\d s late", caplog.text) == [
+    assert re.findall(r"00:00:(\d\d).\d  (\w+) (\d\.\d)\d s late", caplog.text) == [
         ("07", "ends", "1.0"),
-        ("08", "starts", "0.5"),
+        ("09", "starts", "0.5"),
     ]
 
 

@@ -46,7 +46,7 @@ PROBE = {"worker_extension_cls": "tests.stages.probe.Probe"}
 class Rig:
     def __init__(self, tts, variant, scratch, rehearsed):
         self.tts, self.variant, self._scratch, self.rehearsed = tts, VARIANTS[variant], scratch, rehearsed
-        self.synthesizer = tts._tts._synthesizer
+        self.synthesizer = tts._backend.synthesizer
 
     def ask(self, stage, method, *args):
         return self.tts._wait(self.synthesizer.engine._omni.collective_rpc(method, args=args, stage_ids=[stage]))

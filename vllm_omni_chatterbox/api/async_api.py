@@ -2,110 +2,180 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, Self, overload
+from threading import Event
+from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
-from vllm_omni_chatterbox.api.startup import Setup
-from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL, ModelName
+from vllm_omni_chatterbox.api.backends import open_backend
+from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.make import BookMaker
+from vllm_omni_chatterbox.book.output import Destination
+from vllm_omni_chatterbox.book.result import BookPreview, BookResult, Progress
+from vllm_omni_chatterbox.book.source import Source
+from vllm_omni_chatterbox.checkpoint.locate import ModelName
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.request.options import Options
-from vllm_omni_chatterbox.synthesis.conversion import convert
+from vllm_omni_chatterbox.synthesis.backend import Voice, path_or_name
 from vllm_omni_chatterbox.synthesis.live import off_loop
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.result import Audio, Speech
-from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
-from vllm_omni_chatterbox.voices.library import Speaker, VoiceSource
-from vllm_omni_chatterbox.voices.store import VoiceStore
+from vllm_omni_chatterbox.synthesis.words import Word
+
+T = TypeVar("T")
 
 LiveText = str | Iterable[str] | AsyncIterable[str]
+Recording = str | os.PathLike[str] | bytes
+OnProgress = Callable[[Progress], None] | None
 
 
 class AsyncChatterbox:
-    """`async with AsyncChatterbox("turbo") as tts:` starts the engine, and stops it at the end."""
+    """`Chatterbox` for a program with an event loop. Its methods have the same arguments, results and errors.
+
+    `async with AsyncChatterbox("turbo") as tts:` starts the engine, and stops it at the end. Cancelling a call stops
+    its work.
+    """
 
     sample_rate = SAMPLE_RATE
 
-    def __init__(self, model: ModelName = DEFAULT_MODEL, **setup: Any) -> None:
-        self._setup = Setup(model, **setup)
-        self.voices = VoiceStore(self._setup.voices_dir)
-        self._running: tuple[Synthesizer, Callable[[], None]] | None = None
+    def __init__(self, model: ModelName | None = None, *, lazy: bool = False, **setup: Any) -> None:
+        self._backend, self._lazy, self._is_open = open_backend(model, **setup), lazy, False
+        self.voices = self._backend.voices
 
     async def __aenter__(self) -> Self:
-        worker = ThreadPoolExecutor(1, "chatterbox-start")
-        try:
-            await asyncio.wrap_future(worker.submit(self._start))
-        except asyncio.CancelledError:
-            # A start cannot be broken off. The stop follows it on its thread, even if this wait is cancelled too.
-            await asyncio.shield(asyncio.wrap_future(worker.submit(self._stop)))
-            raise
-        finally:
-            worker.shutdown(wait=False)
+        if not self._lazy:
+            worker = ThreadPoolExecutor(1, "chatterbox-start")
+            try:
+                await asyncio.wrap_future(worker.submit(self._backend.start))
+            except asyncio.CancelledError:
+                # A start cannot be broken off. The stop follows it on its thread, even if this wait is cancelled too.
+                await asyncio.shield(asyncio.wrap_future(worker.submit(self._backend.stop)))
+                raise
+            finally:
+                worker.shutdown(wait=False)
+        self._is_open = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.to_thread(self._stop)
+        self._is_open = False
+        await asyncio.to_thread(self._backend.stop)
 
     @overload
-    async def generate(self, text: str, voice: VoiceSource = None, **options: Any) -> Audio: ...
+    async def generate(self, text: str, voice: Voice = None, **options: Any) -> Audio: ...
 
     @overload
-    async def generate(
-        self, text: list[str] | tuple[str, ...], voice: VoiceSource = None, **options: Any
-    ) -> list[Audio]: ...
+    async def generate(self, text: list[str] | tuple[str, ...], voice: Voice = None, **options: Any) -> list[Audio]: ...
 
-    async def generate(
-        self, text: str | Iterable[str], voice: VoiceSource = None, **options: Any
-    ) -> Audio | list[Audio]:
-        """Several texts run as one batch, and each sounds as it would alone."""
-        synthesizer, parsed, speaker = self._synthesizer, Options.parse(options), await self._speaker(voice)
+    async def generate(self, text: str | Iterable[str], voice: Voice = None, **options: Any) -> Audio | list[Audio]:
+        """Speaks a text, or a list of them as one batch. See `Chatterbox.generate`."""
+        parsed = Options.parse(options)
         texts = [text] if isinstance(text, str) or not isinstance(text, Iterable) else list(text)
         if strays := [item for item in texts if not isinstance(item, str)]:
             raise InvalidRequest("input", f"give a string or a list of strings, not {type(strays[0]).__name__}")
-        speeches = [await synthesizer.speak(item, speaker, parsed, stream=False) for item in texts]
+        voice = await self._ready(voice)
+        speeches = [await self._backend.speak(item, voice, parsed, stream=False) for item in texts]
 
         async def job(speech: Speech) -> AsyncGenerator[Audio, None]:
-            yield await speech.whole()
+            yield await speech.logged().whole()
 
-        async with aclosing(in_order(from_iterable(map(job, speeches)), 2 * synthesizer.ahead)) as finished:
+        async with aclosing(in_order(from_iterable(map(job, speeches)), self._backend.ahead)) as finished:
             results = [audio async for audio in finished]
         return results[0] if isinstance(text, str) else results
 
-    async def stream(self, text: LiveText, voice: VoiceSource = None, **options: Any) -> AsyncGenerator[Audio, None]:
-        """Chunks as they are made. `text` may itself still be arriving, as an iterator of pieces."""
-        pieces = text if isinstance(text, str | AsyncIterable) else off_loop(text)
-        speech = await self._synthesizer.speak(pieces, await self._speaker(voice), Options.parse(options), stream=True)
+    async def stream(self, text: LiveText, voice: Voice = None, **options: Any) -> AsyncGenerator[Audio, None]:
+        """Yields chunks as they are made. See `Chatterbox.stream`."""
+        pieces, parsed = text if isinstance(text, str | AsyncIterable) else off_loop(text), Options.parse(options)
+        speech = (await self._backend.speak(pieces, await self._ready(voice), parsed, stream=True)).logged()
+
+        def chunk(part: Samples | list[Word]) -> Audio:
+            samples, words = (np.empty(0, np.float32), tuple(part)) if isinstance(part, list) else (part, ())
+            return Audio(samples, SAMPLE_RATE, speech.seed, tuple(speech.warnings), tuple(speech.cues[-1:]), words)
+
+        told = 0
         async with aclosing(speech.with_words(speech.chunks)) as parts:
             async for part in parts:
-                samples, words = (np.empty(0, np.float32), tuple(part)) if isinstance(part, list) else (part, ())
-                yield Audio(samples, SAMPLE_RATE, speech.seed, tuple(speech.warnings), tuple(speech.cues[-1:]), words)
+                told = len(speech.warnings)
+                yield chunk(part)
+        if len(speech.warnings) > told:  # what is wrong with a segment is known only after its audio
+            yield chunk([])
 
-    async def convert(
-        self, source: str | os.PathLike[str] | bytes, voice: VoiceSource = None, *, seed: int | None = None
-    ) -> Audio:
-        """The speech in `source`, said by `voice`."""
-        recording = source if isinstance(source, bytes) else Path(source).expanduser()
-        return await (await convert(self._synthesizer, recording, await self._speaker(voice), seed)).whole()
+    async def convert(self, source: Recording, voice: Voice = None, *, seed: int | None = None) -> Audio:
+        """Says a recording again in another voice. See `Chatterbox.convert`."""
+        speech = await self._backend.convert(bytes_or_path(source), await self._ready(voice), seed)
+        return await speech.logged().whole()
 
-    @property
-    def _synthesizer(self) -> Synthesizer:
-        if self._running is None:
+    async def convert_file(
+        self,
+        source: Recording,
+        output: Destination,
+        voice: Voice = None,
+        *,
+        seed: int | None = None,
+        format: str | None = None,
+        bitrate: int | str | None = None,
+        sample_rate: int | None = None,
+    ) -> BookResult:
+        """Converts a recording of any length into a file. See `Chatterbox.convert_file`."""
+        options = BookOptions.parse({"seed": seed, "format": format, "bitrate": bitrate, "sample_rate": sample_rate})
+        return await self._on_a_thread(lambda maker: maker.convert(bytes_or_path(source), output, voice, options))
+
+    async def make_book(
+        self, source: Source, output: Destination, voice: Voice = None, *, progress: OnProgress = None, **options: Any
+    ) -> BookResult:
+        """Speaks a document into a file or a folder. See `Chatterbox.make_book`. `progress` is called on the loop."""
+        parsed = BookOptions.parse(options)
+        return await self._on_a_thread(lambda maker: maker.make(source, output, voice, parsed), progress)
+
+    async def preview_book(self, source: Source, voice: Voice = None, **options: Any) -> BookPreview:
+        """Gives a document's script and chapters, and speaks nothing. See `Chatterbox.preview_book`."""
+        parsed = BookOptions.parse(options)
+        return await self._on_a_thread(lambda maker: maker.preview(source, voice, parsed))
+
+    def _check_open(self) -> None:
+        if not self._is_open:
             raise SynthesisError("the engine is not running: use this object inside its `with` block")
-        return self._running[0]
 
-    async def _speaker(self, voice: VoiceSource) -> Speaker:
-        voices = self._synthesizer.model.voices
-        return await voices.find_async(voices.path_or_name(voice))
+    async def _ready(self, voice: Voice) -> Voice:
+        self._check_open()
+        if self._lazy:
+            await asyncio.to_thread(self._backend.start)
+        return await asyncio.to_thread(path_or_name, self._backend, voice) if isinstance(voice, str) else voice
 
-    def _start(self) -> None:
-        self._running = self._running or self._setup.start()
+    async def _on_a_thread(self, work: Callable[[BookMaker], T], progress: OnProgress = None) -> T:
+        """A thread cannot be cancelled, so it is told to end at its next step, and is waited for."""
+        self._check_open()
+        loop, cancelled, waits = asyncio.get_running_loop(), Event(), list[Future[Any]]()
 
-    def _stop(self) -> None:
-        running, self._running = self._running, None
-        if running is not None:
-            running[1]()
+        def run(step: Coroutine[Any, Any, Any]) -> Any:
+            waits.append(wait := asyncio.run_coroutine_threadsafe(step, loop))
+            if cancelled.is_set():
+                wait.cancel()
+            return wait.result()
+
+        def report(state: Progress) -> None:
+            if cancelled.is_set():
+                raise CancelledError
+            if progress:
+                loop.call_soon_threadsafe(progress, state)
+
+        worker = ThreadPoolExecutor(1, "chatterbox-book")  # its own, since the steps need the loop's threads
+        working = asyncio.wrap_future(worker.submit(work, BookMaker(self._backend, run, report)))
+        worker.shutdown(wait=False)
+        try:
+            return await asyncio.shield(working)
+        except asyncio.CancelledError:
+            cancelled.set()
+            for wait in waits:
+                wait.cancel()
+            await asyncio.wait([working])
+            raise
+
+
+def bytes_or_path(source: Recording) -> bytes | Path:
+    return source if isinstance(source, bytes) else Path(source).expanduser()

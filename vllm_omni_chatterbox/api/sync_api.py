@@ -1,17 +1,21 @@
 """The Python API for ordinary programs: the async one, on a thread of its own."""
 
 import asyncio
-import os
 import weakref
 from collections.abc import Coroutine, Generator, Iterable
 from typing import Any, Self, TypeVar, overload
 
-from vllm_omni_chatterbox.api.async_api import AsyncChatterbox, LiveText
+from vllm_omni_chatterbox.api.async_api import AsyncChatterbox, LiveText, OnProgress, Recording, bytes_or_path
 from vllm_omni_chatterbox.api.loop_thread import LoopThread
-from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL, ModelName
+from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.make import BookMaker
+from vllm_omni_chatterbox.book.output import Destination
+from vllm_omni_chatterbox.book.result import BookPreview, BookResult
+from vllm_omni_chatterbox.book.source import Source
+from vllm_omni_chatterbox.checkpoint.locate import ModelName
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.synthesis.backend import Backend, Voice
 from vllm_omni_chatterbox.synthesis.result import Audio
-from vllm_omni_chatterbox.voices.library import VoiceSource
 
 T = TypeVar("T")
 
@@ -19,16 +23,33 @@ CANCEL_SECONDS = 5
 
 
 class Chatterbox:
-    """Starts the engine. It stops on `close()`, at the end of a `with` block, or when Python exits."""
+    """Text to speech, on an engine of its own or through a running server.
+
+    The engine stops on `close()`, at the end of a `with` block, or when Python exits. Several threads may call one
+    object, and their requests share batches. Every method raises `InvalidRequest` for the caller's mistake, and
+    `SynthesisError` if the engine or the server fails.
+
+    Args:
+        model: A published model's name such as "turbo", a hub id, a folder or a talker's file.
+        lazy: Load the model and start the engine only when speech has to be made.
+        **setup: `server` and `api_key`, or the engine's keywords, such as `voices_dir` and `preset`; and `lexicon`.
+            docs/python.md lists them.
+
+    Raises:
+        CheckpointError: The model's files are missing or damaged.
+        SynthesisError: The engine does not start, or the server does not answer.
+    """
 
     sample_rate = AsyncChatterbox.sample_rate
 
-    def __init__(self, model: ModelName = DEFAULT_MODEL, **setup: Any) -> None:
+    def __init__(self, model: ModelName | None = None, *, lazy: bool = False, **setup: Any) -> None:
         self._tts = AsyncChatterbox(model, **setup)
-        self._tts._start()
-        self.voices = self._tts.voices
+        self._backend, self.voices = self._tts._backend, self._tts.voices
+        if not lazy:
+            self._backend.start()
+        self._tts._is_open = True
         self._loop = LoopThread("chatterbox")
-        self._closer = weakref.finalize(self, _shut_down, self._tts, self._loop)
+        self._closer = weakref.finalize(self, _shut_down, self._backend, self._loop)
 
     def __enter__(self) -> Self:
         return self
@@ -37,20 +58,41 @@ class Chatterbox:
         self.close()
 
     def close(self) -> None:
+        """Ends the requests under way, and stops the engine. A server goes on running."""
         self._closer()
 
     @overload
-    def generate(self, text: str, voice: VoiceSource = None, **options: Any) -> Audio: ...
+    def generate(self, text: str, voice: Voice = None, **options: Any) -> Audio: ...
 
     @overload
-    def generate(self, text: list[str] | tuple[str, ...], voice: VoiceSource = None, **options: Any) -> list[Audio]: ...
+    def generate(self, text: list[str] | tuple[str, ...], voice: Voice = None, **options: Any) -> list[Audio]: ...
 
-    def generate(self, text: str | Iterable[str], voice: VoiceSource = None, **options: Any) -> Audio | list[Audio]:
-        """Several texts run as one batch, and each sounds as it would alone."""
+    def generate(self, text: str | Iterable[str], voice: Voice = None, **options: Any) -> Audio | list[Audio]:
+        """Speaks a text of any length.
+
+        Args:
+            text: A string, or a list of them. A list runs as one batch, and each sounds as it would alone.
+            voice: A saved voice's name, a clip's path or a clip's bytes. None is the model's built-in voice.
+            **options: Those of a speech request, such as `seed`, `language` and `speed`.
+
+        Returns:
+            An `Audio`, or one for each text.
+        """
+        self._start()
         return self._wait(self._tts.generate(text, voice, **options))  # type: ignore[arg-type]
 
-    def stream(self, text: LiveText, voice: VoiceSource = None, **options: Any) -> Generator[Audio, None, None]:
-        """Chunks as they are made. `text` may itself still be arriving, as an iterator of pieces."""
+    def stream(self, text: LiveText, voice: Voice = None, **options: Any) -> Generator[Audio, None, None]:
+        """Speaks a text in chunks, as they are made. Closing the generator stops the work.
+
+        Args:
+            text: A string, or an iterator of pieces that may still be arriving, as from a chat model.
+            voice: As for `generate`.
+            **options: As for `generate`.
+
+        Yields:
+            An `Audio` for each chunk, with the segment that it belongs to.
+        """
+        self._start()
         chunks = self._tts.stream(text, voice, **options)
         turn = asyncio.Lock()  # after Ctrl-C, a cancelled read must unwind before the stream can close
 
@@ -69,20 +111,94 @@ class Chatterbox:
             if self._closer.alive:
                 self._loop.start(close())
 
-    def convert(
-        self, source: str | os.PathLike[str] | bytes, voice: VoiceSource = None, *, seed: int | None = None
-    ) -> Audio:
-        """The speech in `source`, said by `voice`."""
+    def convert(self, source: Recording, voice: Voice = None, *, seed: int | None = None) -> Audio:
+        """Says a recording again in another voice.
+
+        Args:
+            source: The recording's path or bytes, in any common format.
+            voice: As for `generate`.
+            seed: Makes the audio repeatable.
+
+        Returns:
+            Audio as long as the recording.
+        """
+        self._start()
         return self._wait(self._tts.convert(source, voice, seed=seed))
+
+    def convert_file(
+        self,
+        source: Recording,
+        output: Destination,
+        voice: Voice = None,
+        *,
+        seed: int | None = None,
+        format: str | None = None,
+        bitrate: int | str | None = None,
+        sample_rate: int | None = None,
+    ) -> BookResult:
+        """As `convert`, but the audio goes to `output` as it is made, so memory does not grow with its length.
+
+        `output`, `format`, `bitrate` and `sample_rate` are as for `make_book`, without folders.
+
+        Returns:
+            The file, its duration, the seed and the warnings.
+        """
+        options = BookOptions.parse({"seed": seed, "format": format, "bitrate": bitrate, "sample_rate": sample_rate})
+        return self._maker().convert(bytes_or_path(source), output, voice, options)
+
+    def make_book(
+        self, source: Source, output: Destination, voice: Voice = None, *, progress: OnProgress = None, **options: Any
+    ) -> BookResult:
+        """Speaks a document into a file with chapters, or a folder. After an interruption, the same call resumes.
+
+        Args:
+            source: A document's path, its bytes, or an open file. Give a text as `io.StringIO(text)`.
+            output: A file, whose suffix picks the format; a folder that ends in a slash, for a file a chapter; or an
+                open binary file, which gets the audio as it is made.
+            voice: The narrator's, as for `generate`.
+            progress: Gets a `Progress` after each segment of each pass, perhaps on another thread.
+            **options: Those of `generate`, and the flags of `say`, such as `cache`, `cast`, `dialogue_voice`,
+                `chapters`, `loudness`, `subtitles` and `retake`. docs/books.md describes them.
+
+        Returns:
+            The files, the chapters and segments with their times, and the `problems`: sentences that were cut short,
+            failed verification or missed their subtitle's time. The book is written in spite of those.
+
+        Raises:
+            ValueError: The document, an option or the output is refused. That comes before any speech.
+            OSError: A file cannot be read or written.
+        """
+        return self._maker(progress).make(source, output, voice, BookOptions.parse(options))
+
+    def preview_book(self, source: Source, voice: Voice = None, **options: Any) -> BookPreview:
+        """Reads a document as `make_book` would, with the same arguments and refusals, and speaks nothing.
+
+        Returns:
+            The script that the model would get, which is itself a valid source; the chapters; and what is left out.
+        """
+        return self._maker().preview(source, voice, BookOptions.parse(options))
+
+    def _maker(self, progress: OnProgress = None) -> BookMaker:
+        """It works on the caller's thread, where Ctrl-C stops it at once."""
+        self._check_open()
+        return BookMaker(self._backend, self._wait, progress or (lambda _: None))
+
+    def _check_open(self) -> None:
+        if not self._closer.alive:
+            raise SynthesisError("this Chatterbox is closed")
+
+    def _start(self) -> None:
+        self._check_open()
+        self._backend.start()
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         if not self._closer.alive:
             work.close()
-            raise SynthesisError("this Chatterbox is closed")
+        self._check_open()
         return self._loop.run(work)
 
 
-def _shut_down(tts: AsyncChatterbox, loop: LoopThread) -> None:
+def _shut_down(backend: Backend, loop: LoopThread) -> None:
     async def cancel_requests() -> None:
         if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in tasks:
@@ -92,5 +208,5 @@ def _shut_down(tts: AsyncChatterbox, loop: LoopThread) -> None:
     try:
         loop.run(cancel_requests(), 2 * CANCEL_SECONDS)
     finally:
-        tts._stop()
+        backend.stop()
         loop.stop()

@@ -1,8 +1,9 @@
 """Brings every voice to one loudness, with the true peak under -3 dB in the file as a player decodes it."""
 
 import io
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -23,10 +24,13 @@ from vllm_omni_chatterbox.audio.loudness import (
     peaks_over,
     resampled,
 )
-from vllm_omni_chatterbox.book.takes import Take
+from vllm_omni_chatterbox.book.parts import Block
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 
+logger = logging.getLogger(__name__)
+
 TRUE_PEAK = -3.0
+LOUDNESS_TOLERANCE = 1.0
 HEADROOM, LOSSY_HEADROOM = 0.5, 1.5  # dB; a lossy codec's peaks are higher than those that it was given
 LOWEST_CEILING = -24.0  # the limiter's
 DIP_MARGIN = 1.5  # dB
@@ -42,13 +46,13 @@ class Master:
     gains: dict[str | None, float]  # in dB, by voice
     ceiling: float
 
-    def write(self, file: IO[bytes], takes: Callable[[], Iterable[Take]], labels: Labels) -> Meter:
+    def write(self, file: IO[bytes], blocks: Callable[[], Iterable[Block]], labels: Labels) -> Meter:
         """`file` is on disk. It is measured, and written again if a peak is too high."""
         master, dips = self, dict[int, float]()
         for _ in range(MOST_WRITES):
             file.seek(0)
             file.truncate()
-            meter = master._write_once(file, (master._gain(take) * take.samples for take in takes()), labels, dips)
+            meter = master._write_once(file, (master._gain(block) * block.samples for block in blocks()), labels, dips)
             if meter.true_peak < TRUE_PEAK - CLOSE_ENOUGH:
                 break
             # A codec's worst peaks are few, and a lower ceiling for their sake would cost the whole book its loudness.
@@ -58,8 +62,8 @@ class Master:
             master = master if places else master._lowered(meter.true_peak)
         return meter
 
-    def _gain(self, take: Take) -> np.float32:
-        return _factor(self.gains.get(take.part.voice, 0))
+    def _gain(self, block: Block) -> np.float32:
+        return _factor(self.gains.get(block.part.voice, 0))
 
     def _write_once(self, file: IO[bytes], blocks: Iterable[Samples], labels: Labels, dips: dict[int, float]) -> Meter:
         free_graphs()
@@ -94,20 +98,31 @@ class Master:
         return replace(self, ceiling=max(LOWEST_CEILING, self.ceiling - (peak - TRUE_PEAK) - HEADROOM))
 
 
-def calibrate(takes: Iterable[Take], loudness: float, encoding: Encoding) -> Master:
+def calibrate(blocks: Iterable[Block], loudness: float, encoding: Encoding) -> Master:
     """Each voice has one gain for the whole book, so a whisper stays softer than a shout."""
-    voices: dict[str | None, _Listener] = defaultdict(_Listener)
-    for take in takes:
-        voices[take.part.voice].add(take.samples)
+    voices: dict[str | None, _VoiceLevel] = defaultdict(_VoiceLevel)
+    for block in blocks:
+        voices[block.part.voice].add(block.samples)
     master = Master(encoding, {}, TRUE_PEAK - (LOSSY_HEADROOM if encoding.is_lossy else HEADROOM))
-    for voice, listener in voices.items():
-        listener.meter.finish()
-        if listener.meter.loudness > SILENT:
-            master = master._with_voice(voice, np.concatenate(listener.excerpts), loudness - listener.meter.loudness)
+    for voice, level in voices.items():
+        level.meter.finish()
+        if level.meter.loudness > SILENT:
+            master = master._with_voice(voice, np.concatenate(level.excerpts), loudness - level.meter.loudness)
     return master
 
 
-class _Listener:
+def report_levels(meters: Sequence[Meter], wanted: float) -> None:
+    if not (levels := sorted(meter.loudness for meter in meters if meter.loudness > SILENT)):
+        logger.warning("The audio is too short or too quiet to have a loudness")
+        return
+    peak = max(meter.true_peak for meter in meters)
+    span = " to ".join(dict.fromkeys(f"{level:.1f}" for level in (levels[0], levels[-1])))
+    logger.info("Loudness %s LUFS, true peak %.1f dB", span, peak)
+    if peak >= TRUE_PEAK or abs(levels[len(levels) // 2] - wanted) > LOUDNESS_TOLERANCE:
+        logger.warning("That misses %g LUFS under %g dB; try a lower loudness or a higher bit rate", wanted, TRUE_PEAK)
+
+
+class _VoiceLevel:
     """One voice's loudness, and up to a minute of it from all over the book."""
 
     def __init__(self) -> None:

@@ -1,61 +1,102 @@
-"""Speaks a book passage by passage, on a local engine or through a server."""
+"""Has a backend speak a plan's parts: into a store, or as one stream."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+import asyncio
+import hashlib
+import logging
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
-from itertools import groupby
+from dataclasses import replace
 
-from vllm_omni_chatterbox.book.draft import Draft
-from vllm_omni_chatterbox.book.takes import Part, Take, silence_after
+from vllm_omni_chatterbox.book.parts import Part
+from vllm_omni_chatterbox.book.plan import Plan
+from vllm_omni_chatterbox.book.store import Recipe, TakeStore
 from vllm_omni_chatterbox.request.seeds import derive_seed
+from vllm_omni_chatterbox.synthesis.backend import Backend
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
-from vllm_omni_chatterbox.synthesis.result import Audio, Speech
+from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Speech
 from vllm_omni_chatterbox.synthesis.timeline import Event, Timeline, Timings, lay_out
 from vllm_omni_chatterbox.text.script import Pause
 
-Narrator = Callable[[Part, int], Awaitable[Speech]]  # a part and its seed in
+logger = logging.getLogger(__name__)
+
+_ABOUT_ONE_SEGMENT = (TOKEN_LIMIT_WARNING, "no try matched")  # the book's result has these, with their times
 
 
-async def narrate(
-    parts: Sequence[Part], narrator: Narrator, draft: Draft, ahead: int, on_part: Callable[[Part], None]
-) -> None:
-    """Adds the parts that `draft` still lacks."""
-    seeds = _seeds(parts, draft.seed)
+class Narrator:
+    def __init__(self, plan: Plan, backend: Backend) -> None:
+        """It pins the plan's voices, and starts no engine."""
+        self._plan, self._backend = plan, backend
+        names = dict.fromkeys(part.voice for part in plan.parts)
+        for name in names:
+            backend.check(plan.roles[name].voice, plan.roles[name].language)
+        self._voices = {name: backend.pin(plan.roles[name].voice) for name in names}
+        self._is_one_segment = len(plan.book.chapters) == 1 and sum(bool(part.spoken) for part in plan.parts) == 1
+        self.warnings: list[str] = []
 
-    async def job(index: int) -> AsyncGenerator[tuple[Part, Audio], None]:
-        yield parts[index], await (await narrator(parts[index], seeds[index])).whole()
+    @property
+    def recipes(self) -> dict[str | None, Recipe]:
+        recipes = {}
+        for name, voice in self._voices.items():
+            # Without the options that are at their defaults, so that a release that adds one keeps the cache.
+            options = self._plan.options_for(name).model_dump(exclude={"seed"}, exclude_defaults=True)
+            recipes[name] = Recipe([voice.key, options], [voice.first_key, options])
+        return recipes
 
-    jobs = from_iterable(map(job, range(draft.passages, len(parts))))
-    async with aclosing(in_order(jobs, ahead)) as finished:
-        async for part, audio in finished:
-            draft.append([audio.samples, *silence_after(audio.samples, part.pause)], audio.segments)
-            on_part(part)
+    async def record(
+        self, wanted: Sequence[tuple[Part, int]], store: TakeStore, on_part: Callable[[Part], None]
+    ) -> None:
+        """Makes those takes of those parts. Each is kept as soon as it is made, whatever becomes of the others."""
 
+        async def job(part: Part, number: int) -> AsyncGenerator[Part, None]:
+            if all(take.number != number for take in store.takes(part)):  # another run may have made it by now
+                speech = await self._speak(part, store.seed, number, stream=False)
+                audio = await speech.whole()
+                self._pass_on_warnings(speech)
+                await asyncio.to_thread(store.add, part, number, audio.samples, audio.seed, audio.segments)
+            yield part
 
-def drafted(parts: Sequence[Part], draft: Draft, indices: range) -> Iterator[Take]:
-    return (Take(parts[index], *draft.read(index)) for index in indices)
+        jobs = from_iterable(job(*each) for each in wanted)
+        async with aclosing(in_order(jobs, self._backend.ahead)) as finished:
+            async for part in finished:
+                on_part(part)
 
+    def perform(self, seed: int, on_part: Callable[[Part, float], None]) -> Speech:
+        """All parts as one stream, with nothing kept on disk. `on_part` hears of each, and when it ended."""
 
-def perform(parts: Sequence[Part], narrator: Narrator, seed: int, ahead: int) -> Speech:
-    """All parts as one stream, with nothing kept on disk."""
+        async def job(part: Part, is_first: bool) -> AsyncGenerator[Event | Part, None]:
+            if part.spoken:
+                said, samples = await self._speak(part, seed, 0, stream=is_first), 0
+                async with aclosing(said.chunks) as chunks:
+                    async for chunk in chunks:
+                        samples += len(chunk)
+                        yield chunk
+                self._pass_on_warnings(said)
+                yield Timings([replace(cue, text=part.shown) for cue in said.cues], samples)
+            yield Pause(part.pause)
+            yield part
 
-    async def job(part: Part, seed: int) -> AsyncGenerator[Event, None]:
-        said, samples = await narrator(part, seed), 0
-        async with aclosing(said.chunks) as chunks:
-            async for chunk in chunks:
-                samples += len(chunk)
-                yield chunk
-        yield Timings(said.cues, samples)
-        yield Pause(part.pause)
+        async def events() -> AsyncGenerator[Event, None]:
+            jobs = from_iterable(job(part, not index) for index, part in enumerate(self._plan.parts))
+            async with aclosing(in_order(jobs, self._backend.ahead, first_alone=True)) as all_events:
+                async for event in all_events:
+                    if isinstance(event, Part):
+                        on_part(event, timeline.seconds)
+                    else:
+                        yield event
 
-    speech, jobs = Speech(seed), from_iterable(map(job, parts, _seeds(parts, seed)))
-    speech.chunks = lay_out(in_order(jobs, ahead, first_alone=True), Timeline(speech.cues))
-    return speech
+        speech = Speech(seed)
+        speech.chunks = lay_out(events(), timeline := Timeline(speech.cues))
+        return speech
 
+    async def _speak(self, part: Part, seed: int, take: int, *, stream: bool) -> Speech:
+        """A part's seed follows from its text, so no edit changes another's. A lone one keeps the request's seed."""
+        text_number = 0 if self._is_one_segment else int.from_bytes(hashlib.sha256(part.spoken.encode()).digest()[:8])
+        options = self._plan.request_options(part, derive_seed(seed, text_number, take))
+        return await self._backend.speak(part.spoken, self._voices[part.voice], options, stream=stream)
 
-def _seeds(parts: Sequence[Part], seed: int) -> list[int]:
-    """They depend neither on where a run began, nor on which other chapters it makes."""
-    return [
-        derive_seed(seed, index, chapter) if chapter else derive_seed(seed, index)
-        for chapter, own in groupby(parts, lambda part: part.chapter)
-        for index, _ in enumerate(own)
-    ]
+    def _pass_on_warnings(self, speech: Speech) -> None:
+        is_listed = any(cue.cut_short or cue.verified is False for cue in speech.cues)
+        for warning in speech.warnings:
+            if warning not in self.warnings and not (is_listed and warning.startswith(_ABOUT_ONE_SEGMENT)):
+                self.warnings.append(warning)
+                logger.warning("%s", warning)

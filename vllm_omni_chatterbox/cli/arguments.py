@@ -1,6 +1,6 @@
 """The arguments that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -67,7 +67,10 @@ def add_model(parser: ArgumentParser) -> None:
         help="an adapter's model, or the source of the files that a fine-tune lacks (default: the published one)",
     )
     group.add_argument(
-        "--preset", choices=PRESETS, default="exact", help="fast trades exactness for speed (default: %(default)s)"
+        "--preset",
+        choices=PRESETS,
+        default="default",
+        help="exact keeps a CPU's talker in float32; fast trades exactness for speed",
     )
     group.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=SETTING_HELP)
     group.add_argument(
@@ -103,6 +106,10 @@ def add_recognizer(parser: ArgumentParser) -> None:
     group.add_argument(
         "--verify-tries", type=positive, default=3, metavar="N", help="for each segment (default: %(default)s)"
     )
+
+
+def recognizer_of(args: Namespace) -> str | None:
+    return args.recognizer or (DEFAULT_RECOGNIZER if args.verify else None)
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """`doctor`: checks an installation from its files to its speech, and prints a report to paste."""
 
-import asyncio
 import logging
 import platform
 import sys
@@ -8,18 +7,22 @@ import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from vllm_omni_chatterbox.api.sync_api import Chatterbox
 from vllm_omni_chatterbox.audio.decode import Clip
 from vllm_omni_chatterbox.checkpoint.integrity import check_values, compare_with_published
 from vllm_omni_chatterbox.checkpoint.watermark import load_detector
 from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
-from vllm_omni_chatterbox.cli.local import open_model, running
+from vllm_omni_chatterbox.cli.engine import speak, speaking
+from vllm_omni_chatterbox.cli.local import open_model
 from vllm_omni_chatterbox.cli.terminal import show
 from vllm_omni_chatterbox.host.gpu import checks as gpu_checks
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
@@ -27,9 +30,7 @@ from vllm_omni_chatterbox.quality.items import read_items
 from vllm_omni_chatterbox.quality.recognizers import open_recognizer
 from vllm_omni_chatterbox.quality.scoring import Score, score
 from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.synthesis.result import Audio
-from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.testing import parity, resemble
 from vllm_omni_chatterbox.testing.oracle import Oracle
 
@@ -75,8 +76,8 @@ def run(args: Namespace) -> int:
         check_values(opened.checkpoint)
         model = opened
     if model:
-        with _fallbacks() as slower, report.check("synthesis") as found, running(args, model) as synthesizer:
-            spoken = asyncio.run(_speak(synthesizer, args.voice, found))
+        with _fallbacks() as slower, report.check("synthesis") as found, speaking(args) as tts:
+            spoken = _speak(tts, args.voice, found)
         for message in dict.fromkeys(slower):
             report.line("SLOW", "fall-back", message)
         if not resemble.is_installed():
@@ -141,12 +142,16 @@ def _device(found: list[str]) -> None:
         _require(not (problems := gpu_checks.toolchain_problems()), "; ".join(problems))
 
 
-async def _speak(synthesizer: Synthesizer, voice: str | None, found: list[str]) -> Spoken:
-    speaker, spoken = synthesizer.model.voices.find(synthesizer.model.voices.path_or_name(voice)), {}
+def _speak(tts: Chatterbox, voice: str | None, found: list[str]) -> Spoken:
+    tts.generate(".", voice)  # starts the engine, so that the times below leave that out
+    spoken = {}
     for mode in ("whole", "streamed"):
-        options, started = Options.parse({"seed": 0, "language": "en"}), time.monotonic()
-        speeches = [await synthesizer.speak(text, speaker, options, stream=mode == "streamed") for text in SENTENCES]
-        spoken[mode] = takes = await asyncio.gather(*(speech.whole() for speech in speeches))
+        say, started = (
+            partial(speak, tts, voice=voice, stream=mode == "streamed", seed=0, language="en"),
+            time.monotonic(),
+        )
+        with ThreadPoolExecutor(len(SENTENCES)) as clients:
+            spoken[mode] = takes = list(clients.map(say, SENTENCES))
         found.append(
             f"{mode}: {sum(take.duration for take in takes):.1f} s of audio in {time.monotonic() - started:.1f} s"
         )

@@ -1,21 +1,23 @@
 """`eval`: speak sentences, transcribe them, and compare settings."""
 
-import asyncio
+import io
 import json
 import logging
 from argparse import Namespace
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from pathlib import Path
 
+from vllm_omni_chatterbox.api.sync_api import Chatterbox
 from vllm_omni_chatterbox.audio.decode import Clip
 from vllm_omni_chatterbox.audio.encode import encode
+from vllm_omni_chatterbox.book.output import check_apart, check_writable
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
+from vllm_omni_chatterbox.cli.engine import speak, speaking
 from vllm_omni_chatterbox.cli.local import open_model
-from vllm_omni_chatterbox.cli.output import check_writable
-from vllm_omni_chatterbox.cli.readers import Speak, reader_for
 from vllm_omni_chatterbox.quality.evaluation import Take, similarity, summarise
 from vllm_omni_chatterbox.quality.items import DEFAULT_SENTENCES, Item, read_items
 from vllm_omni_chatterbox.quality.recognizers import open_recognizer
@@ -23,7 +25,6 @@ from vllm_omni_chatterbox.quality.report import render, summary_rows
 from vllm_omni_chatterbox.quality.scoring import score
 from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.request.seeds import derive_seed
-from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Audio
 
 logger = logging.getLogger(__name__)
@@ -36,17 +37,24 @@ def run(args: Namespace) -> None:
     options = Options.parse({name: getattr(args, name) for name in Options.flags()})
     for path in (args.json, args.html):
         check_writable(path)
+    clips = [args.voice and Path(args.voice), *(item.clip for item in items)]
+    check_apart([args.sentences, *clips], [args.json, args.html])
     if args.server and args.presets:
         raise ValueError("--presets needs engines of its own; a server has the preset that it was started with")
-    presets = ["server"] if args.server else args.presets or [args.preset]
-    readers = {preset: reader_for(Namespace(**vars(args) | {"preset": preset}), options) for preset in presets}
-    language, judge_name = readers[presets[0]].language, args.judge or args.recognizer or DEFAULT_RECOGNIZER
-    judge = _judge(args, judge_name, language)
+    judge_name = args.judge or args.recognizer or DEFAULT_RECOGNIZER
+    # With a server, the model and the recogniser are only the judge's.
+    engines = {"server": Namespace(server=args.server, api_key=args.api_key)} if args.server else {}
+    engines = engines or {each: Namespace(**vars(args) | {"preset": each}) for each in args.presets or [args.preset]}
 
     results: dict[str, list[Take]] = {}
-    for preset, reader in readers.items():
-        with reader.open() as (speak, _):
-            results |= asyncio.run(_speak_modes(args, preset, items, options, speak, judge))
+    judge = None
+    for preset, arguments in engines.items():
+        with speaking(arguments) as tts:
+            language = tts.preview_book(io.StringIO("."), args.voice, language=options.language).language
+            judge = judge or _judge(args, judge_name, language)
+            for mode in args.modes:
+                logger.info("Speaking: %s, %s", preset, mode)
+                results[f"{preset}, {mode}"] = _takes(tts, args, items, options, mode == "streamed", judge)
     settings = {
         name: summarise(takes, language) | {"takes": [take.as_json() for take in takes]}
         for name, takes in results.items()
@@ -61,31 +69,29 @@ def run(args: Namespace) -> None:
     logger.info("Wrote %s and %s", args.json, args.html)
 
 
-async def _speak_modes(
-    args: Namespace, preset: str, items: Sequence[Item], options: Options, speak: Speak, judge: Judge
-) -> dict[str, list[Take]]:
-    async def job(index: int, seed: int, stream: bool) -> AsyncGenerator[tuple[Item, int, Audio], None]:
-        item, seeded = items[index], options.model_copy(update={"seed": derive_seed(seed, index)})
-        yield item, seed, await (await speak(item.text, seeded, stream, item.clip)).whole()
+def _takes(
+    tts: Chatterbox, args: Namespace, items: Sequence[Item], options: Options, stream: bool, judge: Judge
+) -> list[Take]:
+    def say(place: tuple[int, int]) -> tuple[Item, int, Audio]:
+        (index, seed), item = place, items[place[0]]
+        asked = options.model_dump() | {"seed": derive_seed(seed, index)}
+        return item, seed, speak(tts, item.text, item.clip or args.voice, stream=stream, **asked)
 
-    results: dict[str, list[Take]] = {}
-    places = list(product(range(len(items)), args.seeds or [options.seed or 0]))
-    for mode in args.modes:
-        takes = results[f"{preset}, {mode}"] = []
-        logger.info("Speaking %d clips: %s, %s", len(places), preset, mode)
+    takes, places = [], list(product(range(len(items)), args.seeds or [options.seed or 0]))
+    clients = ThreadPoolExecutor(args.concurrency)
+    try:
         # In rounds, so that the recogniser does not thin out the load that the engine is meant to be under.
         for start in range(0, len(places), size := 4 * args.concurrency):
-            jobs = from_iterable(job(index, seed, mode == "streamed") for index, seed in places[start : start + size])
-            async with aclosing(in_order(jobs, args.concurrency)) as finished:
-                spoken = [result async for result in finished]
-            takes += [await asyncio.to_thread(judge, *result) for result in spoken]
-    return results
+            takes += [judge(*spoken) for spoken in list(clients.map(say, places[start : start + size]))]
+    finally:
+        clients.shutdown(wait=False, cancel_futures=True)
+    return takes
 
 
 def _judge(args: Namespace, name: str, language: str) -> Judge:
     recognizer = open_recognizer(name)
     # The speaker encoder is the model's, and the demo's is random.
-    model = open_model(args, demo_if_unavailable=True) if args.model or not args.server else None
+    model = open_model(args) if args.model or not args.server else None
     encoder = Weights(model.checkpoint).voice_encoder() if model and not model.checkpoint.is_demo else None
 
     def judge(item: Item, seed: int, audio: Audio) -> Take:

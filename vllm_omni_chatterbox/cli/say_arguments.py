@@ -8,43 +8,55 @@ from pathlib import Path
 from typing import get_args
 
 from vllm_omni_chatterbox.audio.formats import FILE_FORMATS, SampleRate
+from vllm_omni_chatterbox.book.job import MAX_SPEED
 from vllm_omni_chatterbox.cli.arguments import VOICE_HELP, add_model, add_options, add_recognizer, add_server
-
-MAX_SPEED = 1.5
+from vllm_omni_chatterbox.documents.contents import OMISSIONS
 
 
 def add_say_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("text", nargs="?", help="with neither this nor --file, standard input is read")
-    parser.add_argument("-f", "--file", help="an EPUB, or a text, Markdown, HTML or subtitle file of any length")
+    parser.add_argument("-f", "--file", help="an EPUB, DOCX, PDF, text, Markdown, HTML or subtitle file of any length")
     _add_output(parser, "speech.wav", "a file, FOLDER/ for a file a chapter, or - to stream to a pipe")
     parser.add_argument("--voice", help=VOICE_HELP)
-    parser.add_argument("--subtitles", type=_path, metavar="FILE", help="also write subtitles, as .srt or .vtt")
-    parser.add_argument("--lexicon", type=_path, metavar="FILE", help="pronunciations, as JSON or two columns")
+    parser.add_argument("--subtitles", metavar="FILE", help="also write subtitles, as .srt or .vtt")
+    parser.add_argument("--lexicon", metavar="FILE", help="pronunciations, as JSON or two columns")
     parser.add_argument("--dry-run", action="store_true", help="print what the model would be given, and the chapters")
     add_server(parser)
 
     book = parser.add_argument_group("books")
-    book.add_argument("--chapters", type=_ranges, metavar="LIST", help="only these, such as 3-5 or 1,4,7-")
-    book.add_argument("--cast", type=_path, metavar="FILE", help="a voice for each name, as JSON or two columns")
-    book.add_argument("--cache", type=_path, metavar="DIR", help="keep each sentence, and make only those that change")
+    book.add_argument("--chapters", metavar="LIST", help="only these, such as 3-5 or 1,4,7-")
+    book.add_argument("--cast", metavar="FILE", help="a voice for each name, as JSON or two columns")
+    book.add_argument("--dialogue-voice", metavar="VOICE", help="a second voice, for quoted speech")
     book.add_argument(
-        "--retake", action="append", default=[], metavar="WORDS", help="make the cached sentence with these words again"
+        "--keep",
+        action="extend",
+        type=lambda text: text.lower().replace(",", " ").split(),
+        metavar="KINDS",
+        help=f"speak what is otherwise left out: all, or some of {', '.join(OMISSIONS)}",
+    )
+    book.add_argument("--cache", metavar="DIR", help="keep each sentence, and make only those that change")
+    book.add_argument(
+        "--retake", action="append", metavar="PLACE", help="make a sentence again, by its words or its time"
+    )
+    book.add_argument("--undo-retake", action="append", metavar="PLACE", help="go back to that sentence's take before")
+    book.add_argument(
+        "--same-voice", action="store_true", help="resume an older version's .partial folder, which names no voice"
     )
     book.add_argument(
         "--loudness",
-        type=_number(-40, -10, "lufs"),
+        type=_number("lufs"),
         metavar="LUFS",
         help="of every voice, such as -18 (from -40 to -10)",
     )
     for name in ("title", "author"):
         book.add_argument(f"--{name}", help="for the file's tags (default: the book's)")
-    book.add_argument("--cover", type=_path, metavar="PICTURE", help="(default: the book's)")
+    book.add_argument("--cover", metavar="PICTURE", help="(default: the book's)")
 
     dubbing = parser.add_argument_group("dubbing")
     dubbing.add_argument("--timed", action="store_true", help="say each cue of a subtitle file at its time")
     dubbing.add_argument(
         "--max-speed",
-        type=_number(1, 2, "x"),
+        type=_number("x"),
         default=MAX_SPEED,
         metavar="FACTOR",
         help="the most that a long cue is sped up (from 1 to 2; default: %(default)s)",
@@ -68,28 +80,12 @@ def _add_output(parser: ArgumentParser, default: str, places: str) -> None:
     parser.add_argument(
         "--format", choices=FILE_FORMATS, help="(default: by the file's suffix; wav for a pipe, mp3 in a folder)"
     )
-    parser.add_argument("--bitrate", type=_bit_rate, metavar="RATE", help="such as 64k (default: by the format)")
+    parser.add_argument("--bitrate", metavar="RATE", help="such as 64k (default: by the format)")
     parser.add_argument("--sample-rate", type=_sample_rate, metavar="HZ", help="such as 44100 (default: 24000)")
 
 
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
-
-
-def _number(least: float, most: float, unit: str) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        if not least <= (number := _float(text.lower().removesuffix(unit))) <= most:
-            raise ArgumentTypeError(f"{text!r} is not a number from {least} to {most}")
-        return number
-
-    return parse
-
-
-def _bit_rate(text: str) -> int:
-    """64, 64k, 64kbps and 64000 are the same."""
-    if not 0 < (number := _float(re.sub(r"k(?:b(?:ps|it|it/s|/s)?)?$", "", text.lower()))) < math.inf:
-        raise ArgumentTypeError(f"{text!r} is not a bit rate, such as 64k")
-    return round(number if number >= 1000 else 1000 * number)
+def _number(unit: str) -> Callable[[str], str]:
+    return lambda text: text.lower().removesuffix(unit).replace("−", "-").strip()
 
 
 def _sample_rate(text: str) -> int:
@@ -105,16 +101,3 @@ def _float(text: str) -> float:
         return float(text.replace("−", "-"))
     except ValueError:
         return math.nan
-
-
-def _ranges(text: str) -> list[tuple[int, int | None]]:
-    """Each with its first and last number. None is the book's end."""
-    ranges = []
-    for piece in filter(str.strip, text.split(",")) if text.strip(", ") else [text]:
-        if not (match := re.fullmatch(r"\s*(\d{1,9})\s*([-–]\s*(\d{1,9})?)?\s*", piece)):
-            raise ArgumentTypeError(f"{text!r} is not a list of chapters, such as 3-5 or 1,4,7-")
-        first, last = int(match[1]), int(match[3]) if match[3] else None if match[2] else int(match[1])
-        if not 1 <= first <= (first if last is None else last):
-            raise ArgumentTypeError(f"{piece.strip()!r} holds no chapter; they count upwards from 1")
-        ranges.append((first, last))
-    return ranges

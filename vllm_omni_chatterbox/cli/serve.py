@@ -9,7 +9,8 @@ from argparse import Namespace
 from ipaddress import ip_address
 from pathlib import Path
 
-from vllm_omni_chatterbox.cli.local import open_model, recognizer_of
+from vllm_omni_chatterbox.cli.arguments import recognizer_of
+from vllm_omni_chatterbox.cli.local import open_model
 from vllm_omni_chatterbox.cli.terminal import EngineLog, console
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError, blame

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 QUOTED_LOG_LINES = 5
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ERROR = re.compile(r"\b\w*(?:Error|Exception|error): .*")
 
 
@@ -35,9 +36,20 @@ def console() -> "Console":
     return Console(file=_stderr(), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def output(name: str) -> str | BinaryIO:
+    """What `-o` names."""
+    if name not in ("-", "/dev/stdout"):
+        return name
+    if stdout().isatty():
+        raise ValueError("standard output is a terminal; pipe it into a player, or give -o FILE")
+    return stdout()
+
+
 def show(text: str) -> None:
     """A command's result, as opposed to its progress."""
-    stdout().write(f"{text}\n".encode())
+    data = memoryview(f"{_inert(text)}\n".encode(errors="backslashreplace"))
+    while data:  # without a buffer, a write may take only a part
+        data = data[stdout().write(data) :]
 
 
 def progress() -> "Progress":
@@ -93,6 +105,11 @@ class EngineLog:
             self.path.unlink(missing_ok=True)
 
 
+def _inert(text: str) -> str:
+    """Messages quote documents, names and servers, whose control characters must not act on the terminal."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
 class _Handler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
@@ -108,7 +125,7 @@ class _Handler(logging.Handler):
 
     def format(self, record: logging.LogRecord) -> str:
         label = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
-        return label + super().format(record)
+        return _inert(label + super().format(record))
 
     def emit(self, record: logging.LogRecord) -> None:
         console().print(

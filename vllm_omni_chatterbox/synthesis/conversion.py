@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.ordered import in_order
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.synthesis.slots import Share
-from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
-from vllm_omni_chatterbox.voices.library import Speaker
+
+if TYPE_CHECKING:  # they load torch, which `check_source` does without
+    from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+    from vllm_omni_chatterbox.voices.library import Speaker
 
 LEAST_SECONDS = 0.1
 # In tokens. A short window is a short wait for the speech streams that share code2wav.
@@ -28,7 +31,11 @@ CROSSFADE_SAMPLES = 480
 
 
 async def convert(
-    synthesizer: Synthesizer, source: bytes | Path, speaker: Speaker, seed: int | None, max_seconds: float | None = None
+    synthesizer: "Synthesizer",
+    source: bytes | Path,
+    speaker: "Speaker",
+    seed: int | None,
+    max_seconds: float | None = None,
 ) -> Speech:
     speech, share = Speech(synthesizer.seed_for(Options.parse({"seed": seed}))), Share()
     await asyncio.to_thread(check_source, source, max_seconds)

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -78,6 +78,13 @@ class Speech:
             self.warnings.append(message)
             if self.logs_warnings:
                 logger.warning("%s", message)
+
+    def logged(self) -> Self:
+        """Logs the warnings that it has, and from now on each new one."""
+        for message in [] if self.logs_warnings else self.warnings:
+            logger.warning("%s", message)
+        self.logs_warnings = True
+        return self
 
     def with_words(self, audio: AsyncGenerator[T, None]) -> AsyncGenerator[T | list[Word], None]:
         """`audio` is `chunks`, or made from them. If words were asked for, each segment's come between its parts."""

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.stretch import Stretcher
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.result import Cue
-from vllm_omni_chatterbox.synthesis.words import Said, WordTimer
+from vllm_omni_chatterbox.synthesis.words import Said, Word, WordTimer
 from vllm_omni_chatterbox.text.script import Pause
+
+Timed = TypeVar("Timed", Cue, Word)
 
 RELEASE_SAMPLES = 120
 STRETCHED_PAUSE_SECONDS = 2  # by then the stretcher holds only silence, and more silence can go round it
@@ -28,20 +31,25 @@ class Opening:
 
 @dataclass(frozen=True)
 class Timings:
-    """The last `samples` were a request of their own, and its cues count from their start."""
+    """The last `samples` were a request of their own, and its cues and words count from their start."""
 
     cues: Sequence[Cue]
     samples: int
+    words: Sequence[Word] = ()
+    replaces: int = 0  # of the latest cues, which were rough
 
 
 Event = Opening | Said | Timings | Pause | Samples
 
 
 class Timeline:
-    def __init__(self, cues: list[Cue], speed: float = 1, start: int = 0, timer: WordTimer | None = None) -> None:
-        """It keeps `cues` up to date. `start` is the number of samples that went before it."""
+    def __init__(
+        self, cues: list[Cue], speed: float = 1, timer: WordTimer | None = None, words: list[Word] | None = None
+    ) -> None:
+        """It keeps `cues` up to date, and `words` with those that come ready timed."""
         self._cues, self._speed, self._timer = cues, speed, timer
-        self._position: float = start
+        self._words = [] if words is None else words
+        self._position: float = 0
         self._stretcher = None if speed == 1 else Stretcher(speed, SAMPLE_RATE)
         self._last_sample = 0.0
         self._open: Cue | None = None
@@ -59,7 +67,8 @@ class Timeline:
                     self._timer.add(event, self._open.start)
             case Timings():
                 offset = self._seconds(-event.samples)
-                self._cues += [replace(cue, start=cue.start + offset, end=cue.end + offset) for cue in event.cues]
+                self._cues[len(self._cues) - event.replaces :] = [_later(cue, offset) for cue in event.cues]
+                self._words += [_later(word, offset) for word in event.words]
             case _:
                 if self._open:
                     self._open.end = self._seconds(len(event))
@@ -68,6 +77,10 @@ class Timeline:
     def finish(self) -> Iterator[Samples]:
         if self._stretcher and len(rest := self._stretcher.finish()):
             yield rest
+
+    @property
+    def seconds(self) -> float:
+        return self._seconds()
 
     def _seconds(self, samples_from_here: int = 0) -> float:
         return (self._position + samples_from_here) / SAMPLE_RATE / self._speed
@@ -91,6 +104,10 @@ class Timeline:
             self._position, self._last_sample = self._position + len(block), float(block[-1])
             if len(block := self._stretcher.feed(block) if self._stretcher else block):
                 yield block
+
+
+def _later(timed: Timed, seconds: float) -> Timed:
+    return replace(timed, start=timed.start + seconds, end=timed.end + seconds)
 
 
 async def lay_out(events: AsyncGenerator[Event, None], timeline: Timeline) -> AsyncGenerator[Samples, None]:

@@ -1,0 +1,255 @@
+"""Makes a book from its source to its files. All of it blocks; `run` waits for work on the backend's event loop."""
+
+import io
+import logging
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from vllm_omni_chatterbox.audio.container import MOST_MARKS, Labels
+from vllm_omni_chatterbox.audio.files import replacing
+from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.mastering import calibrate, report_levels
+from vllm_omni_chatterbox.book.narration import Narrator
+from vllm_omni_chatterbox.book.output import (
+    Destination,
+    Output,
+    check_apart,
+    check_folder,
+    check_writable,
+    tidy_folder,
+)
+from vllm_omni_chatterbox.book.parts import Block, Blocks, Part
+from vllm_omni_chatterbox.book.plan import Plan, script_of, speech_options
+from vllm_omni_chatterbox.book.recording import Recording, open_recording
+from vllm_omni_chatterbox.book.result import BookPreview, BookResult, ChapterPreview, Problem, Progress
+from vllm_omni_chatterbox.book.source import Source, path_of, read_source
+from vllm_omni_chatterbox.book.tracks import Layout, Track, book_tags, chapter_marks, chapter_tracks
+from vllm_omni_chatterbox.documents.contents import Book
+from vllm_omni_chatterbox.documents.encoding import decode_text_stream
+from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
+from vllm_omni_chatterbox.request.seeds import random_seed
+from vllm_omni_chatterbox.synthesis.backend import Backend, Text, Voice, path_or_name
+from vllm_omni_chatterbox.synthesis.conversion import check_source
+from vllm_omni_chatterbox.synthesis.live import off_loop
+from vllm_omni_chatterbox.synthesis.result import Cue, Speech
+from vllm_omni_chatterbox.text.script_file import ScriptChapter, write_script_file
+from vllm_omni_chatterbox.text.split import weigh
+from vllm_omni_chatterbox.text.subtitles import SUFFIXES, subtitles
+
+logger = logging.getLogger(__name__)
+
+LETTERS_A_MINUTE = 900
+
+
+@dataclass(frozen=True)
+class BookMaker:
+    backend: Backend
+    run: Callable[[Coroutine[Any, Any, Any]], Any]
+    on_progress: Callable[[Progress], None]
+
+    def make(self, source: Source, destination: Destination, voice: Voice, options: BookOptions) -> BookResult:
+        output = Output.check(destination, options)
+        _check_beside(options)
+        voice = path_or_name(self.backend, voice)
+        inputs = [path_of(source) or source, options.lexicon, options.cast, options.cover]
+        self._check_apart(
+            inputs, [voice, path_or_name(self.backend, options.dialogue_voice)], [output.path(), options.subtitles]
+        )
+        # These need all of the speech before they can write any.
+        streams = output.is_stream and not (options.cache or options.loudness or options.timed)
+        if streams and (options.retake or options.undo_retake):
+            raise InvalidRequest("retake", "it needs the --cache that holds the sentence")
+        if streams and _is_arriving(source) and not (options.cast or options.chapters or options.dialogue_voice):
+            pieces = decode_text_stream(iter(lambda: source.read(io.DEFAULT_BUFFER_SIZE), b""))  # type: ignore
+            return self._say_at_once(off_loop(pieces), voice, speech_options(options), output, options)
+
+        book, cast = read_source(source, options)
+        self._check_apart([], cast.voices.values(), [output.path(), options.subtitles])
+        self.backend.load()
+        plan = Plan(book, cast, voice, options, self.backend)
+        tracks = list(chapter_tracks(plan.book, plan.parts, output.encoding.format)) if output.is_folder else []
+        paths = [output.path(track.name) for track in tracks] or [output.path()]
+        self._check_apart(inputs, [role.voice for role in plan.roles.values()], [*paths, options.subtitles])
+        if streams:
+            return self._stream(plan, output, options)
+        if not tracks:
+            _check_marks(plan, output)
+        narrator = Narrator(plan, self.backend)
+        with open_recording(plan, narrator, options, output.on_disk) as recording:
+            if wanted := recording.wanted():
+                self.backend.start()
+                advance = self._pass("speaking", plan.book, [part for part, _ in wanted])
+                self.run(narrator.record(wanted, recording.store, advance))
+            layout, paths = self._write(plan.book, recording, output, options)
+            if output.on_disk and output.is_folder:
+                count = len(plan.book.chapters)
+                others = {index + 1 for index in set(range(count)) - options.chosen_chapters(count)}
+                file = path_of(source)
+                tidy_folder(output.on_disk, file.name if file else plan.book.title or "", paths, others)
+            cues = [cue for _, cue in layout.placed]
+            _write_subtitles(cues, options.subtitles)
+            recording.has_problems = bool(problems := _problems(cues))
+        return BookResult(
+            tuple(paths),
+            layout.seconds,
+            recording.store.seed,
+            tuple(chapter_marks(plan.book, layout.chapters)),
+            tuple(cues),
+            tuple(sorted([*problems, *recording.late], key=lambda problem: problem.start)),
+            tuple(narrator.warnings),
+            plan.book.left_out,
+        )
+
+    def preview(self, source: Source, voice: Voice, options: BookOptions) -> BookPreview:
+        plan = Plan(*read_source(source, options), voice, options, self.backend)
+        book, scripts, chapters = plan.book, [], []
+        for index, group in groupby(plan.parts, lambda part: part.chapter):
+            parts, title = list(group), book.chapters[index].title
+            scripts.append(ScriptChapter(index + 1, title, list(script_of(parts))))
+            minutes = sum(weigh(part.spoken) for part in parts) / LETTERS_A_MINUTE
+            chapters.append(ChapterPreview(index + 1, title, minutes))
+        lines = write_script_file(
+            scripts,
+            facts={"title": book.title, "author": book.author, "language": book.language},
+            marks_chapters=len(book.chapters) > 1 or bool(book.chapters[0].title),
+            normalize=options.normalize,
+        )
+        script = "".join(f"{line}\n" for line in lines)
+        language, has_cover = plan.roles[None].language, book.cover is not None
+        return BookPreview(script, tuple(chapters), book.title, book.author, language, has_cover, book.left_out)
+
+    def convert(self, source: bytes | Path, destination: Destination, voice: Voice, options: BookOptions) -> BookResult:
+        output, voice = Output.check(destination, options, may_be_folder=False), path_or_name(self.backend, voice)
+        self._check_apart([source], [voice], [output.path()])
+        check_source(source, None)
+        self.backend.check(voice, None)
+        self.backend.start()
+        return self._deliver(self.run(self.backend.convert(source, voice, options.seed)).logged(), output, options)
+
+    def _check_apart(self, inputs: Sequence[Any], voices: Iterable[Voice], outputs: Sequence[Path | None]) -> None:
+        """A saved voice may be a plain clip in the folder of voices."""
+        clips = [
+            getattr(self.backend.voices.get(each), "path", None) if isinstance(each, str) else each for each in voices
+        ]
+        check_apart([*inputs, *clips], outputs)
+
+    def _stream(self, plan: Plan, output: Output, options: BookOptions) -> BookResult:
+        (first, *more), voice = plan.book.chapters, plan.roles[None].voice
+        if not more and len(plan.roles) == 1 and len(first.text) <= MAX_CHARACTERS:
+            # As one request, each segment is made by the time that its listener needs it.
+            return self._say_at_once(first.text, voice, plan.options, output, options)
+        narrator, layout, advance = (
+            Narrator(plan, self.backend),
+            Layout(),
+            self._pass("speaking", plan.book, plan.parts),
+        )
+
+        def on_part(part: Part, end: float) -> None:
+            layout.extend(part, end)
+            advance(part)
+
+        self.backend.start()
+        speech = narrator.perform(random_seed() if options.seed is None else options.seed, on_part)
+        result, marks = self._deliver(speech, output, options), chapter_marks(plan.book, layout.chapters)
+        return replace(result, chapters=tuple(marks), warnings=tuple(narrator.warnings), left_out=plan.book.left_out)
+
+    def _say_at_once(
+        self, text: Text, voice: Voice, asked: Options, output: Output, options: BookOptions
+    ) -> BookResult:
+        self.backend.check(voice, asked.language)
+        self.backend.start()
+        return self._deliver(self.run(self.backend.speak(text, voice, asked, stream=True)).logged(), output, options)
+
+    def _deliver(self, speech: Speech, output: Output, options: BookOptions) -> BookResult:
+        seconds = self.run(output.write(speech))
+        _write_subtitles(speech.cues, options.subtitles)
+        files, problems = tuple(filter(None, [output.path()])), tuple(_problems(speech.cues))
+        return BookResult(files, seconds, speech.seed, (), tuple(speech.cues), problems, tuple(speech.warnings))
+
+    def _write(
+        self, book: Book, recording: Recording, output: Output, options: BookOptions
+    ) -> tuple[Layout, list[Path]]:
+        parts, format = recording.parts, output.encoding.format
+
+        def watched(stage: Any) -> Blocks:
+            def blocks(indices: range) -> Iterator[Block]:
+                advance = self._pass(stage, book, parts, indices.start)
+                for _, own in groupby(recording.blocks(indices), lambda block: id(block.part)):
+                    for block in own:
+                        yield block
+                    advance(block.part)
+
+            return blocks
+
+        everything = range(len(parts))
+        layout = Layout.of(watched("placing")(everything))
+        master = options.loudness and calibrate(watched("measuring")(everything), options.loudness, output.encoding)
+        whole = Track(everything, Labels(book_tags(book, format), chapter_marks(book, layout.chapters), book.cover))
+        tracks, meters = list(chapter_tracks(book, parts, format)) if output.is_folder else [whole], []
+        for track in tracks:
+            with output.file(track.name) as file:
+                meters.append(track.write(file, watched("writing"), master or output.encoding))
+        if options.loudness:
+            report_levels([meter for meter in meters if meter], options.loudness)
+        return layout, [path for track in tracks if (path := output.path(track.name))]
+
+    def _pass(self, stage: Any, book: Book, parts: Sequence[Part], done: int = 0) -> Callable[[Part], None]:
+        """Reports a pass's start, and gives what to call after each part. The first `done` are behind it."""
+        letters, total = (sum(len(part.spoken) for part in some) for some in (parts[:done], parts))
+
+        def report(part: Part) -> None:
+            place = part.chapter + 1, len(book.chapters), book.chapters[part.chapter].title
+            self.on_progress(Progress(stage, done, len(parts), letters / total if total else 1, *place))
+
+        def advance(part: Part) -> None:
+            nonlocal done, letters
+            done, letters = done + 1, letters + len(part.spoken)
+            report(part)
+
+        report(parts[done])
+        return advance
+
+
+def _is_arriving(source: Source) -> bool:
+    """A pipe without a buffer, whose reads give what has come so far."""
+    return isinstance(source, io.RawIOBase) and not source.seekable()
+
+
+def _check_beside(options: BookOptions) -> None:
+    if options.subtitles:
+        if options.subtitles.suffix.lower() not in SUFFIXES:
+            raise InvalidRequest("subtitles", f"give a file that ends in {' or '.join(SUFFIXES)}")
+        check_writable(options.subtitles)
+    if options.cache:
+        check_folder(options.cache)
+
+
+def _check_marks(plan: Plan, output: Output) -> None:
+    count, format = len({part.chapter for part in plan.parts}), output.encoding.format
+    if count > MOST_MARKS.get(format, count):
+        raise InvalidRequest(
+            "output",
+            f"{format} lists at most {MOST_MARKS[format]} chapters, and these are {count}; "
+            "make an m4b or a folder, or choose fewer chapters",
+        )
+
+
+def _write_subtitles(cues: Sequence[Cue], path: Path | None) -> None:
+    if path:
+        with replacing(path) as file:
+            blocks = subtitles(((cue.text, cue.start, cue.end) for cue in cues), path.suffix)
+            file.writelines(block.encode() for block in blocks)
+
+
+def _problems(cues: Iterable[Cue]) -> list[Problem]:
+    problems = []
+    for cue in cues:
+        if cue.cut_short:
+            problems.append(Problem("cut_short", cue.text, cue.start, cue.end, "cut short at its token limit"))
+        elif cue.verified is False:
+            problems.append(Problem("unverified", cue.text, cue.start, cue.end, "no try matched the text"))
+    return problems

@@ -1,0 +1,167 @@
+"""Cuts a book into parts, each with its voice. Whatever can be refused without an engine is refused here."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from vllm_omni_chatterbox.book.cast import NARRATOR, Cast
+from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.parts import Part
+from vllm_omni_chatterbox.documents.contents import Book
+from vllm_omni_chatterbox.documents.tables import read_lexicon
+from vllm_omni_chatterbox.errors import InvalidRequest, blame
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.synthesis.backend import Backend, Voice, path_or_name
+from vllm_omni_chatterbox.text.clean import CHAPTER_PAUSE, paragraphs
+from vllm_omni_chatterbox.text.script import Line, Pause, Segment, VoiceChange, write_script
+from vllm_omni_chatterbox.text.tags import VOICE_TAG, ends_with_pause, voice_name
+from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME
+from vllm_omni_chatterbox.voices.reference import decode_reference
+from vllm_omni_chatterbox.voices.store import read_clip
+
+logger = logging.getLogger(__name__)
+
+MOST_NAMES_IN_A_MESSAGE = 20
+SILENCE_FOR_NOTHING = 0.25  # seconds, for a text such as "."
+DIALOGUE = "dialogue"  # the name in the script of a dialogue voice that is a clip
+
+
+@dataclass(frozen=True)
+class Role:
+    voice: Voice
+    language: str
+
+
+def speech_options(options: BookOptions) -> Options:
+    """With the entries of the lexicon's file under its pronunciations."""
+    with blame(str(options.lexicon)):
+        entries = read_lexicon(options.lexicon).entries if options.lexicon else {}
+    pronunciations = {**entries, **(options.pronunciations or {})}
+    return options.speech.model_copy(update={"pronunciations": pronunciations} if pronunciations else {})
+
+
+class Plan:
+    def __init__(self, book: Book, cast: Cast, voice: Voice, options: BookOptions, backend: Backend) -> None:
+        self._backend, self._model, self.options = backend, backend.describe(), speech_options(options)
+        if book.language:
+            self.options = self.options.model_copy(update={"language": book.language})
+        with blame("pronunciations"):
+            self._lexicon = self._model.lexicon.overlaid(self.options.pronunciations)
+        self._warn = cache(lambda message: logger.warning("%s", message))
+        # By their names in the script.
+        self.roles: dict[str | None, Role] = {None: self._role(path_or_name(backend, voice))}
+        if voice is None and cast.narrator:
+            self.roles[None] = self._checked_role(NARRATOR, cast.narrator)
+        dialogue = path_or_name(backend, options.dialogue_voice)
+        if isinstance(dialogue, Path):
+            self.roles[DIALOGUE], dialogue = self._checked_role(DIALOGUE, dialogue), DIALOGUE
+        elif isinstance(dialogue, str):
+            self.roles[dialogue] = self._checked_role(dialogue, cast.voice_of(dialogue))
+        with blame("input"):
+            self.book = cast.tagged(book, dialogue_voice=dialogue, language=self.roles[None].language)
+        self._cast = cast
+        self.parts = self._cut(options.chosen_chapters(len(book.chapters)))
+        if not any(part.spoken for part in self.parts) and options.timed:
+            raise InvalidRequest("input", "the subtitles have no words to speak")
+        self.parts = self.parts or [Part("", pause=SILENCE_FOR_NOTHING)]
+
+    def read(self, text: str, voice: str | None) -> list[Part]:
+        """The parts of a text that begins in `voice`. Each voice's share is read in that voice's language."""
+        voices, parts = [voice, *self._voices_in(text)], list[Part]()
+        languages = {self.roles[voice].language for voice in voices}
+        turns = {language: _turns(self._script(text, language)) for language in languages}
+        for index, voice in enumerate(voices):
+            for line in turns[self.roles[voice].language][index]:
+                if isinstance(line, Segment):
+                    parts.append(Part(line.spoken, line.text, voice))
+                else:
+                    last = parts.pop() if parts else Part("", voice=voice)
+                    parts.append(replace(last, pause=last.pause + line.seconds))
+        return parts
+
+    def options_for(self, voice: str | None) -> Options:
+        """For a part, whose text has been read already."""
+        as_it_is = {"normalize": False, "split": "none", "pronunciations": None}
+        return self.options.model_copy(update=as_it_is | {"language": self.roles[voice].language})
+
+    def request_options(self, part: Part, seed: int) -> Options:
+        """The backend's own lexicon has been applied too, so its words are told to stay as they are."""
+        words = [part.spoken[edit.start : edit.end] for edit in self._model.lexicon.edits(part.spoken)]
+        update = {"seed": seed, "pronunciations": dict(zip(words, words, strict=True)) or None}
+        return self.options_for(part.voice).model_copy(update=update)
+
+    def _cut(self, chosen: set[int]) -> list[Part]:
+        """A voice lasts from its tag on, also through the chapters that are not chosen."""
+        parts, voice, gap = list[Part](), None, 0.0
+        for index, chapter in enumerate(self.book.chapters):
+            with blame(f"chapter {index + 1}" if len(self.book.chapters) > 1 else "input"):
+                for text, slot in chapter.pieces():
+                    if index in chosen and (new := self.read(text, voice)):
+                        if parts and parts[-1].chapter != index:
+                            parts[-1] = replace(parts[-1], pause=parts[-1].pause + gap)
+                        parts += [replace(part, chapter=index, slot=slot) for part in new]
+                        gap = 0 if ends_with_pause(text) else CHAPTER_PAUSE
+                    voice = [voice, *self._voices_in(text)][-1]
+        return parts
+
+    def _script(self, text: str, language: str) -> list[Line]:
+        return write_script(
+            text,
+            language,
+            normalize=self.options.normalize,
+            splitting=self.options.split,
+            lexicon=self._lexicon,
+            tags=self._model.tags,
+            warn=self._warn,
+            voices=True,
+        )
+
+    def _voices_in(self, text: str) -> list[str | None]:
+        """The names that it changes to, in order. Each has its role from then on."""
+        if not re.search(VOICE_TAG, text):
+            return []
+        names = list(map(voice_name, re.finditer(VOICE_TAG, paragraphs(text, normalize=self.options.normalize))))
+        for name in names:
+            if name is not None and name not in self.roles:
+                self.roles[name] = self._checked_role(name, self._cast.voice_of(name))
+        return names
+
+    def _role(self, voice: Voice) -> Role:
+        heeded = isinstance(voice, str) and self._model.is_multilingual and not self.options.language
+        saved = self._backend.voices.get(str(voice)) if heeded else None
+        return Role(voice, self.options.language or (saved and saved.language) or self._model.default_language)
+
+    def _checked_role(self, name: str, voice: str | Path) -> Role:
+        if isinstance(voice, Path):
+            with blame(str(voice)):
+                decode_reference(read_clip(voice))
+        elif voice.casefold() != BUILT_IN_NAME and self._backend.voices.get(voice) is None:
+            known = [BUILT_IN_NAME, *(each.name for each in self._backend.voices.list())][:MOST_NAMES_IN_A_MESSAGE]
+            role = "and no cast gives it one" if voice == name else f"which the cast gives to {name!r}"
+            raise InvalidRequest(
+                "voice", f"there is no voice named {voice[:100]!r}, {role}; the voices include {', '.join(known)}"
+            )
+        return self._role(voice)
+
+
+def script_of(parts: Iterable[Part]) -> Iterator[Line]:
+    """What the model gets when the parts are spoken, with each part's voice before it."""
+    for part in parts:
+        yield VoiceChange(part.voice)
+        if part.spoken:
+            yield Segment(part.shown, part.spoken)
+        if part.pause:
+            yield Pause(part.pause)
+
+
+def _turns(script: list[Line]) -> list[list[Segment | Pause]]:
+    turns: list[list[Segment | Pause]] = [[]]
+    for line in script:
+        if isinstance(line, VoiceChange):
+            turns.append([])
+        else:
+            turns[-1].append(line)
+    return turns

@@ -1,0 +1,127 @@
+"""A plan's takes on disk: what is there already, what is to be made again, and what is missing."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from vllm_omni_chatterbox.book.dubbing import dubbed
+from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.narration import Narrator
+from vllm_omni_chatterbox.book.old_draft import OldDraft
+from vllm_omni_chatterbox.book.parts import Block, Part, silence_after
+from vllm_omni_chatterbox.book.plan import Plan
+from vllm_omni_chatterbox.book.result import Problem
+from vllm_omni_chatterbox.book.retakes import find_parts, is_time
+from vllm_omni_chatterbox.book.store import Take, TakeStore, open_folder
+from vllm_omni_chatterbox.book.tracks import Layout
+from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.request.seeds import random_seed
+from vllm_omni_chatterbox.synthesis.result import Cue
+
+logger = logging.getLogger(__name__)
+
+
+class Recording:
+    def __init__(self, parts: list[Part], store: TakeStore, options: BookOptions) -> None:
+        self.parts, self.store, self._options = parts, store, options
+        self._spoken = list({store.stem(part): part for part in parts if part.spoken}.values())
+        self._chosen: dict[Part, Take] = {}
+        self.late: dict[Problem, None] = {}  # the subtitles that did not fit, once the blocks have been read
+        self.has_problems = False
+        store.upgrade(self._spoken)
+
+    def wanted(self) -> list[tuple[Part, int]]:
+        """The takes to make, each by its number. It undoes the retakes that are to be undone."""
+        placed = cache(self._placed)
+        again, undone = (
+            {
+                self.store.stem(part): part
+                for place in getattr(self._options, field)
+                for part in find_parts(place, field, self.parts, lambda field=field: placed(field))
+            }
+            for field in ("retake", "undo_retake")
+        )
+        for part in undone.values():
+            if len(self.store.takes(part)) < 2:
+                raise InvalidRequest("undo_retake", f"there is no earlier take of {part.shown!r}")
+        for part in undone.values():
+            logger.info("Going back to the earlier take of: %s", part.shown)
+            self.store.set_aside(self.store.takes(part)[-1])
+        for part in again.values():
+            logger.info("Retaking: %s", part.shown)
+        wanted = [part for part in self._spoken if self.store.stem(part) in again or not self._is_good(part)]
+        if self._options.cache or len(wanted) < len(self._spoken):
+            logger.info("Making %d of %d segments", len(wanted), len(self._spoken))
+        self._chosen.clear()
+        return [(part, self.store.next_number(part)) for part in wanted]
+
+    def blocks(self, indices: range) -> Iterator[Block]:
+        plain = self._plain_blocks(indices)
+        return dubbed(plain, self._options.max_speed, self.late.setdefault) if self._options.timed else plain
+
+    def count(self) -> tuple[int, int]:
+        """Of the segments, those that are finished, and all."""
+        return sum(map(self._is_good, self._spoken)), len(self._spoken)
+
+    def _plain_blocks(self, indices: range) -> Iterator[Block]:
+        for part in (self.parts[index] for index in indices):
+            samples = np.empty(0, np.float32)
+            if part.spoken:
+                if part not in self._chosen:  # for every pass the same one, whatever other runs add
+                    self._chosen[part] = self.store.takes(part)[-1]
+                samples, cue = self._chosen[part].read(part.shown)
+                yield Block(part, samples, [cue])
+            yield from (Block(part, silence, []) for silence in silence_after(samples, part.pause))
+
+    def _is_good(self, part: Part) -> bool:
+        return any(not take.cut_short for take in self.store.takes(part)[-1:])
+
+    def _placed(self, field: str) -> list[tuple[Part, Cue]]:
+        if not all(map(self.store.takes, self._spoken)):
+            raise InvalidRequest(
+                field, "a time needs the book as it was last made, with the same text and options; give the words"
+            )
+        placed = Layout.of(self.blocks(range(len(self.parts)))).placed
+        self.late.clear()
+        return placed
+
+
+@contextmanager
+def open_recording(plan: Plan, narrator: Narrator, options: BookOptions, output: Path | None) -> Iterator[Recording]:
+    """In the cache. Without one, in a folder beside `output` that lasts until the book is whole and has no problems."""
+    partial = Path(f"{output}.partial") if output and not options.cache else None
+    for field in ("retake", "undo_retake"):
+        for place in getattr(options, field):
+            if not options.cache and not (partial and partial.is_dir()):
+                raise InvalidRequest(field, "it needs the --cache that holds the sentence")
+            if not is_time(place):  # so that a slip in the words leaves no new folder
+                find_parts(place, field, plan.parts, list)
+    draft = OldDraft.find(partial) if partial else None
+    parts, held = draft.recut(plan, same_voice=options.same_voice) if draft else (plan.parts, [])
+    with ExitStack() as stack:
+        folder = options.cache or partial or Path(stack.enter_context(TemporaryDirectory()))
+        new_seed = next(seed for seed in (options.seed, draft and draft.seed, random_seed()) if seed is not None)
+        first_seed = stack.enter_context(open_folder(folder, new_seed, temporary=partial is not None))
+        store = TakeStore(folder, first_seed if options.seed is None else options.seed, narrator.recipes)
+        if draft:
+            draft.copy(held, store)
+        recording = Recording(parts, store, options)
+        try:
+            yield recording
+        except BaseException:
+            if output and (count := recording.count())[0]:
+                logger.info("%d of %d segments are kept in %s; the same command resumes", *count, folder)
+            raise
+        if partial and recording.has_problems:
+            logger.info("The speech is kept in %s, for retakes; delete that when you are done", partial)
+        elif partial:
+            store.delete(parts)
+            if draft:
+                draft.delete()
+    if partial and partial.exists() and not recording.has_problems:
+        logger.info("%s stays, since it holds more than this book's speech", partial)

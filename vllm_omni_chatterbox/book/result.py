@@ -1,0 +1,63 @@
+"""What `make_book` and `preview_book` give back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from vllm_omni_chatterbox.audio.container import Mark
+from vllm_omni_chatterbox.documents.contents import Omission
+from vllm_omni_chatterbox.synthesis.result import Cue
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far one pass over the book has come. "speaking" counts only the segments that are not yet made."""
+
+    stage: Literal["speaking", "placing", "measuring", "writing"]
+    done: int  # segments
+    total: int
+    fraction: float  # of the pass's text
+    chapter: int  # of the last segment, from 1
+    chapters: int
+    title: str  # the chapter's
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A sentence to listen to."""
+
+    kind: Literal["cut_short", "unverified", "late"]
+    text: str
+    start: float  # seconds
+    end: float
+    detail: str
+
+
+@dataclass(frozen=True)
+class BookResult:
+    files: tuple[Path, ...]  # the audio's; none for a pipe
+    duration: float  # seconds
+    seed: int
+    chapters: tuple[Mark, ...] = ()
+    segments: tuple[Cue, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    warnings: tuple[str, ...] = ()
+    left_out: tuple[Omission, ...] = ()
+
+
+@dataclass(frozen=True)
+class ChapterPreview:
+    number: int
+    title: str
+    minutes: float  # a guess
+
+
+@dataclass(frozen=True)
+class BookPreview:
+    script: str  # what the model would get. As a source, it gives the same book.
+    chapters: tuple[ChapterPreview, ...]
+    title: str | None
+    author: str | None
+    language: str  # that the narrator reads in
+    has_cover: bool
+    left_out: tuple[Omission, ...]

@@ -1,0 +1,189 @@
+"""Finished speech on disk, kept by what it was made from: a cache, or the `.partial` folder of an unfinished book.
+
+The folder holds `cache.json` and a file for each take: a line of JSON, then its 16-bit samples. A take's file never
+changes, so several runs can share a folder. docs/books.md describes the format.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.audio.encode import from_pcm, to_pcm
+from vllm_omni_chatterbox.audio.files import remove_abandoned, replacing
+from vllm_omni_chatterbox.book.parts import Part
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.synthesis.result import Cue
+
+FORMAT_VERSION = 2
+FACTS_FILE = "cache.json"
+TAKE, SET_ASIDE = ".take", ".undone"
+_SHARD, _NAME = "[0-9a-f]" * 2, "[0-9a-f]" * 30
+
+
+@dataclass(frozen=True)
+class Take:
+    """One reading of a part."""
+
+    path: Path
+    number: int
+    verified: bool | None
+    cut_short: bool
+
+    def read(self, shown: str) -> tuple[Samples, Cue]:
+        samples = from_pcm(self.path.read_bytes().partition(b"\n")[2])
+        return samples, Cue(shown, 0, len(samples) / SAMPLE_RATE, self.verified, self.cut_short)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides the sound of one voice's parts, beside their text and the seed."""
+
+    current: Any
+    first_format: Any
+
+
+class TakeStore:
+    def __init__(self, folder: Path, seed: int, recipes: Mapping[str | None, Recipe]) -> None:
+        self.folder, self.seed = folder, seed
+        self._recipes = {
+            voice: [json.dumps(each, sort_keys=True) for each in (recipe.current, recipe.first_format)]
+            for voice, recipe in recipes.items()
+        }
+
+    def stem(self, part: Part, *, first_format: bool = False) -> Path:
+        """What the names of its takes begin with. Parts that have the same one are made once."""
+        recipe = self._recipes[part.voice][first_format]
+        key = hashlib.sha256(json.dumps([part.spoken, self.seed, recipe]).encode()).hexdigest()
+        return self.folder / key[:2] / key[2:32]
+
+    def takes(self, part: Part) -> list[Take]:
+        """Those that are whole and not set aside. The last is the one to use."""
+        found = (_describe(path, number) for number, path in self._files(part) if path.suffix == TAKE)
+        return [take for take in found if take]
+
+    def next_number(self, part: Part) -> int:
+        """A torn take's number is used again, and so is its seed."""
+        whole = (number for number, path in self._files(part) if _facts(path))
+        return max(whole, default=-1) + 1
+
+    def add(self, part: Part, number: int, samples: Samples, seed: int, cues: Iterable[Cue]) -> None:
+        """A take that another run has made meanwhile stays."""
+        if _facts(path := self._path(part, number)):
+            return
+        cue = next(iter(cues), Cue("", 0, 0))
+        facts = {"text": part.spoken, "take": number, "seed": seed, "samples": len(samples)}
+        facts |= {"verified": cue.verified, "cut_short": cue.cut_short}
+        path.parent.mkdir(exist_ok=True)
+        with replacing(path) as file:
+            file.write(json.dumps(facts).encode() + b"\n" + to_pcm(samples))
+
+    def set_aside(self, take: Take) -> None:
+        take.path.rename(take.path.with_suffix(SET_ASIDE))
+
+    def upgrade(self, parts: Iterable[Part]) -> None:
+        """Format 1 kept one take of a part, with no number in its name."""
+        for part in parts:
+            old = self.stem(part, first_format=True).with_suffix(TAKE)
+            if (facts := _facts(old)) and not (new := self._path(part, facts["take"])).exists():
+                new.parent.mkdir(exist_ok=True)
+                with suppress(FileNotFoundError):  # another run was quicker
+                    old.rename(new)
+
+    def delete(self, parts: Iterable[Part]) -> None:
+        """Their takes, and those that edits have left behind. Where the others are the more, they are another book."""
+        own, files = set(map(self.stem, parts)), _take_files(self.folder)
+        stems = {path: path.with_name(path.name[:30]) for path in files}
+        keeps_others = len(set(stems.values()) - own) > len(own)
+        for path, stem in stems.items():
+            if stem in own or not keeps_others:
+                path.unlink()
+
+    def _path(self, part: Part, number: int) -> Path:
+        return self.stem(part).with_suffix(f".{number}{TAKE}")
+
+    def _files(self, part: Part) -> list[tuple[int, Path]]:
+        stem = self.stem(part)
+        names = os.listdir(stem.parent) if stem.parent.is_dir() else []
+        numbered = ((name.split(".")[1], name) for name in names if name.startswith(f"{stem.name}."))
+        return sorted((int(number), stem.with_name(name)) for number, name in numbered if number.isdecimal())
+
+
+@contextmanager
+def open_folder(folder: Path, seed: int, *, temporary: bool) -> Iterator[int]:
+    """Gives the seed of the folder's first run, which is `seed` if this is the first.
+
+    A temporary folder is one run's alone. Once it holds no take, what is ours in it is deleted.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file, where a folder of finished speech is needed")
+    folder.mkdir(exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (fcntl.LOCK_NB if temporary else 0))
+        except BlockingIOError:
+            raise ValueError(f"another run is writing {folder}") from None
+        seed = _first_seed(folder, seed)
+        if not temporary:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        try:
+            yield seed
+        finally:
+            if temporary and not _take_files(folder):
+                _remove(folder)
+    finally:
+        os.close(descriptor)
+
+
+def _first_seed(folder: Path, seed: int) -> int:
+    path, version = folder / FACTS_FILE, 0
+    if path.exists():
+        try:
+            facts = json.loads(path.read_bytes())
+            if (version := facts["version"]) > FORMAT_VERSION:
+                raise NotImplementedError
+            seed = int(facts["seed"])
+        except NotImplementedError:
+            raise ValueError(f"{folder} has format version {version}; upgrade this package to use it") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(
+                f"{path} is damaged, or another program's; move it, and give the seed that the speech was made with"
+            ) from error
+    if version < FORMAT_VERSION:
+        with replacing(path) as file:
+            file.write(json.dumps({"version": FORMAT_VERSION, "seed": seed}).encode())
+    return seed
+
+
+def _remove(folder: Path) -> None:
+    (folder / FACTS_FILE).unlink()
+    for each in [*folder.glob(_SHARD), folder]:
+        remove_abandoned(each)
+        with suppress(OSError):  # it holds something of the user's
+            each.rmdir()
+
+
+def _take_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob(f"{_SHARD}/{_NAME}.*") if path.suffix in (TAKE, SET_ASIDE)]
+
+
+def _describe(path: Path, number: int) -> Take | None:
+    facts = _facts(path)
+    return Take(path, number, facts.get("verified"), facts.get("cut_short", False)) if facts else None
+
+
+def _facts(path: Path) -> dict[str, Any] | None:
+    """None unless the take is there, and whole."""
+    try:
+        with path.open("rb") as file:
+            facts = json.loads(head := file.readline())
+        return facts if path.stat().st_size == len(head) + 2 * facts["samples"] else None
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None

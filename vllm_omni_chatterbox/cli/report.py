@@ -1,0 +1,46 @@
+"""What `say` and `convert` tell of their work."""
+
+import logging
+from collections.abc import Sequence
+
+from vllm_omni_chatterbox.book.result import BookPreview, BookResult
+from vllm_omni_chatterbox.book.retakes import time_inside
+from vllm_omni_chatterbox.cli import terminal
+from vllm_omni_chatterbox.documents.contents import Omission
+
+logger = logging.getLogger(__name__)
+
+CUT_SHORT = 3  # the exit status: the audio is written, and some of it is known to be wrong
+QUOTED_CHARACTERS = 60
+
+
+def show_result(result: BookResult, output: str) -> int:
+    """Returns the exit status."""
+    _show_left_out(result.left_out)
+    if result.problems:
+        lines = (f"\n  {time_inside(each.start)}  {each.detail}: {each.text}" for each in result.problems)
+        logger.warning("Listen to these places; --retake TIME makes one again:%s", "".join(lines))
+    logger.info("Wrote %s: %.1f s of speech, seed %d", output, result.duration, result.seed)
+    return CUT_SHORT if any(problem.kind == "cut_short" for problem in result.problems) else 0
+
+
+def show_preview(preview: BookPreview) -> None:
+    terminal.show(preview.script.removesuffix("\n"))
+    if len(preview.chapters) > 1 or preview.author or any(chapter.title for chapter in preview.chapters):
+        facts = [preview.title, preview.author and f"by {preview.author}", preview.language]
+        lines = [", ".join(filter(None, [*facts, "with a cover" * preview.has_cover])) or "Chapters"]
+        lines += [
+            f"{each.number:5}  {each.title}  (about {max(1, round(each.minutes))} min)" for each in preview.chapters
+        ]
+        logger.info("%s", "\n".join(lines))
+    _show_left_out(preview.left_out)
+
+
+def _show_left_out(omissions: Sequence[Omission]) -> None:
+    lines = []
+    for kind in dict.fromkeys(omission.kind for omission in omissions):
+        first, *more = (omission for omission in omissions if omission.kind == kind)
+        quoted = " ".join(first.text.split())[:QUOTED_CHARACTERS]
+        lines.append(f'\n  {kind} ({first.reason}): "{quoted}"' + f" and {len(more)} more" * bool(more))
+    if lines:
+        logger.info("Left out, unless --keep names it:%s", "".join(lines))

@@ -1,0 +1,76 @@
+"""What the Python API and books need of whoever speaks: an engine of this process, or a server."""
+
+import os
+from collections.abc import AsyncIterable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.synthesis.connection import ServerVoices
+from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.text.lexicon import Lexicon
+from vllm_omni_chatterbox.voices.store import VoiceStore
+
+Voice = str | os.PathLike[str] | bytes | None  # a name, a clip's path or bytes, or None for the built-in voice
+Text = str | AsyncIterable[str]
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What reading a text needs to know of the model."""
+
+    tags: Collection[str]
+    default_language: str
+    is_multilingual: bool  # then a saved voice's language is heeded
+    lexicon: Lexicon  # it applies to every request
+
+
+@dataclass(frozen=True)
+class PinnedVoice:
+    """A voice and a model as they were at one moment. Speech with it fails rather than sound different."""
+
+    source: str | bytes | None
+    key: Sequence[Any]  # JSON of all that shapes the sound, beside a request's text and options
+    first_key: Sequence[Any]  # the same, as a cache of format 1 knew it
+    expect: Mapping[str, Any] = field(default_factory=dict)  # what a server is to check
+
+
+class Backend(Protocol):
+    """The plain methods may block for long."""
+
+    @property
+    def voices(self) -> VoiceStore | ServerVoices: ...
+
+    @property
+    def ahead(self) -> int:
+        """How many requests to keep under way, once it has started."""
+
+    def load(self) -> None:
+        """Finds and checks the model, and starts no engine."""
+
+    def describe(self) -> ModelInfo:
+        """It loads no weights."""
+
+    def check(self, voice: Voice, language: str | None) -> None:
+        """Refuses now what would otherwise fail only when an engine has started."""
+
+    def pin(self, voice: Voice) -> PinnedVoice:
+        """The first call reads all of the model's weights."""
+
+    def start(self) -> None:
+        """Comes before `speak` and `convert`. A second call does nothing."""
+
+    def stop(self) -> None: ...
+
+    async def speak(self, text: Text, voice: Voice | PinnedVoice, options: Options, *, stream: bool) -> Speech:
+        """A `str` as the voice is only ever a name. Warnings are not logged."""
+
+    async def convert(self, source: bytes | Path, voice: Voice, seed: int | None) -> Speech: ...
+
+
+def path_or_name(backend: Backend, voice: Voice) -> Voice:
+    """A caller's own string may also be a clip's path."""
+    if isinstance(voice, str) and (os.sep in voice or os.path.isfile(voice)) and not backend.voices.get(voice):
+        return Path(voice)
+    return voice
