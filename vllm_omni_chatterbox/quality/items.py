@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from vllm_omni_chatterbox.documents.encoding import decode_text
 from vllm_omni_chatterbox.errors import blame
-from vllm_omni_chatterbox.text.files import decode_text
 
 DEFAULT_SENTENCES = Path(__file__).with_name("sentences.txt")
 
