@@ -8,7 +8,8 @@ if TYPE_CHECKING:
     from vllm_omni_chatterbox.api.async_api import AsyncChatterbox
     from vllm_omni_chatterbox.api.prompt_builder import PromptBuilder
     from vllm_omni_chatterbox.api.sync_api import Chatterbox
-    from vllm_omni_chatterbox.book.result import BookPreview, BookResult, Problem, Progress
+    from vllm_omni_chatterbox.book.preview import BookPreview
+    from vllm_omni_chatterbox.book.result import BookResult, Problem, Progress
     from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest, SynthesisError
     from vllm_omni_chatterbox.synthesis.result import Audio
     from vllm_omni_chatterbox.voices.store import VoiceStore
@@ -35,7 +36,7 @@ if (_logger := logging.getLogger(__name__)).level == logging.NOTSET:
 _MODULES = {
     "AsyncChatterbox": "api.async_api",
     "Audio": "synthesis.result",
-    "BookPreview": "book.result",
+    "BookPreview": "book.preview",
     "BookResult": "book.result",
     "Chatterbox": "api.sync_api",
     "CheckpointError": "errors",

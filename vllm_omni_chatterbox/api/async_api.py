@@ -13,10 +13,11 @@ import numpy as np
 
 from vllm_omni_chatterbox.api.backends import open_backend
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.book.job import BookOptions
 from vllm_omni_chatterbox.book.make import BookMaker
+from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.book.output import Destination
-from vllm_omni_chatterbox.book.result import BookPreview, BookResult, Progress
+from vllm_omni_chatterbox.book.preview import BookPreview
+from vllm_omni_chatterbox.book.result import BookResult, Progress
 from vllm_omni_chatterbox.book.source import Source
 from vllm_omni_chatterbox.checkpoint.locate import ModelName
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError

@@ -72,7 +72,8 @@ class LocalBackend:
                 from vllm_omni_chatterbox.request.model import LoadedModel
 
                 setup = self._setup
-                logger.info("Loading the model %s", setup.model)
+                if setup.model != "demo":  # any other may take long
+                    logger.info("Loading the model %s", setup.model)
                 self._model = LoadedModel(setup.model, setup.variant, setup.base, setup.voices_dir)
                 self._model.lexicon = self._lexicon
                 logger.info("%s", self._model.checkpoint.summary)

@@ -7,10 +7,11 @@ from typing import Any, Self, TypeVar, overload
 
 from vllm_omni_chatterbox.api.async_api import AsyncChatterbox, LiveText, OnProgress, Recording, bytes_or_path
 from vllm_omni_chatterbox.api.loop_thread import LoopThread
-from vllm_omni_chatterbox.book.job import BookOptions
 from vllm_omni_chatterbox.book.make import BookMaker
+from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.book.output import Destination
-from vllm_omni_chatterbox.book.result import BookPreview, BookResult
+from vllm_omni_chatterbox.book.preview import BookPreview
+from vllm_omni_chatterbox.book.result import BookResult
 from vllm_omni_chatterbox.book.source import Source
 from vllm_omni_chatterbox.checkpoint.locate import ModelName
 from vllm_omni_chatterbox.errors import SynthesisError

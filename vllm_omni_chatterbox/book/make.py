@@ -1,7 +1,6 @@
 """Makes a book from its source to its files. All of it blocks; `run` waits for work on the backend's event loop."""
 
 import io
-import logging
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -10,9 +9,9 @@ from typing import Any
 
 from vllm_omni_chatterbox.audio.container import MOST_MARKS, Labels
 from vllm_omni_chatterbox.audio.files import replacing
-from vllm_omni_chatterbox.book.job import BookOptions
 from vllm_omni_chatterbox.book.mastering import calibrate, report_levels
 from vllm_omni_chatterbox.book.narration import Narrator
+from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.book.output import (
     Destination,
     Output,
@@ -22,9 +21,10 @@ from vllm_omni_chatterbox.book.output import (
     tidy_folder,
 )
 from vllm_omni_chatterbox.book.parts import Block, Blocks, Part
-from vllm_omni_chatterbox.book.plan import Plan, script_of, speech_options
+from vllm_omni_chatterbox.book.plan import Plan, speech_options
+from vllm_omni_chatterbox.book.preview import BookPreview, preview_of
 from vllm_omni_chatterbox.book.recording import Recording, open_recording
-from vllm_omni_chatterbox.book.result import BookPreview, BookResult, ChapterPreview, Problem, Progress
+from vllm_omni_chatterbox.book.result import BookResult, Problem, Progress
 from vllm_omni_chatterbox.book.source import Source, path_of, read_source
 from vllm_omni_chatterbox.book.tracks import Layout, Track, book_tags, chapter_marks, chapter_tracks
 from vllm_omni_chatterbox.documents.contents import Book
@@ -36,13 +36,7 @@ from vllm_omni_chatterbox.synthesis.backend import Backend, Text, Voice, path_or
 from vllm_omni_chatterbox.synthesis.conversion import check_source
 from vllm_omni_chatterbox.synthesis.live import off_loop
 from vllm_omni_chatterbox.synthesis.result import Cue, Speech
-from vllm_omni_chatterbox.text.script_file import ScriptChapter, write_script_file
-from vllm_omni_chatterbox.text.split import weigh
 from vllm_omni_chatterbox.text.subtitles import SUFFIXES, subtitles
-
-logger = logging.getLogger(__name__)
-
-LETTERS_A_MINUTE = 900
 
 
 @dataclass(frozen=True)
@@ -86,8 +80,7 @@ class BookMaker:
                 self.run(narrator.record(wanted, recording.store, advance))
             layout, paths = self._write(plan.book, recording, output, options)
             if output.on_disk and output.is_folder:
-                count = len(plan.book.chapters)
-                others = {index + 1 for index in set(range(count)) - options.chosen_chapters(count)}
+                others = {index + 1 for index in range(len(plan.book.chapters)) if index not in plan.chosen}
                 file = path_of(source)
                 tidy_folder(output.on_disk, file.name if file else plan.book.title or "", paths, others)
             cues = [cue for _, cue in layout.placed]
@@ -105,22 +98,7 @@ class BookMaker:
         )
 
     def preview(self, source: Source, voice: Voice, options: BookOptions) -> BookPreview:
-        plan = Plan(*read_source(source, options), voice, options, self.backend)
-        book, scripts, chapters = plan.book, [], []
-        for index, group in groupby(plan.parts, lambda part: part.chapter):
-            parts, title = list(group), book.chapters[index].title
-            scripts.append(ScriptChapter(index + 1, title, list(script_of(parts))))
-            minutes = sum(weigh(part.spoken) for part in parts) / LETTERS_A_MINUTE
-            chapters.append(ChapterPreview(index + 1, title, minutes))
-        lines = write_script_file(
-            scripts,
-            facts={"title": book.title, "author": book.author, "language": book.language},
-            marks_chapters=len(book.chapters) > 1 or bool(book.chapters[0].title),
-            normalize=options.normalize,
-        )
-        script = "".join(f"{line}\n" for line in lines)
-        language, has_cover = plan.roles[None].language, book.cover is not None
-        return BookPreview(script, tuple(chapters), book.title, book.author, language, has_cover, book.left_out)
+        return preview_of(Plan(*read_source(source, options), voice, options, self.backend))
 
     def convert(self, source: bytes | Path, destination: Destination, voice: Voice, options: BookOptions) -> BookResult:
         output, voice = Output.check(destination, options, may_be_folder=False), path_or_name(self.backend, voice)
@@ -203,7 +181,9 @@ class BookMaker:
 
         def report(part: Part) -> None:
             place = part.chapter + 1, len(book.chapters), book.chapters[part.chapter].title
-            self.on_progress(Progress(stage, done, len(parts), letters / total if total else 1, *place))
+            self.on_progress(
+                Progress(stage, min(done, len(parts)), len(parts), min(1, letters / total) if total else 1, *place)
+            )
 
         def advance(part: Part) -> None:
             nonlocal done, letters

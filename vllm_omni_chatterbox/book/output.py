@@ -15,7 +15,7 @@ from typing import IO, Any, Self
 from vllm_omni_chatterbox.audio.encode import Encoder
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.audio.formats import MP4_FORMATS, Encoding, format_of
-from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.result import Speech

@@ -2,13 +2,12 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from vllm_omni_chatterbox.book.cast import NARRATOR, Cast
-from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.book.parts import Part
 from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.documents.tables import read_lexicon
@@ -62,11 +61,12 @@ class Plan:
             self.roles[dialogue] = self._checked_role(dialogue, cast.voice_of(dialogue))
         with blame("input"):
             self.book = cast.tagged(book, dialogue_voice=dialogue, language=self.roles[None].language)
-        self._cast = cast
-        self.parts = self._cut(options.chosen_chapters(len(book.chapters)))
+        self._cast, self._voices_in = cast, lru_cache(1)(self._find_voices)
+        self.chosen = options.chosen_chapters(len(book.chapters))
+        self.parts = self._cut()
         if not any(part.spoken for part in self.parts) and options.timed:
             raise InvalidRequest("input", "the subtitles have no words to speak")
-        self.parts = self.parts or [Part("", pause=SILENCE_FOR_NOTHING)]
+        self.parts = self.parts or [Part("", chapter=min(self.chosen), pause=SILENCE_FOR_NOTHING)]
 
     def read(self, text: str, voice: str | None) -> list[Part]:
         """The parts of a text that begins in `voice`. Each voice's share is read in that voice's language."""
@@ -93,13 +93,13 @@ class Plan:
         update = {"seed": seed, "pronunciations": dict(zip(words, words, strict=True)) or None}
         return self.options_for(part.voice).model_copy(update=update)
 
-    def _cut(self, chosen: set[int]) -> list[Part]:
+    def _cut(self) -> list[Part]:
         """A voice lasts from its tag on, also through the chapters that are not chosen."""
         parts, voice, gap = list[Part](), None, 0.0
         for index, chapter in enumerate(self.book.chapters):
             with blame(f"chapter {index + 1}" if len(self.book.chapters) > 1 else "input"):
                 for text, slot in chapter.pieces():
-                    if index in chosen and (new := self.read(text, voice)):
+                    if index in self.chosen and (new := self.read(text, voice)):
                         if parts and parts[-1].chapter != index:
                             parts[-1] = replace(parts[-1], pause=parts[-1].pause + gap)
                         parts += [replace(part, chapter=index, slot=slot) for part in new]
@@ -119,7 +119,7 @@ class Plan:
             voices=True,
         )
 
-    def _voices_in(self, text: str) -> list[str | None]:
+    def _find_voices(self, text: str) -> list[str | None]:
         """The names that it changes to, in order. Each has its role from then on."""
         if not re.search(VOICE_TAG, text):
             return []
@@ -145,16 +145,6 @@ class Plan:
                 "voice", f"there is no voice named {voice[:100]!r}, {role}; the voices include {', '.join(known)}"
             )
         return self._role(voice)
-
-
-def script_of(parts: Iterable[Part]) -> Iterator[Line]:
-    """What the model gets when the parts are spoken, with each part's voice before it."""
-    for part in parts:
-        yield VoiceChange(part.voice)
-        if part.spoken:
-            yield Segment(part.shown, part.spoken)
-        if part.pause:
-            yield Pause(part.pause)
 
 
 def _turns(script: list[Line]) -> list[list[Segment | Pause]]:

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from vllm_omni_chatterbox.book.dubbing import dubbed
-from vllm_omni_chatterbox.book.job import BookOptions
 from vllm_omni_chatterbox.book.narration import Narrator
 from vllm_omni_chatterbox.book.old_draft import OldDraft
+from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.book.parts import Block, Part, silence_after
 from vllm_omni_chatterbox.book.plan import Plan
 from vllm_omni_chatterbox.book.result import Problem

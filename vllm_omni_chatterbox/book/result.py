@@ -1,4 +1,4 @@
-"""What `make_book` and `preview_book` give back."""
+"""What `make_book` reports and gives back."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,21 +43,3 @@ class BookResult:
     problems: tuple[Problem, ...] = ()
     warnings: tuple[str, ...] = ()
     left_out: tuple[Omission, ...] = ()
-
-
-@dataclass(frozen=True)
-class ChapterPreview:
-    number: int
-    title: str
-    minutes: float  # a guess
-
-
-@dataclass(frozen=True)
-class BookPreview:
-    script: str  # what the model would get. As a source, it gives the same book.
-    chapters: tuple[ChapterPreview, ...]
-    title: str | None
-    author: str | None
-    language: str  # that the narrator reads in
-    has_cover: bool
-    left_out: tuple[Omission, ...]

@@ -9,7 +9,7 @@ from typing import IO
 
 from vllm_omni_chatterbox.audio.container import read_cover
 from vllm_omni_chatterbox.book.cast import Cast
-from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.documents.read import read_book
 from vllm_omni_chatterbox.errors import InvalidRequest, blame

@@ -147,15 +147,14 @@ def _first_seed(folder: Path, seed: int) -> int:
     if path.exists():
         try:
             facts = json.loads(path.read_bytes())
-            if (version := facts["version"]) > FORMAT_VERSION:
-                raise NotImplementedError
-            seed = int(facts["seed"])
-        except NotImplementedError:
-            raise ValueError(f"{folder} has format version {version}; upgrade this package to use it") from None
+            if (version := facts["version"]) <= FORMAT_VERSION:
+                seed = int(facts["seed"])
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(
                 f"{path} is damaged, or another program's; move it, and give the seed that the speech was made with"
             ) from error
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{folder} has format version {version}; upgrade this package to use it")
     if version < FORMAT_VERSION:
         with replacing(path) as file:
             file.write(json.dumps({"version": FORMAT_VERSION, "seed": seed}).encode())

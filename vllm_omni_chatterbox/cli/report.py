@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from vllm_omni_chatterbox.book.result import BookPreview, BookResult
+from vllm_omni_chatterbox.book.preview import BookPreview
+from vllm_omni_chatterbox.book.result import BookResult
 from vllm_omni_chatterbox.book.retakes import time_inside
 from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.documents.contents import Omission
@@ -19,7 +20,10 @@ def show_result(result: BookResult, output: str) -> int:
     _show_left_out(result.left_out)
     if result.problems:
         lines = (f"\n  {time_inside(each.start)}  {each.detail}: {each.text}" for each in result.problems)
-        logger.warning("Listen to these places; --retake TIME makes one again:%s", "".join(lines))
+        is_kept = result.files and any(problem.kind != "late" for problem in result.problems)
+        logger.warning(
+            "Listen to these places%s:%s", "; --retake TIME makes one again" if is_kept else "", "".join(lines)
+        )
     logger.info("Wrote %s: %.1f s of speech, seed %d", output, result.duration, result.seed)
     return CUT_SHORT if any(problem.kind == "cut_short" for problem in result.problems) else 0
 

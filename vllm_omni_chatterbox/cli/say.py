@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from vllm_omni_chatterbox.book.job import BookOptions
+from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.cli import report, terminal
 from vllm_omni_chatterbox.cli.engine import speaking
 from vllm_omni_chatterbox.cli.progress import showing_progress

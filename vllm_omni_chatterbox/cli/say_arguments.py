@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from vllm_omni_chatterbox.audio.formats import FILE_FORMATS, SampleRate
-from vllm_omni_chatterbox.book.job import MAX_SPEED
+from vllm_omni_chatterbox.book.options import MAX_SPEED
 from vllm_omni_chatterbox.cli.arguments import VOICE_HELP, add_model, add_options, add_recognizer, add_server
 from vllm_omni_chatterbox.documents.contents import OMISSIONS
 

@@ -71,6 +71,8 @@ class ServerBackend:
             clip = self._connection.ask("GET", f"voices/{quote(saved.name, safe='')}/audio").content  # only its start
             if digest := model.get("voices", {}).get(saved.name):
                 expect["voices"] = {saved.name: digest}
+        elif isinstance(source, str) and "voices" in model:  # such as one of OpenAI's names, until it is saved
+            expect["voices"] = {source: None}
         first_key = [model["id"], model.get("fingerprint"), hashlib.sha256(clip).hexdigest()]
         return PinnedVoice(source, [*first_key, digest, model.get("engine") or None], first_key, expect)
 
