@@ -5,13 +5,23 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.support import RATE, SPEECH, tone
+from tests.support import RATE, SPEECH, synthetic_clip, tone
 from vllm_omni_chatterbox.audio.decode import decode
 
-PHONE = {"width": 340, "height": 640}
+DESKTOP, PHONE = {"width": 1000, "height": 720}, {"width": 340, "height": 640}
 DONE = {"type": "speech.audio.done", "warnings": []}
 SOUNDS = """contexts.filter(({ state }) => state !== "closed").length
     + [...document.querySelectorAll("audio")].filter(({ paused }) => !paused).length"""
+# Playwright can only give a reply all at once.
+HOLD_REPLY = """() => {
+    const send = fetch;
+    window.fetch = async (path, options) => {
+        if (path !== "v1/audio/speech") return send(path, options);
+        const body = new ReadableStream({ start: (stream) => (window.reply = stream) });
+        options.signal.onabort = () => reply.error(options.signal.reason);
+        return new Response(body, { headers: { "X-Seed": "7" } });
+    };
+}"""
 
 
 def text_box(page):
@@ -34,6 +44,23 @@ def speak(page, text):
 def reload(page):
     page.reload()
     expect(page.locator("#model")).to_be_visible()
+
+
+def give_key(page, key):
+    page.get_by_label("API key", exact=True).fill(key)
+    page.keyboard.press("Enter")
+
+
+def return_to(page):
+    page.evaluate("dispatchEvent(new Event('focus'))")
+
+
+def add_voices(page, store, *names, seconds=2):
+    """As another program would."""
+    for name in names:
+        store.add(name, synthetic_clip(seconds))
+    return_to(page)
+    expect(page.locator("#voice option", has_text=names[-1])).to_be_attached()
 
 
 def answer_once(page, accept):
@@ -67,9 +94,45 @@ def delta(seconds, *segments):
     return {"type": "speech.audio.delta", "audio": audio, "segments": [{"text": t, "start": s} for t, s in segments]}
 
 
+def timings(*words):
+    """Each is a word and its start."""
+    return {
+        "type": "speech.audio.words",
+        "words": [{"word": w, "start": start, "end": start + 9} for w, start in words],
+    }
+
+
+def as_stream(events):
+    return "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+
+
 def reply_with(page, *events):
-    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
-    page.route(f"**{SPEECH}", lambda route: route.fulfill(body=body, headers={"X-Seed": "7"}))
+    page.route(f"**{SPEECH}", lambda route: route.fulfill(body=as_stream(events), headers={"X-Seed": "7"}))
+
+
+def begin_take(page, text, *events):
+    """Its reply stays open after these events, for `send`."""
+    page.evaluate(HOLD_REPLY)
+    speak(page, text)
+    send(page, *events)
+
+
+def send(page, *events):
+    page.evaluate("text => reply.enqueue(new TextEncoder().encode(text))", as_stream(events))
+
+
+def replay(page, at):
+    """The newest take, so slowly that it stays at that second."""
+    slowly = "(audio, currentTime) => Object.assign(audio, { currentTime, playbackRate: 0.0625 }).play()"
+    page.locator("#takes audio").first.evaluate(slowly, at)
+
+
+def hold_conversion(page):
+    """Begins one that the server never answers."""
+    page.route("**/v1/audio/conversions", lambda route: None)
+    with page.expect_request("**/v1/audio/conversions"):
+        page.locator("#source").set_input_files(file_of("interview.wav", b"sound"))
+    expect(page.locator("#convert")).to_have_text("Converting…")
 
 
 def load_model(page, **changes):

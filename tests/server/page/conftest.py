@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.server.page.actions import DESKTOP, give_key
 from tests.support import KEY, synthetic_clip
 from vllm_omni_chatterbox import VoiceStore
 
@@ -22,45 +23,67 @@ if (open) navigator.mediaDevices.getUserMedia = async (wish) => {
     return microphone;
 };
 """
+FORGET_ALL_BUT_THE_KEY = """async key => {
+    localStorage.clear();
+    sessionStorage.clear();
+    sessionStorage.setItem("chatterbox-v1-api-key", JSON.stringify(key));
+    await new Promise((resolve) => (indexedDB.deleteDatabase("chatterbox").onsuccess = resolve));
+}"""
 
 
-@pytest.fixture(scope="module")  # while Playwright runs, no other test could start an event loop
-def browser(tmp_path_factory):
+@pytest.fixture(scope="package")  # while Playwright runs, no other test could start an event loop
+def first_tab(tmp_path_factory):
+    """The tests share it, since a new one costs more than most of them."""
     if CHROMIUM is None:
         pytest.skip("Chromium is not installed")
     (microphone := tmp_path_factory.mktemp("microphone") / "hum.wav").write_bytes(synthetic_clip(5))
     flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream", "--disable-quic"]
+    flags.append(f"--use-file-for-fake-audio-capture={microphone}")
     with sync_playwright() as playwright:
-        flags.append(f"--use-file-for-fake-audio-capture={microphone}")
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], viewport=DESKTOP)
+        context.add_init_script(WATCH_DEVICES)
+        yield context.new_page()
 
 
 @pytest.fixture
-def new_tab(browser, demo_server):
-    """Opens the page in one more tab of the same browser. No tab may throw, or ask another host for anything."""
-    context, faults = browser.new_context(permissions=["clipboard-read", "clipboard-write"]), []
-    context.add_init_script(WATCH_DEVICES)
-    context.on("weberror", lambda fault: faults.append(fault.error))
+def page(first_tab, demo_server):
+    """The page, with nothing stored but the key. No tab may throw, or ask another host for anything."""
+    page, context, faults = first_tab, first_tab.context, []
     ours = (demo_server.url, "blob:", "data:")
-    context.on("request", lambda request: request.url.startswith(ours) or faults.append(request))
-
-    def open_tab(keys=(KEY,)):
-        page = context.new_page()
-        page.goto(demo_server.url)
-        for key in keys:
-            page.get_by_label("API key", exact=True).fill(key)
-            page.keyboard.press("Enter")
-            expect(page.locator("#model") if key == KEY else page.locator("#key-error")).to_be_visible()
-        return page
-
-    yield open_tab
-    context.close()
+    listeners = {
+        "weberror": lambda fault: faults.append(fault.error),
+        "request": lambda request: request.url.startswith(ours) or faults.append(request),
+    }
+    for event, listener in listeners.items():
+        context.on(event, listener)
+    page.goto(f"{demo_server.url}/page/icon.svg")  # it has the page's storage, and none of its scripts
+    page.evaluate(FORGET_ALL_BUT_THE_KEY, KEY)
+    page.goto(demo_server.url)
+    expect(page.locator("#model")).to_be_visible()
+    yield page
+    for other in context.pages[1:]:
+        other.close()
+    page.unroute_all()
+    page.set_viewport_size(DESKTOP)
+    for event, listener in listeners.items():
+        context.remove_listener(event, listener)
     assert faults == []
 
 
 @pytest.fixture
-def page(new_tab):
-    return new_tab()
+def new_tab(page):
+    """Opens the page in one more tab of the same browser."""
+
+    def open_tab(script=""):
+        tab = page.context.new_page()
+        tab.add_init_script(script or ";")
+        tab.goto(page.url)
+        give_key(tab, KEY)
+        expect(tab.locator("#model")).to_be_visible()
+        return tab
+
+    return open_tab
 
 
 @pytest.fixture

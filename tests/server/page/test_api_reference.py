@@ -6,8 +6,6 @@ from vllm_omni_chatterbox.audio.decode import decode
 
 
 def test_speech_that_is_tried_out_can_be_heard_and_saved(page):
-    complaints = []  # the browser's, such as that its policy kept a request from another host
-    page.context.on("console", lambda message: message.type == "error" and complaints.append(message.text))
     with page.context.expect_page() as opened:
         page.get_by_role("link", name="API reference").click()
     expect(docs := opened.value).to_have_title("Chatterbox API reference")
@@ -22,4 +20,5 @@ def test_speech_that_is_tried_out_can_be_heard_and_saved(page):
     assert download.value.suggested_filename == "speech.mp3"
     seconds = len(decode(download.value.path().read_bytes(), RATE)) / RATE
     until(docs, f"Math.abs(document.querySelector('audio').duration - {seconds}) < 0.1", True)
-    assert complaints == []
+    # The browser would complain if its policy had kept a request from another host.
+    assert [message.text for message in docs.console_messages() if message.type == "error"] == []

@@ -1,7 +1,19 @@
 from playwright.sync_api import expect
 
-from tests.server.page.actions import DONE, delta, load_model, press, reload, reply_with, speak, text_box, unfold
-from tests.support import SPEECH, synthetic_clip
+from tests.server.page.actions import (
+    DONE,
+    delta,
+    load_model,
+    press,
+    reload,
+    replay,
+    reply_with,
+    speak,
+    text_box,
+    timings,
+    unfold,
+)
+from tests.support import SPEECH
 
 
 def test_the_preview_follows_the_text_and_the_pronunciations(page, new_tab):
@@ -36,28 +48,11 @@ def test_pronunciations_are_kept_and_sent(page):
     expect(page.locator(".outcome")).to_contain_text("pronunciations have changed")
 
 
-def test_another_voice_reads_the_selection(page, voices):
-    name = voices.add("Mum’s & Dad’s (calm)", synthetic_clip(2)).name
-    reload(page)
-    text_box(page).fill("Hello. Good day. Bye.")
-    text_box(page).evaluate("box => box.setSelectionRange(7, 16)")
-    press(page, "Another voice…")
-    press(page, name)
-    expect(text_box(page)).to_have_value(f"Hello. [voice:{name}] Good day. [voice:default] Bye.")
-    press(page, "Preview text")
-    expect(page.locator("#reading li")).to_have_text(
-        ["Hello.", f"voice: {name}", "Good day.", "voice: default", "Bye."]
-    )
-
-
 def test_the_spoken_word_is_lit_live_and_in_a_kept_take(page):
-    def words(*timed):
-        return [{"word": word, "start": start, "end": start + 9} for word, start in timed]
-
-    first, second = words(("Pay", 0), ("$5.", 10)), words(("No,", 19.999), ("no,", 30), ("no,", 40))
+    first, second = timings(("Pay", 0), ("$5.", 10)), timings(("No,", 19.999), ("no,", 30), ("no,", 40))
     audio = delta(50, ("Pay $5.", 0), ("No, no, no, sir.", 20))
     load_model(page, word_timestamps=True)
-    reply_with(page, audio, {"type": "speech.audio.words", "words": first}, DONE | {"words": first + second})
+    reply_with(page, audio, first, DONE | {"words": first["words"] + second["words"]})
     with page.expect_request(f"**{SPEECH}") as request:
         speak(page, "Pay $5. No, no, no, sir.")
     assert request.value.post_data_json["word_timestamps"] is True
@@ -70,5 +65,5 @@ def test_the_spoken_word_is_lit_live_and_in_a_kept_take(page):
         (40, "No, no, <mark>no,</mark> sir."),
         (20, "<mark>No,</mark> no, no, sir."),
     ):
-        page.locator("#takes audio").evaluate("(audio, at) => { audio.currentTime = at; audio.play() }", at)
+        replay(page, at)
         expect(page.locator("#takes [aria-current]")).to_have_js_property("innerHTML", lit)

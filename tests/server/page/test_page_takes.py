@@ -9,22 +9,54 @@ from playwright.sync_api import expect
 from tests.server.page.actions import (
     DONE,
     SOUNDS,
+    add_voices,
     answer_once,
+    begin_take,
     delta,
     downloaded,
+    hold_conversion,
     press,
     reload,
+    replay,
     reply_with,
+    send,
     speak,
     text_box,
+    timings,
     unfold,
     until,
 )
-from tests.support import KEY, RATE, SENTENCES, SPEECH, assert_same_audio, eventually, metric, synthetic_clip
+from tests.support import KEY, RATE, SENTENCES, SPEECH, assert_same_audio, eventually, metric
 from tests.support import speak as speak_over_http
 from vllm_omni_chatterbox.audio.decode import decode
 
 BOOK = " ".join(SENTENCES * 20)
+PARTS_KEPT = """new Promise((resolve) => {
+    indexedDB.open("chatterbox").onsuccess = ({ target: { result: database } }) => {
+        database.transaction("chunks").objectStore("chunks").count().onsuccess = ({ target }) => resolve(target.result);
+        database.close();
+    };
+})"""
+# As the first release stored them: `count` whole takes, and a newer one whose tab was closed.
+STORE_TAKES = """async count => {
+    const { toWav } = await import("./page/wav.js");
+    const opening = indexedDB.open("chatterbox", 1);
+    await new Promise((resolve) => (opening.onsuccess = resolve));
+    const transaction = opening.result.transaction(["takes", "chunks"], "readwrite");
+    const [takes, chunks] = ["takes", "chunks"].map((name) => transaction.objectStore(name));
+    const pcm = new Int16Array(2400).fill(8192);
+    const take = (number, title) => ({
+        id: `${1700000000000 + number}-x`, title, seed: "7", warnings: [], sentences: [], words: [],
+        request: { input: title, voice: "default", split: "sentences" },
+    });
+    for (let n = 0; n < count; n++) takes.put({ ...take(n, `Take ${n}`), ending: null, wav: toWav([pcm]) });
+    const left = { ...take(count, "One. Two."), ending: "cut short", sentences: [{ text: "One.", start: 0 }] };
+    takes.put(left);
+    chunks.put({ pcm, sentences: left.sentences }, [left.id, 0]);
+    chunks.put({ pcm, sentences: [] }, [left.id, 1]);
+    await new Promise((resolve) => (transaction.oncomplete = resolve));
+    opening.result.close();
+}"""
 
 
 def test_a_take_plays_and_its_copied_code_makes_it_again(page, http, tmp_path):
@@ -41,8 +73,7 @@ def test_a_take_plays_and_its_copied_code_makes_it_again(page, http, tmp_path):
     fields = {"seed": int(response.value.headers["x-seed"]), "temperature": 0.6, "split": "sentences"}
     whole = speak_over_http(http, " ".join(sentences), stream=False, **fields)
     assert len(downloaded(page)) == len(whole)
-    slowly = "(audio, currentTime) => Object.assign(audio, { currentTime, playbackRate: 0.0625 }).play()"
-    page.locator("#takes audio").evaluate(slowly, len(whole) / RATE - 0.3)
+    replay(page, len(whole) / RATE - 0.3)
     expect(page.locator("#takes mark")).to_have_text(re.compile("to|you"))
 
     for name, program in (("curl", "bash"), ("Python", sys.executable)):
@@ -57,8 +88,7 @@ def test_a_take_plays_and_its_copied_code_makes_it_again(page, http, tmp_path):
 
 
 def test_a_takes_settings_and_text_repeat_it(page, voices):
-    voices.add("Ada", synthetic_clip(2))
-    reload(page)
+    add_voices(page, voices, "Ada")
     reply_with(page, delta(0.1), DONE)
     unfold(page, "Controls")
     page.locator("#voice").select_option("Ada")
@@ -77,10 +107,15 @@ def test_a_takes_settings_and_text_repeat_it(page, voices):
         press(page, "Speak")
     assert second.value.post_data_json == first.value.post_data_json | {"seed": 7}
 
+    expect(page.locator("#takes li")).to_have_count(2)
     voices.delete("Ada")
     reload(page)
-    press(page.locator("#takes li").first, "Use these settings")
-    expect(page.locator(".outcome").first).to_contain_text("“Ada” no longer exists")
+    for card in page.locator("#takes li").first, page.locator("#takes li").last:
+        press(card, "Use these settings")
+        expect(card.locator(".outcome")).to_contain_text("“Ada” no longer exists")
+        expect(page.locator(".outcome:visible")).to_have_count(1)
+    press(page, "Reset all")
+    expect(page.locator(".outcome:visible")).to_have_count(0)
 
 
 def test_a_take_that_is_stopped_or_left_keeps_what_arrived(page, http):
@@ -117,30 +152,81 @@ def test_a_broken_stream_is_kept_as_cut_short(page, ending, cause):
     assert len(downloaded(page)) == RATE // 2
 
 
-def test_takes_outlast_a_reload_until_they_are_deleted(page):
-    reply_with(page, delta(0.1), DONE)
-    for number in range(21):
-        page.evaluate("text => { document.querySelector('#text').value = text; speak.click() }", f"Take {number}")
-        expect(page.locator("#takes .said").first).to_have_text(f"Take {number}")
-    newest = downloaded(page)
+def test_a_take_that_another_tab_is_making_is_shown_once_it_has_ended(page, new_tab):
+    begin_take(page, "Finished.", delta(0.2))
+    until(page, PARTS_KEPT, 1)
+    other = new_tab()
+    begin_take(other, "Left.", delta(0.3))
+    until(other, PARTS_KEPT, 2)
+    expect(other.locator("#takes li")).to_have_count(0)
+    send(page, delta(0.3), DONE)
+    expect(other.locator("#takes .said")).to_have_text(["Finished."])
+    expect(other.locator("#takes .ending")).to_be_hidden()
+    assert len(downloaded(other)) == RATE // 2
+
     reload(page)
+    expect(page.locator("#takes .said")).to_have_text(["Finished."])
+    other.close()
+    expect(page.locator("#takes .said")).to_have_text(["Left.", "Finished."])
+    expect(page.locator("#takes .ending:visible")).to_have_text(["cut short"])
+
+
+def test_an_unfinished_take_keeps_its_timings_and_its_title(page):
+    begin_take(page, "Good day. Bye now.", delta(2, ("Good day.", 0)), timings(("Good", 0), ("day.", 1)))
+    until(page, PARTS_KEPT, 2)
+    reload(page)
+    replay(page, 1)
+    expect(page.locator("#takes mark")).to_have_text("day.")
+    expect(page.locator("#takes .said")).to_have_text("Good day. Bye now.")
+
+
+def test_a_take_is_whole_once_all_its_audio_has_come(page):
+    ended = {"type": "speech.audio.ended", "warnings": ["it is loud"]}
+    for count, end in enumerate([lambda: page.keyboard.press("Escape"), lambda: reload(page)], 1):
+        begin_take(page, "Hello.", delta(0.2), ended)
+        until(page, PARTS_KEPT, 2)
+        end()
+        expect(page.locator("#takes .warnings")).to_have_text(["It is loud."] * count)
+        expect(page.locator("#takes .ending:visible")).to_have_count(0)
+
+
+def test_stored_takes_open_until_they_are_deleted(page):
+    page.evaluate(STORE_TAKES, 22)
+    reload(page)
+    titles = ["One. Two.", *(f"Take {number}" for number in reversed(range(22)))]
+    expect(page.locator("#takes .said")).to_have_text(titles[:21])
     press(page, "Show earlier takes")
-    expect(page.locator("#takes .said")).to_have_text([f"Take {number}" for number in reversed(range(21))])
-    assert (downloaded(page) == newest).all()
+    expect(page.locator("#takes .said")).to_have_text(titles)
+    expect(page.locator("#takes audio").nth(21)).to_be_focused()
+    assert [downloaded(page, index).tolist() for index in (0, 1)] == [[0.25] * 4800, [0.25] * 2400]
+    replay(page, 0)
+    expect(page.locator("#takes .arrived span")).to_have_text(["One."])
 
     answer_once(page, accept=True)
-    press(page.locator("#takes li").first, "Delete this take")
+    page.locator("#takes .delete").first.click()
+    expect(page.locator("#takes .delete").first).to_be_focused()
+    until(page, PARTS_KEPT, 0)
     reload(page)
-    expect(page.locator("#takes .said").first).to_have_text("Take 19")
+    expect(page.locator("#takes .said").first).to_have_text("Take 21")
     asked = answer_once(page, accept=True)
     press(page, "Delete all")
     expect(page.locator("#history")).to_be_hidden()
-    assert asked == ["Delete all 20 takes?"]
+    expect(page.locator("#speak")).to_be_focused()
+    assert asked == ["Delete all 22 takes?"]
+
+
+def test_the_shortcut_only_speaks(page):
+    reply_with(page, delta(0.1), DONE)
+    speak(page, "Hello.")
+    link = page.locator("#takes .download")
+    link.evaluate("link => { window.clicks = 0; link.onclick = () => { clicks++ } }")
+    link.press("Control+Enter")
+    expect(page.locator("#takes li")).to_have_count(2)
+    assert page.evaluate("clicks") == 0
 
 
 def test_one_sound_at_a_time_and_stop_is_silence(page, voices):
-    voices.add("Ada", synthetic_clip(20))
-    reload(page)
+    add_voices(page, voices, "Ada", seconds=20)
     page.locator("#voice").select_option("Ada")
     reply_with(page, delta(20), DONE)
     starts = {
@@ -160,13 +246,15 @@ def test_one_sound_at_a_time_and_stop_is_silence(page, voices):
         assert page.evaluate(SOUNDS) == 0
 
 
-def test_stop_ends_a_conversion(page, clips):
-    page.route("**/v1/audio/conversions", lambda route: None)
-    unfold(page, "Convert")
-    with page.expect_request("**/v1/audio/conversions"):
-        page.locator("#source").set_input_files(clips[0])
-    expect(page.locator("#convert")).to_have_text("Converting…")
+def test_stop_ends_a_conversion_and_a_reload_says_that_it_did(page):
+    hold_conversion(page)
     with page.expect_event("requestfailed"):
         press(page, "Stop")
     expect(page.locator("#convert")).to_be_enabled()
+    expect(page.locator("#error")).to_be_hidden()
+
+    hold_conversion(page)
+    reload(page)
+    expect(page.locator("#error")).to_contain_text("left before interview.wav was converted")
+    reload(page)
     expect(page.locator("#error")).to_be_hidden()

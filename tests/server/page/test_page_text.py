@@ -5,6 +5,7 @@ from tests.server.page.actions import (
     PHONE,
     delta,
     file_of,
+    give_key,
     load_model,
     press,
     reload,
@@ -16,8 +17,13 @@ from tests.server.page.actions import (
 from tests.support import KEY, SPEECH
 
 
-def test_a_first_visit_asks_for_the_key_and_shows_one_box(new_tab):
-    page = new_tab(keys=["wrong", KEY])
+def test_a_first_visit_asks_for_the_key_and_shows_one_box(page):
+    page.evaluate("sessionStorage.clear()")
+    page.reload()
+    give_key(page, "wrong")
+    expect(page.locator("#key-error")).to_be_visible()
+    give_key(page, KEY)
+    expect(page.locator("#model")).to_be_visible()
     expect(page.locator("textarea:visible, input:visible")).to_have_count(1)
     expect(page.locator("button:visible:not(.quiet, .chips *)")).to_have_text(["Speak"])
 
@@ -35,29 +41,8 @@ def test_each_tab_keeps_its_own_text_and_settings(page, new_tab):
     expect(page.get_by_label("Seed")).to_have_value("42")
 
 
-def test_text_that_files_replaced_comes_back(page):
-    make = """bytes => {
-        const drag = new DataTransfer();
-        drag.items.add(new File([new Uint8Array(bytes)], "a.txt"));
-        return drag;
-    }"""
-    text_box(page).fill("Typed")
-    for encoding in ("utf-16", "cp1252"):
-        drag = page.evaluate_handle(make, list(f"Café in {encoding}".encode(encoding)))
-        page.dispatch_event("header", "drop", {"dataTransfer": drag})
-        expect(text_box(page)).to_have_value(f"Café in {encoding}")
-    for data, cause in ((b"%PDF-1.7", "is not a text file"), (b"", "is empty"), (b"a" * 1_000_001, "is too large")):
-        page.locator("#text-file").set_input_files(file_of("b.txt", data))
-        expect(page.locator("#error")).to_contain_text(f"b.txt {cause}")
-    reload(page)
-    for text in ("Café in utf-16", "Typed", "Café in cp1252"):
-        press(page, "Bring it back")
-        expect(text_box(page)).to_have_value(text)
-
-
-def test_without_storage_the_page_works_and_says_so(page):
-    page.add_init_script("Storage.prototype.setItem = indexedDB.open = () => { throw new DOMException('full') }")
-    reload(page)
+def test_without_storage_the_page_works_and_says_so(new_tab):
+    page = new_tab("Storage.prototype.setItem = indexedDB.open = () => { throw new DOMException('full') }")
     reply_with(page, delta(0.1), DONE)
     speak(page, "Hello.")
     expect(page.locator("#takes .said")).to_have_text("Hello.")
@@ -82,6 +67,22 @@ def test_errors_and_warnings_are_in_the_pages_words(page):
     reply_with(page, delta(0.1), DONE | {"warnings": ["cfg_weight has no effect on the <b> model"]})
     press(page, "Speak")
     expect(page.locator("#takes .warnings")).to_have_text("Guidance has no effect on the <b> model.")
+
+
+def test_an_error_goes_when_its_field_is_changed(page):
+    speak(page, "a [pause:99s] b")
+    expect(page.locator("#error")).to_be_visible()
+    text_box(page).fill("a [pause:9s] b")
+    expect(page.locator("#error")).to_be_hidden()
+
+    unfold(page, "Controls")
+    for correct in lambda: page.get_by_label("Seed").fill("12"), lambda: press(page, "Reset all"):
+        page.get_by_label("Seed").fill("twelve")
+        press(page, "Speak")
+        text_box(page).fill("Another field")
+        expect(page.locator("#error")).to_contain_text("The seed must be a whole number")
+        correct()
+        expect(page.locator("#error")).to_be_hidden()
 
 
 def test_only_the_models_own_controls_and_tags_are_shown(page):

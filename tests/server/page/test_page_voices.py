@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.server.page.actions import answer_once, file_of, press, reload, until
+from tests.server.page.actions import add_voices, answer_once, file_of, press, reload, return_to, until
 from tests.support import synthetic_clip
 
 CLIP, OTHER_CLIP = synthetic_clip(2, 1), synthetic_clip(2, 2)
@@ -23,6 +23,11 @@ def test_a_voice_from_the_microphone_is_heard_converted_to_and_deleted(page, voi
     page.wait_for_timeout(1800)
     page.keyboard.press("Escape")
     press(page, "Add")
+    press(page, "Record again")
+    expect(page.get_by_text("Stop recording")).to_be_visible()
+    page.wait_for_timeout(200)  # too little for a voice
+    press(page, "Cancel")
+    press(page, "Add")
     press(page, "Save")
     expect(page.locator("#voice")).to_have_value("O’Hara (calm) #2")
 
@@ -33,6 +38,35 @@ def test_a_voice_from_the_microphone_is_heard_converted_to_and_deleted(page, voi
     answer_once(page, accept=True)
     press(page, "Delete")
     expect(page.locator("#voice")).to_have_value("default")
+    expect(page.locator("#voice")).to_be_focused()
+
+
+def test_hearing_a_voice_goes_on_where_it_was_paused(page, voices):
+    add_voices(page, voices, "Ada", "Bob", seconds=20)
+    sample = page.locator("#voice-sample")
+    page.locator("#voice").select_option("Ada")
+    press(page, "Hear")
+    press(page, "Pause")
+    sample.evaluate("audio => { audio.currentTime = 10 }")
+    press(page, "Hear")
+    press(page, "Pause")
+    assert sample.evaluate("audio => audio.currentTime") >= 10
+    page.locator("#voice").select_option("Bob")
+    with page.expect_request("**/Bob/audio"):
+        press(page, "Hear")
+
+
+def test_a_list_that_failed_to_load_is_loaded_again(page):
+    for path, try_again in (
+        ("voices", lambda: press(page, "Load the voices again")),
+        ("models", lambda: return_to(page)),
+    ):
+        page.route(f"**/v1/audio/{path}", lambda route: route.abort(), times=1)
+        page.reload()
+        expect(page.locator("#error")).to_have_text("The server cannot be reached.")
+        try_again()
+        expect(page.locator("#voice")).to_have_value("default")
+        expect(page.locator("#error:visible, #load-again:visible")).to_have_count(0)
 
 
 def test_a_name_that_was_taken_meanwhile_is_asked_about(page, voices):
@@ -77,9 +111,7 @@ def test_the_microphone_is_released(page):
 def test_the_list_follows_other_tabs_and_programs(page, new_tab, voices):
     save_voice(other := new_tab(), "Ada", CLIP)
     page.locator("#voice").select_option("Ada")
-    voices.add("Bob", CLIP)
-    page.evaluate("dispatchEvent(new Event('focus'))")
-    expect(page.locator("#voice option", has_text="Bob")).to_be_attached()
+    add_voices(page, voices, "Bob")
     reload(page)
     expect(page.locator("#voice")).to_have_value("Ada")
 
@@ -96,3 +128,6 @@ def test_a_refused_voice_is_explained_in_the_pages_words(page):
     ):
         save_voice(page, name, clip)
         expect(page.locator("#voice-error")).to_have_text(message)
+        expect(page.locator("#save-voice")).to_be_focused()
+        page.get_by_label("A clip").set_input_files(file_of("other.wav", OTHER_CLIP))
+        expect(page.locator("#voice-error")).to_be_hidden()

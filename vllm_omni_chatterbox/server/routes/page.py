@@ -1,10 +1,17 @@
-"""The playground at `/`."""
+"""The playground at `/`, and the reading of the documents that are dropped on it."""
 
+import asyncio
 from pathlib import Path
+from typing import Any
 
-from fastapi import APIRouter
+import anyio
+from anyio import to_process
+from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse
 
+from vllm_omni_chatterbox.documents.contents import Book
+from vllm_omni_chatterbox.documents.read import read_book
+from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
 
 router = APIRouter(route_class=OpenAIRoute, include_in_schema=False)
@@ -14,6 +21,10 @@ HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; media-src blob:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",
 }
+LONGEST_DOCUMENT = 1_000_000  # characters: far over what one request may hold, and within what a browser keeps
+READING_SECONDS = 60
+
+_one_reader = anyio.CapacityLimiter(1)
 
 
 @router.get("/")
@@ -26,3 +37,25 @@ async def asset(name: str) -> FileResponse:
     if name not in FILES:
         raise Refusal(404, "not_found", "the page has no such file")
     return FileResponse(FILES[name], headers=HEADERS)
+
+
+@router.post("/page/document")
+async def read_document(request: Request, name: str = "") -> dict[str, Any]:
+    """The text of the file in the body, as `say --file` reads it, and the kinds of text that were left out."""
+    book = await _read_in_a_process(await request.body(), name)
+    text = "\n\n".join(chapter.text.strip() for chapter in book.chapters)
+    if not text:
+        raise InvalidRequest("file", "it has no text")
+    if len(text) > LONGEST_DOCUMENT:
+        raise InvalidRequest("file", f"the page takes up to {LONGEST_DOCUMENT} characters; use `say --file` for more")
+    return {"text": text, "left_out": list(dict.fromkeys(omission.reason for omission in book.left_out))}
+
+
+async def _read_in_a_process(data: bytes, name: str) -> Book:
+    """A thread would take the interpreter from the streams that are playing, and could not be ended."""
+    try:
+        async with asyncio.timeout(READING_SECONDS):
+            with blame("file"):
+                return await to_process.run_sync(read_book, data, name, cancellable=True, limiter=_one_reader)
+    except TimeoutError:
+        raise InvalidRequest("file", f"it was not read within {READING_SECONDS} s; use `say --file`") from None

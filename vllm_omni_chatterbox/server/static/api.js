@@ -18,7 +18,7 @@ export async function call(path, options = {}) {
   if (response.status === 401 && !options.quiet && (await askForKey(key && "That is not this server’s key."))) {
     return call(path, options);
   }
-  throw Object.assign(new Error(explain(response.status, error)), { code: error?.code });
+  throw Object.assign(new Error(explain(response.status, error)), { code: error?.code, param: error?.param });
 }
 
 export const post = (path, body, options) =>

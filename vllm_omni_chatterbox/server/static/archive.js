@@ -1,68 +1,101 @@
-// Takes, kept in this browser. One that is still arriving is kept chunk by chunk, so a closed tab loses none of it.
+// Takes, kept in this browser. One that is still arriving is kept part by part, so a closed tab loses none of it.
+//
+// A part has any of `pcm`, the `sentences` that begin in it, `words`, and an `outcome`: fields of the take that change.
 
 import { warnOfForgetting } from "./memory.js";
 import { toWav } from "./wav.js";
 
 const FORMAT_VERSION = 1;
 
-const database = new Promise((resolve, reject) => {
+const resultOf = (request) =>
+  new Promise((resolve, reject) => {
+    request.onsuccess = () => resolve(request.result);
+    request.onerror = () => reject(request.error);
+  });
+
+const database = (async () => {
   const opening = indexedDB.open("chatterbox", FORMAT_VERSION);
   opening.onupgradeneeded = () => {
     opening.result.createObjectStore("takes", { keyPath: "id" });
     opening.result.createObjectStore("chunks");
   };
-  opening.onsuccess = () => resolve(opening.result);
-  opening.onerror = () => reject(opening.error);
-});
+  return resultOf(opening);
+})();
 
-const chunksOf = (id) => IDBKeyRange.bound([id, 0], [id, Infinity]);
+// The tab that makes a take holds an empty database open, and deleting one waits until nobody has it open.
+// Web Locks would say this more plainly, but a page has them only over HTTPS and on localhost.
+const locks = new Map();
+const lock = async (id) => resultOf(indexedDB.open(`chatterbox-making-${id}`));
+const unlocked = async (id) => resultOf(indexedDB.deleteDatabase(`chatterbox-making-${id}`));
+
+const partsOf = (id) => IDBKeyRange.bound([id, 0], [id, Infinity]);
 
 /** Ids sort by time. */
 export const newTakeId = () => `${Date.now()}-${Math.random().toString(36).slice(2)}`;
 
-/** A chunk has `pcm`, and the `sentences` that begin in it. The first brings its take along. */
-export const keepChunk = (take, index, chunk) =>
-  transact("readwrite", (takes, chunks) => {
-    if (!index) takes.put(take);
-    chunks.put(chunk, [take.id, index]);
-  });
+/** Adds all of a part but its audio. */
+export function extend(take, { sentences = [], words = [], outcome }) {
+  take.sentences.push(...sentences);
+  take.words.push(...words);
+  Object.assign(take, outcome);
+}
 
-export const keepTake = (take) =>
-  transact("readwrite", (takes, chunks) => {
-    takes.put(take);
-    chunks.delete(chunksOf(take.id));
+/** The first part brings its take along. */
+export async function keepPart(take, index, part) {
+  if (!index) locks.set(take.id, lock(take.id).catch(warnOfForgetting));
+  await locks.get(take.id);
+  await transact("readwrite", (takes, parts) => {
+    if (!index) takes.put(take);
+    parts.put(part, [take.id, index]);
   });
+}
+
+export async function keepTake(take) {
+  const held = await locks.get(take.id);
+  await transact("readwrite", (takes, parts) => {
+    takes.put(take);
+    parts.delete(partsOf(take.id));
+  });
+  locks.delete(take.id);
+  held?.close();
+  if (held) unlocked(take.id).catch(warnOfForgetting);
+}
 
 export const forgetTakes = (ids) =>
-  transact("readwrite", (takes, chunks) => {
+  transact("readwrite", (takes, parts) => {
     for (const id of ids) {
       takes.delete(id);
-      chunks.delete(chunksOf(id));
+      parts.delete(partsOf(id));
     }
   });
 
-/** Oldest first. */
+/** One without a `wav` is unfinished: see `whenSettled`. */
 export async function keptTakes() {
-  let found = [];
-  await transact("readonly", (takes, chunks) => {
-    takes.getAll().onsuccess = ({ target }) => {
-      found = target.result;
-      for (const take of found.filter(({ wav }) => !wav)) {
-        chunks.getAll(chunksOf(take.id)).onsuccess = ({ target: { result: kept } }) => {
-          take.wav = toWav(kept.map(({ pcm }) => pcm));
-          take.sentences = kept.flatMap(({ sentences }) => sentences);
-        };
-      }
-    };
-  });
-  return found.filter(({ wav }) => wav);
+  const [takes = []] = await read((takes) => [takes.getAll()]);
+  return takes;
+}
+
+/** Resolves to the take once its tab has finished it or is gone, or to nothing if it has been deleted. */
+export async function whenSettled(id) {
+  await unlocked(id).catch(warnOfForgetting);
+  const [kept, parts] = await read((takes, parts) => [takes.get(id), parts.getAll(partsOf(id))]);
+  if (!kept || kept.wav) return kept;
+  const take = { ...kept, sentences: [], words: [], wav: toWav(parts.map(({ pcm }) => pcm).filter(Boolean)) };
+  for (const part of parts) extend(take, part);
+  return take;
+}
+
+/** The results of the requests that `ask` makes, or none if the browser refuses. */
+async function read(ask) {
+  return (await transact("readonly", ask))?.map(({ result }) => result) ?? [];
 }
 
 async function transact(mode, work) {
   try {
     const transaction = (await database).transaction(["takes", "chunks"], mode);
-    work(transaction.objectStore("takes"), transaction.objectStore("chunks"));
+    const requests = work(transaction.objectStore("takes"), transaction.objectStore("chunks"));
     await new Promise((resolve, reject) => Object.assign(transaction, { oncomplete: resolve, onabort: reject }));
+    return requests;
   } catch {
     warnOfForgetting();
   }

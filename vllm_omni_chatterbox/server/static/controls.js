@@ -1,6 +1,6 @@
 // The controls that the loaded model has, at Resemble's defaults.
 
-import { $, fromTemplate } from "./dom.js";
+import { $, fromTemplate, mistake } from "./dom.js";
 import { recallDraft, rememberDraft } from "./memory.js";
 import { LABELS } from "./messages.js";
 
@@ -39,7 +39,7 @@ export function chosenSeed() {
   const text = $("seed").value.trim();
   if (!/^\d{0,15}$/.test(text)) {
     $("controls-panel").open = true;
-    throw new Error("The seed must be a whole number of up to 15 digits.");
+    throw mistake("seed", "The seed must be a whole number of up to 15 digits.");
   }
   return text ? { seed: Number(text) } : {};
 }
@@ -50,7 +50,7 @@ export function useOptions(options) {
   $("language").value = options.language ?? "";
   $("language").selectedIndex = Math.max(0, $("language").selectedIndex);
   $("seed").value = options.seed ?? "";
-  $("language").dispatchEvent(new Event("input"));
+  for (const id of ["controls-panel", "language"]) $(id).dispatchEvent(new Event("input"));
   const offered = [...sliders().map(({ name }) => name), "seed", ...($("language").value ? ["language"] : [])];
   return Object.keys(LABELS).every((name) => !(name in options) || offered.includes(name));
 }

@@ -13,10 +13,8 @@ export function showMessage(element, message) {
   element.hidden = !message;
 }
 
-export function showError(message, element = $("error")) {
-  showMessage(element, message);
-  bringIntoView(element);
-}
+/** An error in what was entered. `param` is the request's field, as in the API's errors. */
+export const mistake = (param, message) => Object.assign(new Error(message), { param });
 
 /** Wraps an event handler, so that its failure shows in `element`. */
 export function reporting(action, element = $("error")) {
@@ -25,9 +23,30 @@ export function reporting(action, element = $("error")) {
     try {
       await action(...args);
     } catch (error) {
-      if (error.name !== "AbortError") showError(error.message, element);
+      if (error.name === "AbortError") return;
+      showMessage(element, error.message);
+      element.dataset.param = error.param ?? "";
+      bringIntoView(element);
     }
   };
+}
+
+/** If the focused element has been removed, hidden or disabled, the first of `heirs` that can take the focus does. */
+export function rescueFocus(...heirs) {
+  const isUsable = (element) => element !== document.body && element?.checkVisibility() && !element.disabled;
+  if (!isUsable(document.activeElement)) heirs.find(isUsable)?.focus({ preventScroll: true });
+}
+
+/** `button` is disabled and shows `label` until `work` has ended. */
+export async function whileBusy(button, label, work) {
+  button.dataset.label ??= button.textContent;
+  Object.assign(button, { disabled: true, ariaBusy: true, textContent: label });
+  try {
+    return await work();
+  } finally {
+    Object.assign(button, { disabled: false, ariaBusy: false, textContent: button.dataset.label });
+    rescueFocus(button);
+  }
 }
 
 /** Wraps a click handler, so that a double click counts once. */

@@ -1,31 +1,37 @@
 // Wires the page together.
 
 import { stopAll, stoppable } from "./activity.js";
-import { blobOf, call, formOf, jsonOf } from "./api.js";
-import { newTakeId } from "./archive.js";
+import { call, jsonOf } from "./api.js";
 import { chosenOptions, chosenSeed, showControls } from "./controls.js";
-import { $, bringIntoView, reporting, singleClick } from "./dom.js";
+import { convert, tellOfDroppedConversion } from "./conversion.js";
+import { $, bringIntoView, mistake, reporting, rescueFocus, showMessage, singleClick } from "./dom.js";
+import "./files.js";
 import { recallDraft, rememberDraft } from "./memory.js";
 import "./new-voice.js";
 import { chosenPronunciations } from "./pronunciations.js";
 import { offerReading } from "./reading.js";
 import { perform } from "./stage.js";
-import { showTags } from "./tags.js";
+import { closeVoiceChoice, showTags } from "./tags.js";
 import { addTake, showKeptTakes } from "./takes.js";
 import { showVoices } from "./voices.js";
 
 let model = null;
 let actions = 0;
 
-async function load() {
-  const [found] = (await jsonOf(await call("v1/audio/models"))).models;
-  $("model").textContent = found.name;
-  $("demo-note").hidden = found.id !== "demo";
-  showControls(found);
-  showTags(found);
-  await showVoices();
-  $("model").hidden = false;
-  model = found;
+async function load(options) {
+  $("load-again").hidden = true;
+  try {
+    const [found] = (await jsonOf(await call("v1/audio/models", options))).models;
+    $("model").textContent = found.name;
+    $("demo-note").hidden = found.id !== "demo";
+    showControls(found);
+    showTags(found);
+    await showVoices(options);
+    $("model").hidden = false;
+    model = found;
+  } finally {
+    $("load-again").hidden = model !== null;
+  }
 }
 
 function requestNow() {
@@ -42,36 +48,39 @@ async function present(making) {
 
 async function speak() {
   if (!model) await load();
-  if (!$("text").value.trim()) throw new Error("Type some text first.");
+  if (!$("text").value.trim()) throw mistake("input", "Type some text first.");
   await present(perform({ ...requestNow(), ...chosenSeed() }, model.word_timestamps));
 }
 
-async function convert(signal) {
-  const [[source], label] = [$("source").files, $("convert").textContent];
+async function convertChosenFile() {
+  const [source] = $("source").files;
   $("source").value = "";
-  Object.assign($("convert"), { disabled: true, ariaBusy: true, textContent: "Converting…" });
-  try {
-    const request = { voice: $("voice").value };
-    const body = formOf({ source, ...request, response_format: "wav", ...chosenSeed() });
-    const response = await call("v1/audio/conversions", { method: "POST", body, signal });
-    const [seed, warnings] = [response.headers.get("X-Seed"), JSON.parse(response.headers.get("X-Warnings") ?? "[]")];
-    const wav = await blobOf(response);
-    return { id: newTakeId(), title: source.name, request, wav, seed, warnings, sentences: [], words: [] };
-  } finally {
-    Object.assign($("convert"), { disabled: false, ariaBusy: false, textContent: label });
-  }
+  if (!model) await load();
+  await present(stoppable((signal) => convert(source, signal)));
+}
+
+/** An error about a field goes once that field is changed. */
+function clearCorrectedError({ target }) {
+  const fields = target.closest("[data-params]")?.dataset.params.split(" ");
+  if (fields?.includes($("error").dataset.param)) showMessage($("error"), null);
 }
 
 $("speak").onclick = singleClick(reporting(speak));
 $("stop").onclick = stopAll;
 $("convert").onclick = () => $("source").click();
-$("source").onchange = reporting(() => present(stoppable(convert)));
+$("source").onchange = reporting(convertChosenFile);
+$("load-again").onclick = () => reporting(load)().then(() => rescueFocus($("load-again"), $("voice")));
+addEventListener("focus", () => $("load-again").hidden || reporting(load)({ quiet: true }));
 document.addEventListener("input", () => actions++);
+document.addEventListener("input", clearCorrectedError, true);
 
 document.onkeydown = (event) => {
-  if (document.querySelector("dialog[open]") || event.repeat) return;
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("speak").click();
-  if (event.key === "Escape") stopAll();
+  if (document.querySelector("dialog[open]")) return;
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+    event.preventDefault(); // or the link or button that has the focus would act as well
+    if (!event.repeat) $("speak").click();
+  }
+  if (event.key === "Escape" && !event.repeat && !event.isComposing && !closeVoiceChoice()) stopAll();
 };
 
 for (const panel of document.querySelectorAll("details")) {
@@ -82,3 +91,4 @@ for (const panel of document.querySelectorAll("details")) {
 offerReading(requestNow);
 showKeptTakes();
 reporting(load)();
+tellOfDroppedConversion();

@@ -25,7 +25,7 @@ const BY_CODE = {
 // Also for a proxy's replies, which have no code.
 const BY_STATUS = {
   408: "The upload stalled. Check the connection, and try again.",
-  413: "That is too large for the server. A clip may have up to 25 MB.",
+  413: "That is too large for the server. A clip may have up to 25 MB, and a document 36 MB.",
   429: BY_CODE.queue_full,
   502: "The server cannot be reached.",
   504: "The server took too long to answer.",

@@ -2,7 +2,7 @@
 
 import { silence } from "./activity.js";
 import { call, formOf, jsonOf } from "./api.js";
-import { $, reporting, showMessage, singleClick } from "./dom.js";
+import { $, reporting, rescueFocus, showMessage, singleClick } from "./dom.js";
 import { record } from "./recorder.js";
 import { announceChange, chooseVoice, refreshQuietly, VOICES } from "./voices.js";
 
@@ -36,6 +36,7 @@ async function during(state, task) {
   } finally {
     work = null;
     show("idle");
+    rescueFocus($("save-voice"));
   }
 }
 
@@ -44,7 +45,8 @@ async function toggleRecording() {
   silence();
   await during("opening", async (signal) => {
     const recording = await record(signal, () => show("recording"));
-    if (recording?.size) useClip(recording, true);
+    const wasCancelled = !$("voice-dialog").open;
+    if (recording?.size && !(wasCancelled && clip)) useClip(recording, true);
   });
 }
 
@@ -83,6 +85,7 @@ $("voice-file").onchange = () => {
   if ($("voice-file").files.length || !wasRecorded) useClip($("voice-file").files[0], false);
   show("idle");
 };
+$("voice-form").oninput = () => showMessage($("voice-error"), null);
 $("record").onclick = singleClick(reporting(toggleRecording, $("voice-error")));
 $("voice-form").onsubmit = reporting(save, $("voice-error"));
 $("cancel-voice").onclick = () => $("voice-dialog").close();

@@ -44,6 +44,7 @@ async function show(request, signal) {
 }
 
 function lineOf({ type, spoken, seconds, name }) {
-  const textContent = { speech: spoken, pause: `pause ${Number(seconds?.toFixed(2))} s`, voice: `voice: ${name}` }[type];
+  const voice = `voice: ${name ?? $("voice").value}`;
+  const textContent = { speech: spoken, pause: `pause ${Number(seconds?.toFixed(2))} s`, voice }[type];
   return create("li", { className: type, dir: "auto", textContent });
 }

@@ -2,7 +2,7 @@
 
 import { beginSound, endSound, stoppable } from "./activity.js";
 import { CONNECTION_BROKE, post, serverEvents } from "./api.js";
-import { keepChunk, newTakeId } from "./archive.js";
+import { extend, keepPart, newTakeId } from "./archive.js";
 import { $, bringIntoView } from "./dom.js";
 import { explain } from "./messages.js";
 import { Player } from "./player.js";
@@ -27,7 +27,8 @@ export async function perform(request, withWords) {
     await stoppable((signal) => receive(show, body, signal), show.job);
   } catch (error) {
     const stopped = error.name === "AbortError";
-    Object.assign(take, { ending: stopped ? "stopped" : "cut short", warnings: stopped ? [] : [error.message] });
+    const outcome = { ending: stopped ? "stopped" : "cut short", warnings: stopped ? [] : [error.message] };
+    if (take.ending) Object.assign(take, outcome); // else all its audio has come, and only timings are missing
     if (!player.seconds && show === current) $("now").hidden = true;
     if (!player.seconds) throw error;
   } finally {
@@ -47,22 +48,26 @@ async function receive({ take, player }, body, signal) {
   const started = performance.now();
   const response = await post("v1/audio/speech", { ...body, response_format: "pcm", stream_format: "sse" }, { signal });
   take.seed = response.headers.get("X-Seed");
+  let parts = 0;
+  const add = (part) => {
+    extend(take, part);
+    keepPart(take, parts++, part);
+  };
   for await (const event of serverEvents(response)) {
     signal.throwIfAborted();
     if (event.error) throw new Error(explain(500, event.error));
     if (event.type === "speech.audio.done") {
       return Object.assign(take, { ending: null, warnings: event.warnings, words: event.words ?? take.words });
     }
-    if (event.type === "speech.audio.words") take.words.push(...event.words);
+    if (event.type === "speech.audio.ended") add({ outcome: { ending: null, warnings: event.warnings } });
+    if (event.type === "speech.audio.words") add({ words: event.words });
     if (event.type !== "speech.audio.delta") continue;
 
     const elapsed = (performance.now() - started) / 1000;
     const pcm = new Int16Array(Uint8Array.from(atob(event.audio), (byte) => byte.charCodeAt(0)).buffer);
-    const sentences = event.segments ?? [];
     if (!player.chunks.length) $("first-audio").textContent = `${Math.round(elapsed * 1000)} ms`;
-    keepChunk(take, player.chunks.length, { pcm, sentences });
     player.add(pcm);
-    take.sentences.push(...sentences);
+    add({ pcm, sentences: event.segments });
     $("pace").textContent = `${(player.seconds / elapsed).toFixed(1)}× real time`;
     $("length").textContent = `${player.seconds.toFixed(1)} s`;
   }

@@ -1,29 +1,35 @@
 // The buttons that write tags: pauses, the model's sounds, and another voice for a part of the text.
 
-import { $, create } from "./dom.js";
-import { insertTag } from "./editor.js";
+import { $, create, rescueFocus } from "./dom.js";
+import { applyEdit } from "./editor.js";
+import { tagEdit, voiceEdit } from "./tagging.js";
 
-const VOICE_TAG = /\[voice\s*[:=]([^[\]]*)\]/gi;
+const box = $("text");
 
 const button = (textContent, onclick) => create("button", { textContent, onclick });
 
 export function showTags({ tags }) {
-  const buttons = ["[pause]", ...tags].map((tag) => button(tag, () => insertTag(tag, $("text").selectionEnd)));
+  const buttons = ["[pause]", ...tags].map((tag) => button(tag, () => applyEdit(tagEdit(box.value, box.selectionEnd, tag))));
   $("model-tags").replaceChildren(...buttons);
 }
 
 export function showVoiceTags(names) {
+  const buttons = [...names, null].map((name) => button(name ?? "Back to the chosen voice", () => changeVoice(name)));
+  $("voice-names").replaceChildren(...buttons);
   $("other-voice").hidden = names.length < 2;
-  $("voice-names").replaceChildren(...names.map((name) => button(name, () => changeVoice(name))));
   if (names.length < 2) offerVoices(false);
 }
 
-/** For the selection, or else from the cursor on. */
+/** False if the list of voices was not open. */
+export function closeVoiceChoice() {
+  if ($("voice-choice").hidden) return false;
+  offerVoices(false);
+  rescueFocus($("other-voice"));
+  return true;
+}
+
 function changeVoice(name) {
-  const { selectionStart: start, selectionEnd: end, value } = $("text");
-  const resumed = [...value.slice(0, end).matchAll(VOICE_TAG)].at(-1)?.[1].trim() ?? $("voice").value;
-  if (start < end && value.slice(end).trim()) insertTag(`[voice:${resumed}]`, end);
-  insertTag(`[voice:${name}]`, start);
+  applyEdit(voiceEdit(box.value, box.selectionStart, box.selectionEnd, name));
   offerVoices(false);
 }
 

@@ -4,9 +4,9 @@
 // A conversion's request has no `input`.
 
 import { endSound } from "./activity.js";
-import { forgetTakes, keepTake, keptTakes } from "./archive.js";
+import { forgetTakes, keepTake, keptTakes, whenSettled } from "./archive.js";
 import { chosenOptions, useOptions } from "./controls.js";
-import { $, bringIntoView, fromTemplate, reporting, showMessage, singleClick } from "./dom.js";
+import { $, bringIntoView, fromTemplate, reporting, rescueFocus, showMessage, singleClick } from "./dom.js";
 import { replaceText } from "./editor.js";
 import { inPlainWords, LABELS } from "./messages.js";
 import { chosenPronunciations } from "./pronunciations.js";
@@ -16,44 +16,58 @@ import { chooseVoice } from "./voices.js";
 import { RATE } from "./wav.js";
 
 const PAGE_SIZE = 20; // browsers allow a page only so many players
-const shown = new Map();
-let earlier = [];
+const cards = new Map();
+let takes = []; // newest first; those that have cards come first
 
+/** A take that another tab is making is shown once it has ended. */
 export async function showKeptTakes() {
-  earlier = (await keptTakes()).filter(({ id }) => !shown.has(id));
-  showEarlier();
+  const kept = await keptTakes();
+  include(kept.filter(({ wav }) => wav));
+  showFirst(PAGE_SIZE);
+  for (const { id } of kept.filter(({ wav }) => !wav)) {
+    whenSettled(id).then((take) => {
+      if (take) include([take]);
+      showFirst(cards.size + 1);
+    });
+  }
 }
 
-/** Shown only once it is stored, so that a take on the screen outlasts a reload. */
+/** Resolves to its card. It is shown only once it is stored, so that a take on the screen outlasts a reload. */
 export async function addTake(take) {
   await keepTake(take);
-  $("takes").prepend(cardOf(take));
-  showCount();
-  return shown.get(take.id);
+  include([take]);
+  showFirst(Math.max(cards.size, takes.indexOf(take)) + 1);
+  return cards.get(take.id);
 }
 
-function showEarlier() {
-  $("takes").append(...earlier.splice(-PAGE_SIZE).reverse().map(cardOf));
-  showCount();
+function include(more) {
+  const byId = new Map([...takes, ...more].map((take) => [take.id, take]));
+  takes = [...byId.keys()].sort().reverse().map((id) => byId.get(id));
 }
 
-function showCount() {
-  $("history").hidden = !shown.size && !earlier.length;
-  $("earlier-takes").hidden = !earlier.length;
+function showFirst(count) {
+  for (const [index, take] of takes.slice(0, count).entries()) {
+    if (!cards.has(take.id)) $("takes").insertBefore(cardOf(take), $("takes").children[index] ?? null);
+  }
+  $("history").hidden = !takes.length;
+  $("earlier-takes").hidden = cards.size === takes.length;
 }
 
 function remove(ids) {
   forgetTakes(ids);
-  earlier = earlier.filter(({ id }) => !ids.includes(id));
-  for (const id of ids.filter((id) => shown.has(id))) {
-    const audio = shown.get(id).querySelector("audio");
+  takes = takes.filter(({ id }) => !ids.includes(id));
+  const place = [...$("takes").children].indexOf(cards.get(ids[0]));
+  for (const id of ids.filter((id) => cards.has(id))) {
+    const audio = cards.get(id).querySelector("audio");
     audio.pause();
     endSound(audio);
     URL.revokeObjectURL(audio.src);
-    shown.get(id).remove();
-    shown.delete(id);
+    cards.get(id).remove();
+    cards.delete(id);
   }
-  showCount();
+  showFirst(cards.size);
+  const buttons = $("takes").querySelectorAll(".delete");
+  rescueFocus(buttons[place], buttons[place - 1], $("earlier-takes"), $("speak"));
 }
 
 function cardOf(take) {
@@ -65,7 +79,8 @@ function cardOf(take) {
   showMessage(part(".ending"), take.ending);
   showMessage(part(".warnings"), take.warnings.map(inPlainWords).join("\n"));
   part("audio").src = part(".download").href = URL.createObjectURL(take.wav);
-  part("audio").onplay = () => take.sentences.length && readAlong(part("audio"), part(".said"), take);
+  // The sentences of a whole take are its title. Those of another are only its start.
+  part("audio").onplay = () => take.sentences.length && readAlong(part("audio"), part(take.ending ? ".arrived" : ".said"), take);
   part(".download").download = `take-${take.seed}.wav`;
   part(".reuse").onclick = () => {
     showMessage(part(".outcome"), useSettings(request));
@@ -76,7 +91,7 @@ function cardOf(take) {
   part(".python").onclick = reporting(() => copy(part(".python"), asPython(request)));
   part(".delete").onclick = singleClick(() => confirm("Delete this take?") && remove([take.id]));
   for (const name of [".retext", ".curl", ".python"]) part(name).hidden = !request.input;
-  shown.set(take.id, card);
+  cards.set(take.id, card);
   return card;
 }
 
@@ -106,6 +121,7 @@ function useSettings(request) {
 function readAlong(audio, box, take) {
   const transcript = new Transcript(box, take);
   box.classList.add("transcript");
+  box.hidden = false;
   const follow = () => {
     transcript.light(audio.paused ? null : audio.currentTime);
     if (!audio.paused) requestAnimationFrame(follow);
@@ -113,8 +129,18 @@ function readAlong(audio, box, take) {
   follow();
 }
 
-$("earlier-takes").onclick = showEarlier;
+/** What a card says of the settings holds only until they change. */
+function hideOutcomes() {
+  for (const outcome of $("takes").querySelectorAll(".outcome")) showMessage(outcome, null);
+}
+
+$("settings").addEventListener("input", hideOutcomes, true);
+$("earlier-takes").onclick = () => {
+  const place = cards.size;
+  showFirst(place + PAGE_SIZE);
+  rescueFocus($("takes").children[place].querySelector("audio"));
+};
 $("delete-takes").onclick = () => {
-  const ids = [...shown.keys(), ...earlier.map(({ id }) => id)];
+  const ids = takes.map(({ id }) => id);
   if (confirm(ids.length > 1 ? `Delete all ${ids.length} takes?` : "Delete this take?")) remove(ids);
 };

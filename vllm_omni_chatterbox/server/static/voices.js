@@ -2,7 +2,7 @@
 
 import { stoppable } from "./activity.js";
 import { blobOf, call, jsonOf } from "./api.js";
-import { $, reporting, showMessage, singleClick } from "./dom.js";
+import { $, reporting, rescueFocus, showMessage, singleClick } from "./dom.js";
 import { recallDraft, rememberDraft } from "./memory.js";
 import { showVoiceTags } from "./tags.js";
 
@@ -48,17 +48,19 @@ export function refreshQuietly() {
 
 async function hear() {
   if (!sample.paused) return sample.pause();
-  const path = chosenPath();
-  const clip = await stoppable(async (signal) => blobOf(await call(`${path}/audio`, { signal })));
-  if (path !== chosenPath()) return;
-  URL.revokeObjectURL(sample.src);
-  sample.src = URL.createObjectURL(clip);
+  if (!sample.src) {
+    const path = chosenPath();
+    const clip = await stoppable(async (signal) => blobOf(await call(`${path}/audio`, { signal })));
+    if (path !== chosenPath()) return;
+    sample.src ||= URL.createObjectURL(clip);
+  }
   await sample.play();
 }
 
 async function remove() {
   if (!confirm(`Delete the voice “${$("voice").value}”?`)) return;
   await call(chosenPath(), { method: "DELETE" }).finally(announceChange);
+  rescueFocus($("voice"));
 }
 
 $("voice").oninput = () => {
@@ -66,6 +68,8 @@ $("voice").oninput = () => {
   showMessage($("voice-note"), null);
   rememberDraft("voice", $("voice").value);
   sample.pause();
+  URL.revokeObjectURL(sample.src);
+  sample.removeAttribute("src");
 };
 sample.onplay = sample.onpause = () => ($("hear-voice").textContent = sample.paused ? "Hear" : "Pause");
 $("hear-voice").onclick = singleClick(reporting(hear));

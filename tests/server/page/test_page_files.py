@@ -1,0 +1,52 @@
+from playwright.sync_api import expect
+
+from tests.documents.epubs import epub
+from tests.server.page.actions import file_of, press, reload, text_box
+from vllm_omni_chatterbox.server.routes import page as routes
+
+DRAG = """files => {
+    const drag = new DataTransfer();
+    for (const [name, bytes] of files) drag.items.add(new File([new Uint8Array(bytes)], name));
+    return drag;
+}"""
+
+
+def drop(page, files):
+    drag = page.evaluate_handle(DRAG, [(name, list(data)) for name, data in files.items()])
+    page.dispatch_event("header", "drop", {"dataTransfer": drag})
+
+
+def test_text_that_files_replaced_comes_back(page):
+    text_box(page).fill("Typed")
+    for encoding in ("utf-16", "cp1252"):
+        drop(page, {"a.txt": f"Café in {encoding}".encode(encoding)})
+        expect(text_box(page)).to_have_value(f"Café in {encoding}")
+    reload(page)
+    for text in ("Café in utf-16", "Typed", "Café in cp1252"):
+        press(page, "Bring it back")
+        expect(text_box(page)).to_have_value(text)
+
+
+def test_documents_are_read_and_joined_in_their_order(page):
+    book = epub({"one.xhtml": "<h1>Rain</h1><p>It began.</p>", "two.xhtml": "<h1>Sun</h1><p>It ended.</p>"}, {})
+    drop(page, {"a & b?.epub": book, "c.srt": b"1\n00:00:01,000 --> 00:00:02,000\nGood <i>day</i>.\n"})
+    expect(text_box(page)).to_have_value("# Rain\n\nIt began.\n\n# Sun\n\nIt ended.\n\nGood day.")
+
+
+def test_a_file_that_cannot_be_read_is_named_and_changes_nothing(page):
+    text_box(page).fill("Typed")
+    for name, data, cause in (
+        ("letter.rtf", rb"{\rtf1\ansi Dear Ada}", "RTF"),
+        ("empty.txt", b"", "It has no text."),
+        ("long.txt", b"a" * (routes.LONGEST_DOCUMENT + 1), "The page takes up to 1,000,000 characters"),
+    ):
+        page.locator("#text-file").set_input_files([file_of("good.txt", b"Hello."), file_of(name, data)])
+        expect(page.locator("#error")).to_contain_text([f"{name} cannot be opened."])
+        expect(page.locator("#error")).to_contain_text(cause)
+    expect(text_box(page)).to_have_value("Typed")
+
+
+def test_reading_a_document_has_an_end(stand_in, monkeypatch):
+    monkeypatch.setattr(routes, "READING_SECONDS", 0.01)  # less than its process needs to start
+    error = stand_in.http.post("/page/document", content=b"Hello.").json()["error"]
+    assert error["message"].startswith("file: it was not read within 0.01 s")
