@@ -89,7 +89,13 @@ def new_tab(page):
 @pytest.fixture
 def voices(demo_server):
     """The server's store, which is left as it was found."""
-    before = set(demo_server.voices.iterdir())
-    yield VoiceStore(demo_server.voices)
-    for path in set(demo_server.voices.iterdir()) - before:
-        path.unlink()
+    store = VoiceStore(demo_server.voices)
+    before = {voice.name for voice in store.list()}
+    yield store
+    for voice in store.list():
+        if voice.name in before:
+            continue
+        if voice.dropped:
+            voice.path.unlink()
+        else:
+            store.delete(voice.name)

@@ -69,7 +69,7 @@ def test_a_list_that_failed_to_load_is_loaded_again(page):
         expect(page.locator("#error:visible, #load-again:visible")).to_have_count(0)
 
 
-def test_a_name_that_was_taken_meanwhile_is_asked_about(page, voices):
+def test_a_name_that_was_taken_meanwhile_is_asked_about_and_restored(page, voices):
     press(page, "Add")
     voices.add("Ada", CLIP)
     for accept, kept in ((False, CLIP), (True, OTHER_CLIP)):
@@ -77,9 +77,23 @@ def test_a_name_that_was_taken_meanwhile_is_asked_about(page, voices):
         with page.expect_event("dialog"):
             save_voice(page, "ada.flac", OTHER_CLIP)
         expect(page.locator("#voice-dialog" if accept else "#save-voice:disabled")).to_be_hidden()
-        assert asked == ["There is already a voice named 'Ada'. Replace it?"]
+        assert asked == ["There is already a voice named 'Ada'. Replace it? You can restore it later."]
         assert voices.get("ada").read_audio() == kept
     expect(page.locator("#voice")).to_have_value("Ada")
+
+    press(page, "Restore the previous version")
+    expect(page.locator("#voice-note")).to_contain_text("The previous version is back.")
+    assert voices.get("ada").read_audio() == CLIP
+    asked = answer_once(page, accept=False)
+    press(page, "Delete")
+    assert asked == ["Delete the voice “Ada” and its earlier versions?"]
+
+
+def test_a_clip_in_the_servers_folder_is_not_offered_for_deletion(page, voices):
+    (voices.folder / "Ada.wav").write_bytes(CLIP)
+    return_to(page)
+    page.locator("#voice").select_option("Ada")
+    expect(page.locator("aside > section button:visible")).to_have_text(["Hear", "Add"])
 
 
 def test_cancel_ends_an_upload(page):

@@ -72,7 +72,7 @@ async function upload(name, signal) {
     return await send(false);
   } catch (error) {
     if (error.code !== "voice_exists") throw error;
-    return confirm(`${error.message} Replace it?`) ? send(true) : null;
+    return confirm(`${error.message} Replace it? You can restore it later.`) ? send(true) : null;
   }
 }
 

@@ -1,4 +1,4 @@
-// Lists, plays and deletes voices. The list follows what other tabs and programs do.
+// Lists, plays, restores and deletes voices. The list follows what other tabs and programs do.
 
 import { stoppable } from "./activity.js";
 import { blobOf, call, jsonOf } from "./api.js";
@@ -12,6 +12,7 @@ const sample = $("voice-sample");
 let voices = null;
 let [listingsAsked, newestListing] = [0, 0];
 
+const chosen = () => voices[$("voice").selectedIndex];
 const chosenPath = () => `${VOICES}/${encodeURIComponent($("voice").value)}`;
 
 export async function showVoices(options) {
@@ -57,14 +58,25 @@ async function hear() {
   await sample.play();
 }
 
+async function restore() {
+  const { id } = chosen();
+  await call(`${chosenPath()}/restore`, { method: "POST" }).finally(announceChange);
+  chooseVoice(id); // which drops the sample of the other version
+  showMessage($("voice-note"), "The previous version is back. Pressing again goes round all of them.");
+}
+
 async function remove() {
-  if (!confirm(`Delete the voice “${$("voice").value}”?`)) return;
+  const { id, earlier_versions } = chosen();
+  if (!confirm(`Delete the voice “${id}”${earlier_versions ? " and its earlier versions" : ""}?`)) return;
   await call(chosenPath(), { method: "DELETE" }).finally(announceChange);
   rescueFocus($("voice"));
 }
 
 $("voice").oninput = () => {
-  $("hear-voice").hidden = $("delete-voice").hidden = voices[$("voice").selectedIndex].type !== "audio_sample";
+  const { type, dropped, earlier_versions } = chosen();
+  $("hear-voice").hidden = type !== "audio_sample";
+  $("delete-voice").hidden = type !== "audio_sample" || dropped; // the server leaves a user's own files alone
+  $("restore-voice").hidden = !earlier_versions;
   showMessage($("voice-note"), null);
   rememberDraft("voice", $("voice").value);
   sample.pause();
@@ -73,6 +85,7 @@ $("voice").oninput = () => {
 };
 sample.onplay = sample.onpause = () => ($("hear-voice").textContent = sample.paused ? "Hear" : "Pause");
 $("hear-voice").onclick = singleClick(reporting(hear));
+$("restore-voice").onclick = singleClick(reporting(restore));
 $("delete-voice").onclick = reporting(remove);
 
 otherTabs.onmessage = $("voice").onfocus = refreshQuietly;
