@@ -1,6 +1,6 @@
 // The text: it outlasts a reload, and whatever replaces it can be taken back.
 
-import { $, bringIntoView, rescueFocus } from "./dom.js";
+import { $, bringIntoView, create, rescueFocus } from "./dom.js";
 import { recallDraft, rememberDraft } from "./memory.js";
 
 const MOST_REPLACED = 10;
@@ -16,7 +16,10 @@ export function replaceText(text) {
 export function applyEdit({ from, to, text }) {
   box.focus();
   box.setSelectionRange(from, to);
-  if (text !== box.value.slice(from, to)) document.execCommand("insertText", false, text);
+  if (text === box.value.slice(from, to)) return;
+  // Chromium's `insertText` lays the box out again for each line, and Firefox has no `insertHTML` here.
+  const escaped = create("p", { textContent: text }).innerHTML;
+  if (!document.execCommand("insertHTML", false, escaped)) document.execCommand("insertText", false, text);
 }
 
 function setText(text, others) {

@@ -19,7 +19,8 @@ async function openFiles(files) {
 async function read(file, signal) {
   try {
     const body = await file.arrayBuffer(); // by itself, so that a folder is not taken for a lost connection
-    return await jsonOf(await call(`page/document?${new URLSearchParams({ name: file.name })}`, { method: "POST", body, signal }));
+    const path = `page/document?${new URLSearchParams({ name: file.name })}`;
+    return await jsonOf(await call(path, { method: "POST", body, signal }));
   } catch (error) {
     signal.throwIfAborted();
     throw new Error(`${file.name} cannot be opened. ${error.message}`);

@@ -9,7 +9,8 @@ const box = $("text");
 const button = (textContent, onclick) => create("button", { textContent, onclick });
 
 export function showTags({ tags }) {
-  const buttons = ["[pause]", ...tags].map((tag) => button(tag, () => applyEdit(tagEdit(box.value, box.selectionEnd, tag))));
+  const insert = (tag) => applyEdit(tagEdit(box.value, box.selectionEnd, tag));
+  const buttons = ["[pause]", ...tags].map((tag) => button(tag, () => insert(tag)));
   $("model-tags").replaceChildren(...buttons);
 }
 

@@ -79,8 +79,8 @@ function cardOf(take) {
   showMessage(part(".ending"), take.ending);
   showMessage(part(".warnings"), take.warnings.map(inPlainWords).join("\n"));
   part("audio").src = part(".download").href = URL.createObjectURL(take.wav);
-  // The sentences of a whole take are its title. Those of another are only its start.
-  part("audio").onplay = () => take.sentences.length && readAlong(part("audio"), part(take.ending ? ".arrived" : ".said"), take);
+  const transcript = part(take.ending ? ".arrived" : ".said"); // only a whole take's sentences can stand for its title
+  part("audio").onplay = () => take.sentences.length && readAlong(part("audio"), transcript, take);
   part(".download").download = `take-${take.seed}.wav`;
   part(".reuse").onclick = () => {
     showMessage(part(".outcome"), useSettings(request));
