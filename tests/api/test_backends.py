@@ -1,6 +1,7 @@
 """The same calls on an engine of one's own and through our routes, both over a stand-in for the two stages."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from io import BytesIO, StringIO
@@ -9,11 +10,13 @@ from pathlib import Path
 import av
 import pytest
 
+import vllm_omni_chatterbox
 from tests.api.local import stand_in_engine
 from tests.documents.epubs import epub
 from tests.server.stand_in import Engine, standing_in
 from tests.support import RATE, eventually, synthetic_clip
 from vllm_omni_chatterbox import AsyncChatterbox, Chatterbox, InvalidRequest, SynthesisError, VoiceStore
+from vllm_omni_chatterbox.api.backends import open_backend
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.request.model import LoadedModel
 
@@ -185,3 +188,14 @@ with Chatterbox(server={server.url!r}) as tts:
 """
         result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
     assert result.stdout == "1.0 1.0\n", result.stderr
+
+
+def test_a_stage_config_is_in_the_caches_key_as_far_as_it_changes_the_sound(tmp_path):
+    def key(**config):
+        base = Path(vllm_omni_chatterbox.__file__).with_name("stage_configs") / "cpu.yaml"
+        (path := tmp_path / "own.yaml").write_text(json.dumps({"base_config": str(base), **config}))
+        return json.dumps(open_backend("demo", stage_config=path if config else None).pin(None).key)
+
+    assert key() == key(stages=[{"stage_id": 0, "max_num_seqs": 3}])
+    assert key() != key(stages=[{"stage_id": 0, "default_sampling_params": {"temperature": 1.7}}])
+    assert key() != key(connectors={"chunks": {"extra": {"chatterbox": {"flow_steps": 3}}}})

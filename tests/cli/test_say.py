@@ -249,6 +249,12 @@ def test_the_watermark_survives_mastering(say, demo_server, clips):
         assert (loudness(heard(name)), true_peak(heard(name)) < -3) == (pytest.approx(wanted, abs=0.5), True)
 
 
+def test_verify_works_through_a_server_and_lists_what_whisper_does_not_hear(say, demo_server, caplog):
+    arguments = ["--verify", "--max-new-tokens", 8, "--server", demo_server.url, "--api-key", KEY]
+    say(SENTENCES[1], *arguments)
+    assert f"00:00:00.0  no try matched the text: {SENTENCES[1]}" in caplog.text
+
+
 def test_convert_through_a_server_is_what_http_gives(demo_server, http, tmp_path, clips):
     (source := tmp_path / "source.wav").write_bytes(synthetic_clip(1))
     arguments = ["--voice", clips[0], "--seed", 0, "--server", demo_server.url, "--api-key", KEY]

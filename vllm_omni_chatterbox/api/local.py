@@ -176,6 +176,6 @@ class LocalBackend:
         def sound_of(base: StrPath | None) -> list[Any]:
             config = json.loads(launch.stage_config(base, self._settings).read_bytes())
             settings = [audible(each["extra"][SECTION]) for each in config.get("connectors", {}).values()]
-            return [settings, config["stages"][0].get("default_sampling_params")]
+            return [settings, [stage.get("default_sampling_params") for stage in config["stages"]]]
 
         return own if (own := sound_of(self._setup.stage_config)) != sound_of(None) else None

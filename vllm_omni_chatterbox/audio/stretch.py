@@ -1,11 +1,9 @@
 """Changes the speed of a stream and keeps its pitch."""
 
-from fractions import Fraction
-
-import av
 import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.audio.filters import Filters, joined
 
 FLUSH_SECONDS = 1
 FRAME_SAMPLES = 512  # atempo holds back as much as it is given at a time
@@ -18,39 +16,19 @@ class Stretcher:
         self._speed, self._rate = speed, rate
         self._read = self._written = 0
         self._held = np.empty(0, np.float32)
-        self._graph = av.filter.Graph()
-        self._graph.threads = 1  # a graph's own threads would stay until it is collected
         # atempo goes no lower than 0.5, and skips samples above 2.
         tempos = [speed] if 0.5 <= speed <= 2 else [speed**0.5] * 2
-        self._graph.link_nodes(
-            self._graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate)),
-            *(self._graph.add("atempo", str(tempo)) for tempo in tempos),
-            self._graph.add("abuffersink"),
-        ).configure()
+        self._filters = Filters(rate, *(f"atempo={tempo}" for tempo in tempos), frame_samples=FRAME_SAMPLES)
 
     def feed(self, samples: Samples) -> Samples:
-        self._push(samples)
         self._read += len(samples)
-        return self._release()
+        return self._release(samples)
 
     def finish(self) -> Samples:
-        self._push(np.zeros(int(FLUSH_SECONDS * self._rate), np.float32))
-        return self._release()
+        return self._release(np.zeros(int(FLUSH_SECONDS * self._rate), np.float32))
 
-    def _push(self, samples: Samples) -> None:
-        for start in range(0, len(samples), FRAME_SAMPLES):
-            block = np.ascontiguousarray(samples[start : start + FRAME_SAMPLES])
-            frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")
-            frame.sample_rate, frame.pts = self._rate, self._read + start
-            self._graph.push(frame)
-
-    def _release(self) -> Samples:
-        parts = [self._held]
-        try:
-            while True:
-                parts.append(self._graph.pull().to_ndarray()[0])
-        except BlockingIOError:
-            samples = np.concatenate(parts)
+    def _release(self, given: Samples) -> Samples:
+        samples = np.concatenate([self._held, joined(self._filters.feed(given))])
         due = round(self._read / self._speed) - self._written
         released, self._held = samples[:due], samples[due:]
         self._written += len(released)

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.audio.loudness import free_graphs
+from vllm_omni_chatterbox.audio.filters import free_graphs
 from vllm_omni_chatterbox.audio.stretch import Stretcher
 from vllm_omni_chatterbox.book.parts import Block, shifted, silence_after
 from vllm_omni_chatterbox.book.result import Problem

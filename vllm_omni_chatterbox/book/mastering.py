@@ -13,17 +13,9 @@ import numpy as np
 from vllm_omni_chatterbox.audio.container import Labels
 from vllm_omni_chatterbox.audio.decode import Samples, decode_blocks
 from vllm_omni_chatterbox.audio.encode import write_file
+from vllm_omni_chatterbox.audio.filters import free_graphs
 from vllm_omni_chatterbox.audio.formats import Encoding
-from vllm_omni_chatterbox.audio.loudness import (
-    SILENT,
-    Meter,
-    ducked,
-    free_graphs,
-    limited,
-    measure,
-    peaks_over,
-    resampled,
-)
+from vllm_omni_chatterbox.audio.loudness import SILENT, Meter, ducked, limited, measure, peaks_over, resampled
 from vllm_omni_chatterbox.book.parts import Block
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 

@@ -21,7 +21,7 @@ from vllm_omni_chatterbox.text.script import SENTENCE_PAUSE
 
 JOURNAL, AUDIO, LOCK = "journal.jsonl", "audio.pcm", "lock"
 FARTHEST_SKIP = 5000  # characters that are read now, and were not then
-SURE_MATCH = 30  # characters; a shorter segment could be found anywhere, so it must follow the one before it
+SURE_MATCH, NEAR = 30, 4  # characters; a shorter segment could be found anywhere, so it must be near the one before
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,11 @@ def _matches(cues: Sequence[Cue], text: str) -> Iterator[tuple[Cue, int, int]]:
     """Where each is in `text`, in order, with the space after it. One that is now read otherwise is passed over."""
     position = missed = 0
     for cue in cues:
-        reach = FARTHEST_SKIP + missed if len(cue.text) >= SURE_MATCH else 0
-        if cue.text and (start := text.find(cue.text, position, position + reach + len(cue.text))) >= 0:
-            end = start + len(cue.text)
+        reach = FARTHEST_SKIP + missed if len(cue.text) >= SURE_MATCH else NEAR
+        start = text.find(cue.text, position, position + reach + len(cue.text)) if cue.text else -1
+        end = start + len(cue.text)
+        if start < 0 or any(at and text[at - 1 : at + 1].isalnum() for at in (start, end)):  # or inside a word
+            missed += len(cue.text) + 1
+        else:
             position, missed = end + (text[end] == " "), 0
             yield cue, start, position
-        else:
-            missed += len(cue.text) + 1
