@@ -153,7 +153,7 @@ def test_new_voices_are_the_cpus(tmp_path):
     from vllm_omni_chatterbox.voices.store import VoiceStore
 
     gpu, cpu = (VoiceLibrary(DEMO, Weights(DEMO), VoiceStore(tmp_path)) for _ in range(2))
-    assert gpu.use_gpu()
+    assert gpu.use_gpu("cuda:0")
     clips = [synthetic_clip(seconds, seed) for seed, seconds in enumerate((4, 7.3, 11, 12))]
     with ThreadPoolExecutor(len(clips)) as pool:
         for clip, speaker in zip(clips, pool.map(gpu.find, clips), strict=True):

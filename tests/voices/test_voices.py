@@ -91,7 +91,7 @@ def test_a_name_is_read_again_only_when_its_files_change(store, library, monkeyp
 
     reads, get = [], library.store.get
     monkeypatch.setattr(library.store, "get", lambda name: reads.append(name) or get(name))
-    monkeypatch.setattr(library._analyser, "voice", len)
+    monkeypatch.setattr(library._builder, "voice", len)
     store.folder.mkdir()
     assert (find().is_built_in, find().is_built_in, len(reads)) == (True, True, 2)  # the folder is too new to trust
     monkeypatch.setattr(library_module, "COARSEST_FILE_TIME_SECONDS", 0)
@@ -125,7 +125,7 @@ def test_one_saved_voice_works_with_every_variant(seeded, store, name):
 
 def test_a_voice_is_encoded_once_and_the_cache_is_bounded(library, monkeypatch):
     encoded = []
-    monkeypatch.setattr(library._analyser, "voice", lambda samples: encoded.append(1) or object())
+    monkeypatch.setattr(library._builder, "voice", lambda samples: encoded.append(1) or object())
     with ThreadPoolExecutor(8) as pool:
         assert len({speaker.voice for speaker in pool.map(library.find, [CLIP] * 8)}) == len(encoded) == 1
     for number in range(200):

@@ -31,15 +31,13 @@ class QuickStart:
         super().load_model(*args, **kwargs)  # type: ignore[misc]
 
     def compile_or_warm_up_model(self) -> Any:
-        # These take minutes to compile kernels for other models, and for a sampler that is never called.
-        kernels = self.vllm_config.kernel_config
-        kernels.enable_jit_warmup = kernels.enable_cutedsl_warmup = kernels.enable_flashinfer_autotune = False
+        patches.leave_out_kernel_warmup()
         result = super().compile_or_warm_up_model()  # type: ignore[misc]
         logger.info("%s is ready after %.0f s", self.stage, time.monotonic() - self._started)
         return result
 
 
-class TalkerRunner(SeveralTokensRunner, GPUARModelRunner):
+class TalkerRunner(patches.WithoutSamplerWarmup, SeveralTokensRunner, GPUARModelRunner):
     pass
 
 

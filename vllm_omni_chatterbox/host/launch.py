@@ -2,35 +2,32 @@
 
 import hashlib
 import json
-import logging
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.checkpoint.files import cache_folder
-from vllm_omni_chatterbox.checkpoint.locate import locate
-from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.host import patches, stage_logs
 from vllm_omni_chatterbox.host.cpu.stage_template import forking_stages, start_template
-from vllm_omni_chatterbox.host.gpu import checks as gpu_checks
-from vllm_omni_chatterbox.host.gpu import plan as gpu_plan
+from vllm_omni_chatterbox.host.gpu.start import encode_voices_on_gpu as encode_voices_on_gpu
+from vllm_omni_chatterbox.host.gpu.start import fit_to_cards
 from vllm_omni_chatterbox.host.process import ending_stages_on_failure, set_environment, without_main_module
 from vllm_omni_chatterbox.host.registration import claim_folder
 from vllm_omni_chatterbox.settings import SECTION, Settings
-from vllm_omni_chatterbox.voices.library import VoiceLibrary
 
-logger = logging.getLogger(__name__)
+# vLLM-Omni's own 10 minutes would cut off a first start on a GPU, where the stages compile and capture in turn. A stage
+# that dies is noticed at once.
+START_SECONDS = 3600
 
 
 def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
     """Call it before vLLM is imported, when an engine is about to start. What the user has set stands."""
     set_environment(verbose=verbose, one_machine=one_machine)
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # so that CUDA numbers the cards as nvidia-smi does
     start_template()
 
 
@@ -64,15 +61,17 @@ def start_engine(folder: Path, config: Path, **engine_arguments: Any) -> Any:
 
     config = _prepare(folder, config, (0, 1))
     with _starting_stages(config):
-        return AsyncOmni(model=str(folder), deploy_config=str(config), **engine_arguments)
+        return AsyncOmni(model=str(folder), deploy_config=str(config), **{"init_timeout": START_SECONDS} | engine_arguments)
 
 
 def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
     words = [word for argument in arguments for word in argument.replace("--stage_id", "--stage-id").split("=", 1)]
     stages = [int(number) for flag, number in pairwise(words) if flag == "--stage-id"]
     config = _prepare(folder, config, stages or (0, 1))
+    waits = [f"--init-timeout={START_SECONDS}"]  # the user's own flag comes later, and wins
+    waits += [f"--stage-init-timeout={START_SECONDS}"] * bool(stages)  # for a stage on another machine
     with _starting_stages(config):
-        patches.run_vllm_command(["serve", str(folder), "--omni", "--deploy-config", str(config), *arguments])
+        patches.run_vllm_command(["serve", str(folder), "--omni", "--deploy-config", str(config), *waits, *arguments])
 
 
 @contextmanager
@@ -90,24 +89,6 @@ def _prepare(folder: Path, config: Path, local_stages: Collection[int]) -> Path:
     stage_logs.listen()
     if current_platform.is_cpu() or not torch.version.cuda:
         return config
-    # CUDA can work where nvidia-smi does not, or on an older driver through NVIDIA's compatibility libraries.
-    cuda_works = torch.cuda.is_available()
-    try:
-        cards = [replace(card, driver="") if cuda_works else card for card in gpu_checks.find_cards()]
-    except gpu_checks.NoCards as error:
-        if not cuda_works:
-            raise
-        logger.warning("The GPU's free memory is unknown: %s", error)
-        return config
-    weights, fitted = Weights(locate(folder)), json.loads(config.read_bytes())
-    problems = gpu_plan.fit(fitted, weights.talker_size, weights.s3gen_size, cards, local_stages)
-    if problems := problems + gpu_checks.toolchain_problems():
-        raise SynthesisError("\n".join(problems))
+    fitted = json.loads(config.read_bytes())
+    fit_to_cards(fitted, folder, local_stages)
     return _saved(fitted)
-
-
-def encode_voices_on_gpu(voices: VoiceLibrary, omni: Any) -> None:
-    """For an engine that will meet many voices, once it is up. It takes seconds."""
-    talker = omni.vllm_config
-    if talker.device_config.device_type == "cuda" and Settings.of_stage(talker.model_config).gpu_voices:
-        voices.use_gpu()

@@ -67,6 +67,20 @@ def leave_out_flashinfer_sampler() -> None:
     os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")
 
 
+def leave_out_kernel_warmup() -> None:
+    """It imports and compiles other models' kernels for minutes, and its switches cover only some of them."""
+    from vllm.v1.worker import gpu_worker
+
+    gpu_worker.kernel_warmup = lambda *_, **__: None
+
+
+class WithoutSamplerWarmup:
+    """Comes before the talker's runner. vLLM would compile its own sampler, which is never called."""
+
+    def _dummy_sampler_run(self, hidden_states: Any) -> None:
+        pass
+
+
 # The API process
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import logging
 import os
 import threading
 import time
@@ -20,15 +19,14 @@ from vllm_omni_chatterbox.checkpoint.variants import BUILT_IN_VOICE_FILE
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
-from vllm_omni_chatterbox.voices.analysis import Analyser
-from vllm_omni_chatterbox.voices.gpu_listener import MOST_CLIPS, release_gpu_memory
+from vllm_omni_chatterbox.model.left_out import on_trial
+from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
+from vllm_omni_chatterbox.voices.gpu_encoder import MOST_CLIPS, release_gpu_memory
 from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, LONGEST_NAME, means_built_in
 from vllm_omni_chatterbox.voices.names import OPENAI_VOICES as OPENAI_VOICES
 from vllm_omni_chatterbox.voices.reference import decode_reference
 from vllm_omni_chatterbox.voices.store import VoiceStore, read_clip
 from vllm_omni_chatterbox.voices.voice import Voice, read_built_in_voice
-
-logger = logging.getLogger(__name__)
 
 CACHED_VOICES = 128  # of about 170 kB each
 MOST_NAMES_IN_A_MESSAGE = 20
@@ -59,7 +57,7 @@ class VoiceLibrary:
         self.store = store
         built_in = checkpoint.others.get(BUILT_IN_VOICE_FILE)
         self._built_in = None if built_in is None else read_built_in_voice(built_in)
-        self._analyser = Analyser(weights, checkpoint.variant)
+        self._builder = VoiceBuilder(weights, checkpoint.variant)
         self._worker = self._encoders = ThreadPoolExecutor(1, thread_name_prefix="voices")
         self._lock = threading.Lock()
         self._cache: LRUCache[Hashable, Future[Voice]] = LRUCache(CACHED_VOICES)
@@ -69,15 +67,11 @@ class VoiceLibrary:
     def has_built_in(self) -> bool:
         return self._built_in is not None
 
-    def use_gpu(self, device: str = "cuda:0") -> bool:
+    def use_gpu(self, device: str) -> bool:
         """Encodes new voices there from now on, or warns that it cannot. It takes seconds, and starts CUDA here."""
-        try:
-            self._analyser.use_gpu(torch.device(device))
-        except Exception as error:
-            logger.warning(
-                "New voices are encoded on the CPU, which is slower (%s)", f"{type(error).__name__}: {error}"
-            )
-        else:  # a thread decodes its clip, and then waits for the batch
+        with on_trial("gpu_voices"):
+            self._builder.use_gpu(torch.device(device))
+            # A thread decodes its clip, and then waits for the batch.
             self._encoders = ThreadPoolExecutor(MOST_CLIPS, thread_name_prefix="voices")
             return True
         release_gpu_memory()
@@ -108,7 +102,7 @@ class VoiceLibrary:
         return speaker
 
     async def tokenize(self, speech: Samples) -> list[int]:
-        return await asyncio.wrap_future(self._worker.submit(self._analyser.tokens, speech))
+        return await asyncio.wrap_future(self._worker.submit(self._builder.tokens, speech))
 
     def _remembered(self, source: VoiceSource) -> _Lookup | None:
         if source is None:
@@ -144,7 +138,7 @@ class VoiceLibrary:
     def _encode_once(self, key: Hashable, load: Callable[[], Samples]) -> Future[Voice]:
         def encode() -> Voice:
             try:
-                return self._analyser.voice(load())
+                return self._builder.voice(load())
             except BaseException:
                 with self._lock:  # a kept error would keep its clip in memory
                     self._cache.pop(key, None)

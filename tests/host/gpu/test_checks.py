@@ -1,6 +1,8 @@
+import ctypes
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +10,9 @@ from vllm_omni_chatterbox.host.gpu.checks import (
     GB,
     Card,
     NoCards,
+    cuda_works,
     find_cards,
+    order_problems,
     parse_cards,
     problems,
     toolchain_problems,
@@ -66,22 +70,40 @@ def test_a_slice_of_a_card_is_not_given_the_cards_memory():
         ({"capability": (7, 5)}, True, "--model turbo or nano"),
         ({"capability": (7, 0)}, False, "--device cpu"),
         ({"capability": (7, 0)}, True, "--device cpu"),
-        ({"free_bytes": 14 * GB}, True, None),
-        ({"free_bytes": 3 * GB}, True, "3.0 of its 80.0 GB free, and 14.0 GB are needed; stop what else"),
-        ({"free_bytes": 7 * GB, "total_bytes": 8 * GB}, True, "needed; lower the setting gpu_memory_gb"),
         ({"capability": None, "free_bytes": None, "driver": "[N/A]"}, True, None),
     ],
 )
 def test_each_problem_names_its_remedy(changes, guided, remedy):
-    found = problems([replace(H100, **changes)], {0: 14 * GB}, guided=guided)
+    found = problems([replace(H100, **changes)], [0], guided=guided)
     assert [remedy in problem for problem in found] == ([True] if remedy else [])
 
 
 def test_only_the_cards_in_use_count_and_they_must_exist():
     old = replace(H100, capability=(6, 1))
-    assert problems([old, H100], {1: GB}, guided=True) == []
-    assert "uses GPU 1" in problems([H100], {0: GB, 1: GB}, guided=True)[0]
-    assert len(problems([replace(H100, driver="570.1")] * 2, {0: GB, 1: GB}, guided=True)) == 1
+    assert problems([old, H100], [1], guided=True) == []
+    assert "uses GPU 1" in problems([H100], [0, 1], guided=True)[0]
+    assert len(problems([replace(H100, driver="570.1")] * 2, [0, 1], guided=True)) == 1
+
+
+@pytest.mark.parametrize(("status", "version", "works"), [(0, 13000, True), (0, 12080, False), (804, 13000, False)])
+def test_cuda_works_only_where_a_new_enough_driver_starts(monkeypatch, status, version, works):
+    def give_version(pointer):
+        pointer._obj.value = version
+        return 0
+
+    monkeypatch.setattr(
+        ctypes, "CDLL", lambda _: SimpleNamespace(cuInit=lambda _: status, cuDriverGetVersion=give_version)
+    )
+    assert cuda_works() == works
+
+
+def test_unlike_cards_must_be_numbered_as_nvidia_smi_does(tmp_path):
+    environment = {"PATH": str(tmp_path), "CUDA_DEVICE_ORDER": "FASTEST_FIRST", "CUDA_VISIBLE_DEVICES": "0"}
+    program(tmp_path / "nvidia-smi", f"echo '{LISTING}'")
+    assert "PCI_BUS_ID" in order_problems(environment)[0]
+    assert order_problems(environment | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}) == []
+    program(tmp_path / "nvidia-smi", f"echo '{LISTING.replace(GB10.name, H100.name)}'")
+    assert order_problems(environment) == []
 
 
 def test_triton_needs_a_compiler_and_headers(tmp_path):

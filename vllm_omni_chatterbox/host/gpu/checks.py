@@ -1,18 +1,20 @@
-"""Finds what would stop a start on a GPU, before minutes are spent on it. It asks `nvidia-smi`, and starts no CUDA."""
+"""Finds what would stop a start on a GPU, before minutes are spent on it. It takes none of a card's memory."""
 
 import csv
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 GB = 2**30
-# `run` has the first two as well.
+# `run` has LEAST_DRIVER and TURING as well.
 LEAST_DRIVER = 580  # torch and vLLM are built for CUDA 13
+LEAST_CUDA = 13_000
 TURING = (7, 5)  # the oldest that they hold kernels for
 AMPERE = (8, 0)  # the first with bfloat16 and FlashAttention
 QUERY = "index,uuid,name,driver_version,compute_cap,memory.total,memory.free"
@@ -31,6 +33,12 @@ class Card:
     capability: tuple[int, int] | None
     total_bytes: int | None
     free_bytes: int | None
+
+    @property
+    def summary(self) -> str:
+        memory = f"{self.total_bytes / GB:.0f} GB, " if self.total_bytes else ""
+        generation = "sm_{}{}, ".format(*self.capability) if self.capability else ""
+        return f"{self.name} ({memory}{generation}driver {self.driver})"
 
     @property
     def is_before_ampere(self) -> bool:
@@ -89,22 +97,37 @@ def visible(cards: Sequence[Card], chosen: str | None) -> list[Card]:
     return found
 
 
-def problems(cards: Sequence[Card], needs: Mapping[int, int], *, guided: bool) -> list[str]:
-    """Each names its remedy.
+def cuda_works() -> bool:
+    """Asks the driver's own library. Once vLLM is imported, `torch.cuda.is_available()` only counts the cards."""
+    try:
+        driver, version = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    except OSError:
+        return False
+    return driver.cuInit(0) == driver.cuDriverGetVersion(ctypes.byref(version)) == 0 and version.value >= LEAST_CUDA
 
-    `needs` has the bytes wanted on each device. `guided` is whether the talker is Original's or Multilingual's.
-    """
+
+def problems(cards: Sequence[Card], devices: Iterable[int], *, guided: bool) -> list[str]:
+    """Each names its remedy. `guided` is whether the talker is Original's or Multilingual's."""
     found: list[str | None] = []
-    for device, need in needs.items():
+    for device in devices:
         if device >= len(cards):
             found.append(
                 f"the stage config uses GPU {device}, but the number of GPUs visible is {len(cards)}; "
                 "check CUDA_VISIBLE_DEVICES, or choose another --stage-config"
             )
         else:
-            card = cards[device]
-            found += [driver_problem(card), generation_problem(card, guided=guided), memory_problem(card, need)]
+            found += [driver_problem(cards[device]), generation_problem(cards[device], guided=guided)]
     return list(dict.fromkeys(filter(None, found)))
+
+
+def order_problems(environment: Mapping[str, str]) -> list[str]:
+    """In another order than nvidia-smi's, unlike cards would get each other's plan."""
+    if environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+        return []
+    all_cards = find_cards({name: value for name, value in environment.items() if name != "CUDA_VISIBLE_DEVICES"})
+    if len({card.name for card in all_cards}) < 2:
+        return []
+    return ["the GPUs differ, and CUDA_DEVICE_ORDER numbers them unlike nvidia-smi; unset it, or set it to PCI_BUS_ID"]
 
 
 def driver_problem(card: Card) -> str | None:
@@ -121,16 +144,6 @@ def generation_problem(card: Card, *, guided: bool) -> str | None:
     if card.capability < TURING:
         return f"{has}, and vLLM needs 7.5 (a T4 or an RTX 20) or later; use a newer card, {USE_THE_CPU}"
     return f"{has}, and this model's talker needs 8.0 (an A10 or an RTX 30) or later; use --model turbo or nano"
-
-
-def memory_problem(card: Card, need: int) -> str | None:
-    if card.free_bytes is None or card.total_bytes is None or card.free_bytes >= need:
-        return None
-    stop = "stop what else runs on it (`nvidia-smi` lists that), or " if card.total_bytes >= need else ""
-    return (
-        f"the {card.name} has {card.free_bytes / GB:.1f} of its {card.total_bytes / GB:.1f} GB free, and "
-        f"{need / GB:.1f} GB are needed; {stop}lower the setting gpu_memory_gb, or use --model nano"
-    )
 
 
 def toolchain_problems(environment: Mapping[str, str] = os.environ, headers: Path | None = None) -> list[str]:

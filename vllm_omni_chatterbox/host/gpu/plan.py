@@ -1,20 +1,24 @@
 """Fits a stage config to the cards: memory by need, within what is free and within `gpu_memory_gb`."""
 
-import logging
+import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+from vllm_omni_chatterbox.checkpoint.variants import NANO
 from vllm_omni_chatterbox.host.cache_size import COMMON_REQUEST_TOKENS, cached_tokens
 from vllm_omni_chatterbox.host.gpu import checks as gpu_checks
 from vllm_omni_chatterbox.host.gpu.checks import Card
 from vllm_omni_chatterbox.host.gpu.code2wav_memory import GB, PROCESS, batch_frames_within, code2wav_bytes, voices_bytes
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions, TalkerDimensions
+from vllm_omni_chatterbox.model.left_out import leave_out
 from vllm_omni_chatterbox.settings import SECTION, Settings
 
-logger = logging.getLogger(__name__)
-
+# What stays free, for all that the estimates miss: the allocator's fragments, the libraries' workspaces, a desktop.
+LEAST_RESERVE, RESERVE_SHARE = int(0.7 * GB), 0.08
+UNLIMITED_GB = 1024
+WHISPER_WORKSPACE = GB // 2  # an allowance for its activations
 TALKER_WORKSPACE = GB // 2  # an allowance for its activations and graphs
 FIRST_SLOTS = 8  # their cache comes before anything that only adds speed
 SHORT_REQUEST_TOKENS = 384  # Original's voice, a sentence and 10 s of speech; a slot with less is given up
@@ -48,11 +52,55 @@ class _Spare:
     on: dict[int, float]
 
     def take(self, devices: Sequence[int], wanted: float) -> int:
-        """As much as all of them have."""
-        granted = int(min([wanted, *(self.on[device] for device in devices)]))
+        """For each of `devices`, as much as all of them can give."""
+        granted = int(min([wanted, *(self.on[device] / devices.count(device) for device in devices)]))
         for device in devices:
             self.on[device] -= granted
         return granted
+
+
+@dataclass(frozen=True)
+class _Load:
+    """What is to run on this machine's cards."""
+
+    cache: _Cache
+    s3gen_size: S3GenDimensions
+    settings: Settings
+    talkers: list[int]  # each replica's device
+    code2wavs: list[int]
+    whisper_bytes: int  # on the first card already
+
+    @property
+    def least_code2wav(self) -> int:
+        return code2wav_bytes(self.s3gen_size, _code2wav_within(0, self.s3gen_size, self.settings))
+
+    def least(self) -> Counter[int]:
+        """The bytes that each card must still give, for one slot and the smallest batches."""
+        needs = Counter[int]()
+        for device in self.talkers:
+            needs[device] += _talker_bytes(self.cache.size) + self.cache.need(1)
+        for device in self.code2wavs:
+            needs[device] += self.least_code2wav
+        if self.whisper_bytes and 0 in needs:
+            needs[0] += WHISPER_WORKSPACE
+        return needs
+
+    def taken(self, device: int) -> int:
+        """By this process. It counts against `gpu_memory_gb`, and is not among the free bytes."""
+        return PROCESS + self.whisper_bytes if self.whisper_bytes and device == 0 else 0
+
+    def spare(self, cards: Sequence[Card]) -> dict[int, float]:
+        """What each card has beyond the least. It is negative where that does not fit."""
+        budget = (self.settings.gpu_memory_gb or UNLIMITED_GB) * GB
+        return {id: min(_usable(cards[id]), budget - self.taken(id)) - need for id, need in self.least().items()}
+
+    def smaller(self) -> Iterator[tuple[str, Self]]:
+        """What the user could ask for instead."""
+        nano = replace(self, cache=replace(self.cache, size=NANO.talker_size), s3gen_size=NANO.s3gen_size)
+        eager = self.settings.model_copy(update={"cuda_graphs": False})
+        yield "use --model nano", nano
+        yield "add --set cuda_graphs=false", replace(self, settings=eager)
+        yield "use --model nano --set cuda_graphs=false", replace(nano, settings=eager)
 
 
 def fit(
@@ -61,34 +109,33 @@ def fit(
     s3gen_size: S3GenDimensions,
     cards: Sequence[Card],
     local_stages: Collection[int] = (0, 1),
+    whisper_bytes: int = 0,
 ) -> list[str]:
-    """Changes `config`, but nothing that it or the user has set. Returns what would stop the start."""
+    """Changes `config`, but nothing that it or the user has set. Returns what would stop the start.
+
+    `whisper_bytes` are the weights of a recogniser or an aligner that this process has put on the first card.
+    """
     stages = {stage["stage_id"]: stage for stage in config["stages"]}
     sections = [connector["extra"][SECTION] for connector in config["connectors"].values()]
     settings, cache = Settings.parse(sections[0]), _Cache(stages[0], talker_size)
-    talkers, code2wavs = (_devices(stages[id]) if id in local_stages else [] for id in (0, 1))
-
-    least_code2wav = code2wav_bytes(s3gen_size, _code2wav_within(0, s3gen_size, settings))
-    needs = Counter(dict.fromkeys(talkers, _talker_bytes(talker_size) + cache.need(1)))
-    for device in code2wavs:
-        needs[device] += least_code2wav
-    if problems := gpu_checks.problems(cards, needs, guided=talker_size.backbone == "llama"):
+    talkers, code2wavs = (device_numbers(stages[id].get("devices")) if id in local_stages else [] for id in (0, 1))
+    load = _Load(cache, s3gen_size, settings, talkers, code2wavs, whisper_bytes)
+    if problems := gpu_checks.problems(cards, load.least(), guided=talker_size.backbone == "llama"):
         return problems
-    budget = (settings.gpu_memory_gb or 1024) * GB
-    if (most := max(needs.values())) > budget:
-        return [f"gpu_memory_gb is {settings.gpu_memory_gb:g}, and this model needs at least {most / GB:.1f}"]
-    spare = _Spare({id: min(cards[id].free_bytes or budget, budget) - need for id, need in needs.items()})
+    spare = _Spare(load.spare(cards))
+    if short := [device for device, left in spare.on.items() if left < 0]:
+        return [_shortage(load, cards, device) for device in short]
 
     chosen: dict[str, Any] = {}
     first = cache.need(min(cache.slots, FIRST_SLOTS))
     granted = cache.need(1) + spare.take(talkers, first - cache.need(1))
     if talkers and settings.gpu_voices:
-        chosen["gpu_voices"] = _take_for_voices(spare, talkers[0], s3gen_size, settings)
+        chosen["gpu_voices"] = _take_for_voices(spare, load)
     if code2wavs:
         share = min(spare.on[device] / code2wavs.count(device) for device in code2wavs)
-        fitted = _code2wav_within(least_code2wav + share, s3gen_size, settings)
+        fitted = _code2wav_within(load.least_code2wav + share, s3gen_size, settings)
         chosen["max_batch_frames"] = fitted.max_batch_frames
-        spare.take(code2wavs, code2wav_bytes(s3gen_size, fitted) - least_code2wav)
+        spare.take(code2wavs, code2wav_bytes(s3gen_size, fitted) - load.least_code2wav)
     granted += spare.take(talkers, cache.need(cache.slots) - first)
 
     for section in sections:
@@ -97,17 +144,46 @@ def fit(
     return []
 
 
+def device_numbers(devices: str | int | None) -> list[int]:
+    """From a stage's `devices`."""
+    return [int(device) for device in str(devices or 0).split(",")]
+
+
+def _usable(card: Card) -> float:
+    if card.free_bytes is None:
+        return UNLIMITED_GB * GB
+    return card.free_bytes - max(LEAST_RESERVE, RESERVE_SHARE * card.free_bytes)
+
+
+def _shortage(load: _Load, cards: Sequence[Card], device: int) -> str:
+    """It names only remedies that this plan would accept."""
+    card, need = cards[device], load.least()[device]
+    remedies = [words for words, other in load.smaller() if min(other.spare(cards).values()) >= 0][:2]
+    if _usable(card) >= need:
+        enough = math.ceil(10 * (need + load.taken(device)) / GB) / 10
+        cause = f"gpu_memory_gb is {load.settings.gpu_memory_gb:g}, and this model needs at least {enough:g}"
+        return f"{cause}; {', or '.join(['raise it', *remedies])}"
+    if _usable(replace(card, free_bytes=card.total_bytes)) >= need + load.taken(device):
+        remedies.insert(0, "stop what else runs on it (`nvidia-smi` lists that)")
+    wanted = max(need + LEAST_RESERVE, need / (1 - RESERVE_SHARE))
+    free, total = ((count or 0) / GB for count in (card.free_bytes, card.total_bytes))
+    cause = f"the {card.name} has {free:.1f} of its {total:.1f} GB free, and {wanted / GB:.1f} GB are needed"
+    return f"{cause}; {', or '.join(remedies or ['use a larger card'])}, {gpu_checks.USE_THE_CPU}"
+
+
 def _code2wav_within(budget: float, size: S3GenDimensions, settings: Settings) -> Settings:
     if "max_batch_frames" in settings.model_fields_set:
         return settings
     return settings.model_copy(update={"max_batch_frames": batch_frames_within(int(budget), size, settings)})
 
 
-def _take_for_voices(spare: _Spare, device: int, size: S3GenDimensions, settings: Settings) -> bool:
-    if fits := spare.on[device] >= voices_bytes(size):
-        spare.take([device], voices_bytes(size))
-    elif "gpu_voices" not in settings.model_fields_set:
-        logger.warning("New voices are encoded on the CPU, which is slower: the GPU's memory is short")
+def _take_for_voices(spare: _Spare, load: _Load) -> bool:
+    device, is_asked_for = load.talkers[0], "gpu_voices" in load.settings.model_fields_set
+    need = voices_bytes(load.s3gen_size) - (PROCESS if load.taken(device) else 0)  # they share Whisper's process
+    if (fits := spare.on[device] >= need) or is_asked_for:
+        spare.take([device], need)
+    else:
+        leave_out("gpu_voices", "the GPU's memory is short")
     return fits
 
 
@@ -116,14 +192,10 @@ def _talker_changes(cache: _Cache, granted: int, cards: Sequence[Card]) -> dict[
     if granted < cache.need(cache.slots):
         changes = {"max_num_seqs": (slots := cache.slots_within(granted)), "kv_cache_memory_bytes": granted}
         if slots < cache.slots:
-            logger.warning("The GPU's memory allows %d of %d slots, which is slower", slots, cache.slots)
+            leave_out("all_slots", f"the GPU's memory allows {slots} of the talker's {cache.slots}")
     if any(card.is_before_ampere for card in cards):
         changes |= {"dtype": "float16", "attention_backend": "TRITON_ATTN"}
     return changes
-
-
-def _devices(stage: dict[str, Any]) -> list[int]:
-    return [int(device) for device in str(stage.get("devices", "0")).split(",")]
 
 
 def _talker_bytes(size: TalkerDimensions) -> int:

@@ -1,4 +1,4 @@
-"""The networks that listen to a voice, on one device and for several clips at once. They load on first use."""
+"""The networks that encode a clip, on one device and for several clips at once. They load on first use."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Features(NamedTuple):
-    """A clip's spectrograms, one for each part of `Heard`."""
+    """A clip's spectrograms, one for each part of `Encoding`."""
 
     windows: torch.Tensor
     talker_mel: torch.Tensor
@@ -30,19 +30,19 @@ class Features(NamedTuple):
         return cls(mel_windows(whole), *mels, centred_fbank(flow_prompt))
 
 
-class Heard(NamedTuple):
+class Encoding(NamedTuple):
     speaker: torch.Tensor
     talker_tokens: torch.Tensor
     flow_tokens: torch.Tensor
     xvector: torch.Tensor
 
 
-class Listener:
+class ClipEncoder:
     def __init__(self, weights: Weights, device: torch.device) -> None:
         self._weights, self._device = weights, device
 
     @torch.inference_mode()
-    def hear(self, clips: Sequence[Features]) -> list[Heard]:
+    def encode(self, clips: Sequence[Features]) -> list[Encoding]:
         """Features and results are on the CPU."""
         windows, talker_mels, flow_mels, fbanks = (
             [part.to(self._device) for part in column] for column in zip(*clips, strict=True)
@@ -53,7 +53,7 @@ class Listener:
             self.tokenizer.tokenize(flow_mels),
             self._campplus(fbanks),
         )
-        return [Heard(*(part.cpu() for part in parts)) for parts in zip(*columns, strict=True)]
+        return [Encoding(*(part.cpu() for part in parts)) for parts in zip(*columns, strict=True)]
 
     @cached_property
     def tokenizer(self) -> "SpeechTokenizer":

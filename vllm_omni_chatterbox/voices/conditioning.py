@@ -11,8 +11,8 @@ from vllm_omni_chatterbox.checkpoint.variants import Variant
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, SAMPLE_RATE, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.model.speaker.features import log_mel, whisper_log_mel
-from vllm_omni_chatterbox.voices.gpu_listener import GpuListener
-from vllm_omni_chatterbox.voices.listener import Features, Listener
+from vllm_omni_chatterbox.voices.encoder import ClipEncoder, Features
+from vllm_omni_chatterbox.voices.gpu_encoder import GpuClipEncoder
 from vllm_omni_chatterbox.voices.reference import check_reference, from_first_speech
 from vllm_omni_chatterbox.voices.voice import Voice, matched_prompt
 
@@ -20,15 +20,17 @@ FLOW_PROMPT_SECONDS = 10
 TRIAL_SECONDS = (2, 3)  # unlike, so that one is padded
 
 
-class Analyser:
+class VoiceBuilder:
+    """Prepares a clip as a variant expects it, has it encoded, and puts the parts together."""
+
     def __init__(self, weights: Weights, variant: Variant) -> None:
         self._weights, self._variant = weights, variant
-        self._cpu = Listener(weights, torch.device("cpu"))
-        self._gpu: GpuListener | None = None
+        self._cpu = ClipEncoder(weights, torch.device("cpu"))
+        self._gpu: GpuClipEncoder | None = None
 
     def use_gpu(self, device: torch.device) -> None:
         """Raises, and leaves voices on the CPU, unless the GPU agrees with it."""
-        gpu = GpuListener(Listener(self._weights, device), self._cpu)
+        gpu = GpuClipEncoder(ClipEncoder(self._weights, device), self._cpu)
         trials = [torch.tensor(_trial_clip(seconds, ANALYSIS_SAMPLE_RATE)) for seconds in TRIAL_SECONDS]
         gpu.check([Features.of(clip, clip, clip) for clip in trials])
         self._gpu = gpu
@@ -46,9 +48,9 @@ class Analyser:
         start = torch.tensor(samples[: FLOW_PROMPT_SECONDS * SAMPLE_RATE])
         for_flow = sinc_resample(start, SAMPLE_RATE, ANALYSIS_SAMPLE_RATE)
         features = Features.of(for_talker, for_talker[: seconds * ANALYSIS_SAMPLE_RATE], for_flow)
-        heard = self._gpu.hear(features) if self._gpu else self._cpu.hear([features])[0]
-        flow = matched_prompt(heard.flow_tokens, log_mel(start), heard.xvector)
-        return Voice(heard.speaker, heard.talker_tokens[: seconds * TOKENS_PER_SECOND], flow)
+        encoded = self._gpu.encode(features) if self._gpu else self._cpu.encode([features])[0]
+        flow = matched_prompt(encoded.flow_tokens, log_mel(start), encoded.xvector)
+        return Voice(encoded.speaker, encoded.talker_tokens[: seconds * TOKENS_PER_SECOND], flow)
 
     @torch.inference_mode()
     def tokens(self, samples: Samples) -> list[int]:

@@ -1,4 +1,4 @@
-"""Hears new voices on a GPU. Those that arrive together share a batch, and the CPU takes a batch that fails."""
+"""Encodes new voices on a GPU. Those that arrive together share a batch, and the CPU takes a batch that fails."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 import torch
 
-from vllm_omni_chatterbox.voices.listener import Features, Heard, Listener
+from vllm_omni_chatterbox.voices.encoder import ClipEncoder, Encoding, Features
 
 logger = logging.getLogger(__name__)
 
@@ -17,43 +17,43 @@ VECTOR_TOLERANCE = 1e-2  # relative
 LEAST_SHARE_OF_SAME_TOKENS = 0.9  # a token is a rounded number, so another kernel changes a few
 
 
-class GpuListener:
-    def __init__(self, gpu: Listener, cpu: Listener) -> None:
+class GpuClipEncoder:
+    def __init__(self, gpu: ClipEncoder, cpu: ClipEncoder) -> None:
         self._gpu, self._cpu = gpu, cpu
-        self._waiting: SimpleQueue[tuple[Features, Future[Heard | None]]] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[Features, Future[Encoding | None]]] = SimpleQueue()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="gpu-voices")  # CUDA's libraries warm up by thread
 
     def check(self, clips: Sequence[Features]) -> None:
         """Raises unless a batch on the GPU gives what each clip gives alone on the CPU."""
         for clip, ours in zip(clips, self._thread.submit(self._on_gpu, clips).result(), strict=True):
-            for name, part, plain in zip(Heard._fields, ours, self._cpu.hear([clip])[0], strict=True):
+            for name, part, plain in zip(Encoding._fields, ours, self._cpu.encode([clip])[0], strict=True):
                 if not _agree(part, plain):
                     raise ArithmeticError(f"the GPU and the CPU differ in a voice's {name}")
 
-    def hear(self, clip: Features) -> Heard:
+    def encode(self, clip: Features) -> Encoding:
         """Any number of threads may call it."""
-        heard: Future[Heard | None] = Future()
-        self._waiting.put((clip, heard))
+        encoded: Future[Encoding | None] = Future()
+        self._waiting.put((clip, encoded))
         self._thread.submit(self._take_batch)
-        return heard.result() or self._cpu.hear([clip])[0]
+        return encoded.result() or self._cpu.encode([clip])[0]
 
     def _take_batch(self) -> None:
         batch = [self._waiting.get() for _ in range(min(MOST_CLIPS, self._waiting.qsize()))]
         if not batch:  # an earlier one took this clip too
             return
-        results: Sequence[Heard | None] = [None] * len(batch)
+        results: Sequence[Encoding | None] = [None] * len(batch)
         try:
             results = self._on_gpu([clip for clip, _ in batch])
         except Exception as error:
             logger.warning("A new voice is encoded on the CPU, which is slower: the GPU failed (%s)", str(error))
-        for (_, heard), result in zip(batch, results, strict=True):
-            heard.set_result(result)
+        for (_, encoded), result in zip(batch, results, strict=True):
+            encoded.set_result(result)
         if self._waiting.empty():  # a long clip takes much, and the stages share the card
             release_gpu_memory()
 
-    def _on_gpu(self, clips: Sequence[Features]) -> list[Heard]:
+    def _on_gpu(self, clips: Sequence[Features]) -> list[Encoding]:
         with _without_cudnn():
-            return self._gpu.hear(clips)
+            return self._gpu.encode(clips)
 
 
 def release_gpu_memory() -> None:

@@ -10,8 +10,8 @@ from tests.support import eventually, synthetic_clip
 from vllm_omni_chatterbox import InvalidRequest
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.voices.encoder import ClipEncoder
 from vllm_omni_chatterbox.voices.library import VoiceLibrary
-from vllm_omni_chatterbox.voices.listener import Listener
 from vllm_omni_chatterbox.voices.store import VoiceStore
 
 CLIPS = [synthetic_clip(seconds, seed) for seed, seconds in enumerate((1.5, 2, 3.37, 2))]
@@ -33,13 +33,13 @@ def new_library(seeded, tmp_path):
 
 def on_the_gpu(monkeypatch, change):
     """`change` takes the batch's results, in the GPU's thread alone."""
-    hear = Listener.hear
+    encode = ClipEncoder.encode
 
     def changed(self, clips):
-        heard = hear(self, clips)
-        return change(heard) if threading.current_thread().name.startswith("gpu") else heard
+        encoded = encode(self, clips)
+        return change(encoded) if threading.current_thread().name.startswith("gpu") else encoded
 
-    monkeypatch.setattr(Listener, "hear", changed)
+    monkeypatch.setattr(ClipEncoder, "encode", changed)
 
 
 def assert_same_voice(ours, plain):
@@ -50,8 +50,8 @@ def assert_same_voice(ours, plain):
 def test_voices_that_arrive_together_share_a_batch_and_a_bad_clip_fails_alone(new_library, monkeypatch):
     library, plain, batches = new_library(), new_library(), []
     assert library.use_gpu("cpu")
-    on_the_gpu(monkeypatch, lambda heard: batches.append(len(heard)) or heard)
-    gpu, all_wait = library._analyser._gpu, threading.Event()
+    on_the_gpu(monkeypatch, lambda encoded: batches.append(len(encoded)) or encoded)
+    gpu, all_wait = library._builder._gpu, threading.Event()
     gpu._thread.submit(all_wait.wait, 30)
     with ThreadPoolExecutor(5) as pool:
         bad, *found = [pool.submit(library.find, clip) for clip in (b"no audio", *CLIPS)]
@@ -64,7 +64,7 @@ def test_voices_that_arrive_together_share_a_batch_and_a_bad_clip_fails_alone(ne
     assert torch.backends.cudnn.enabled
 
 
-def full(heard):
+def full(encoded):
     raise torch.OutOfMemoryError("CUDA out of memory")
 
 
@@ -82,8 +82,8 @@ def test_a_full_card_fails_no_request(new_library, monkeypatch, caplog):
     ("change", "cause"),
     [
         (full, "out of memory"),
-        (lambda heard: [each._replace(flow_tokens=each.flow_tokens.flip(0)) for each in heard], "flow_tokens"),
-        (lambda heard: [each._replace(xvector=1.1 * each.xvector) for each in heard], "xvector"),
+        (lambda encoded: [each._replace(flow_tokens=each.flow_tokens.flip(0)) for each in encoded], "flow_tokens"),
+        (lambda encoded: [each._replace(xvector=1.1 * each.xvector) for each in encoded], "xvector"),
     ],
 )
 def test_a_gpu_that_fails_its_check_is_reported_and_not_used(new_library, monkeypatch, caplog, change, cause):
