@@ -61,7 +61,9 @@ def start_engine(folder: Path, config: Path, **engine_arguments: Any) -> Any:
 
     config = _prepare(folder, config, (0, 1))
     with _starting_stages(config):
-        return AsyncOmni(model=str(folder), deploy_config=str(config), **{"init_timeout": START_SECONDS} | engine_arguments)
+        return AsyncOmni(
+            model=str(folder), deploy_config=str(config), **{"init_timeout": START_SECONDS} | engine_arguments
+        )
 
 
 def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
