@@ -17,4 +17,5 @@ stages:
   - stage_id: 1
     devices: "0"
     worker_cls: vllm_omni_chatterbox.host.gpu_workers.Code2WavWorker
+    attention_backend: TRITON_ATTN  # unused; left to choose, vLLM would import every backend
     gpu_memory_utilization: 0.2

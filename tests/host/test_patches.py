@@ -44,7 +44,7 @@ RELIED_ON = [
     ("_build_attention_metadata", RUNNER, "seq_lens=self.seq_lens[:num_reqs_padded]"),
     ("optimistic_seq_lens_cpu", RUNNER, "out=self.optimistic_seq_lens_cpu[:num_reqs]"),
     ("discard_request_mask", RUNNER, "self.discard_request_mask.np[:num_reqs] = "),
-    ("leave_out_flashinfer_sampler", "vllm.v1.sample.ops.topk_topp_sampler", "envs.VLLM_USE_FLASHINFER_SAMPLER"),
+    ("leave_out_flashinfer", "vllm.v1.sample.ops.topk_topp_sampler", "envs.VLLM_USE_FLASHINFER_SAMPLER"),
     ("leave_out_kernel_warmup", "vllm.v1.worker.gpu_worker", "        kernel_warmup(self)"),
     ("_dummy_sampler_run", RUNNER, "output = self._dummy_sampler_run(last_hidden_states)"),
     ("_init_store", MOONCAKE, "self._init_store()"),

@@ -22,8 +22,8 @@ class QuickStart:
     vllm_config: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        patches.leave_out_flashinfer_sampler()
         super().__init__(*args, **kwargs)
+        patches.leave_out_flashinfer(self.vllm_config)
         self._started = time.monotonic()
 
     def load_model(self, *args: Any, **kwargs: Any) -> None:

@@ -62,9 +62,11 @@ def keep_workers_in_their_stages() -> None:
     os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
 
 
-def leave_out_flashinfer_sampler() -> None:
-    """The talker has its own sampler. vLLM's would compile at warm-up, with an nvcc that most machines lack."""
+def leave_out_flashinfer(vllm_config: Any) -> None:
+    """vLLM imports it wherever it is installed, which takes seconds. Its sampler would also need an nvcc."""
     os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")
+    if "FLASHINFER" not in str(vllm_config.attention_config.backend):
+        sys.modules.setdefault("flashinfer", None)  # type: ignore[arg-type]  # as if it were not installed
 
 
 def leave_out_kernel_warmup() -> None:

@@ -23,7 +23,6 @@ from vllm_omni_chatterbox.model.left_out import on_trial
 from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
 from vllm_omni_chatterbox.voices.gpu_encoder import MOST_CLIPS, release_gpu_memory
 from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, LONGEST_NAME, means_built_in
-from vllm_omni_chatterbox.voices.names import OPENAI_VOICES as OPENAI_VOICES
 from vllm_omni_chatterbox.voices.reference import decode_reference
 from vllm_omni_chatterbox.voices.store import VoiceStore, read_clip
 from vllm_omni_chatterbox.voices.voice import Voice, read_built_in_voice

@@ -22,7 +22,6 @@ from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.text.languages import language_code
 from vllm_omni_chatterbox.voices.history import History
-from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME as BUILT_IN_NAME
 from vllm_omni_chatterbox.voices.names import CLIP_SUFFIXES, VOICE_SUFFIX, caseless, checked_name, match_name
 from vllm_omni_chatterbox.voices.reference import decode_reference
 
