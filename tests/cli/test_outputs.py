@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from io import StringIO
 from pathlib import Path
 
 import av
@@ -9,6 +10,7 @@ import pytest
 
 from tests.cli.spoken import STORY, names
 from tests.support import cli
+from vllm_omni_chatterbox import Chatterbox
 from vllm_omni_chatterbox.cli import convert
 from vllm_omni_chatterbox.cli.parser import build_parser
 
@@ -24,7 +26,7 @@ def book(*titles):
         "say Hi. --voice me.wav -o link.wav",
         "say Hi. --dialogue-voice me.wav -o ./me.wav",
         "say [voice:me]Hi. --cast cast.csv -o me.wav",
-        "say Hi. --cast cast.csv -o me.wav",
+        "say [voice:you]Hi. --cast cast.csv -o me.wav",
         "say [voice:me]Hi. --cast cast.csv -o cast.csv --format wav",
         "say Hi. --lexicon cast.csv -o cast.csv --format wav",
         "say Hi. --voice 01.wav -o . --format wav",
@@ -37,7 +39,7 @@ def test_no_input_is_an_output(say, server, clips, arguments):
     for name in ("me.wav", "01.wav"):
         shutil.copy(clips[0], name)
     os.symlink("me.wav", "link.wav")
-    Path("cast.csv").write_text("Me,me.wav\nNarrator,me.wav")
+    Path("cast.csv").write_text("Me,me.wav\nYou,ada")
     Path("a.srt").write_text("00:01.000 --> 00:02.000\nHi.")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     name, *words = arguments.split()
@@ -65,6 +67,23 @@ def test_a_folder_is_the_book_and_the_users_files_stay(say):
     assert made(book(*"ZYC")) == ["01 Z", "02 Y", "03 C", "04 Notes", "05 E"]
     assert made("Hello there.", source="other.md") == ["01 Z", "01", "02 Y", "03 C", "04 Notes", "05 E"]
     assert {"01 Z", "02 Y", "01 A.flac"} < set(made(book(*"AB"), format="flac"))
+    with pytest.raises(ValueError, match="04 Notes.wav would be overwritten"):
+        made(book(*"ZYC", "Notes"))
+    assert Path("out/04 Notes.wav").read_text() == "mine"
+
+
+def test_a_run_that_ends_between_two_chapters_files_resumes(server):
+    def stop(state):
+        if state.stage == "writing" and state.chapter == 2:
+            raise KeyboardInterrupt
+
+    with Chatterbox(server=server.url) as tts:
+        with pytest.raises(KeyboardInterrupt):
+            tts.make_book(StringIO(book(*"AB")), "out/", progress=stop)
+        assert names("out")[1:] == ["01 A.mp3"]
+        server.requests.clear()
+        tts.make_book(StringIO(book(*"AB")), "out/")
+    assert (names(), names("out")[1:], server.requests) == (["out"], ["01 A.mp3", "02 B.mp3"], [])
 
 
 @pytest.mark.parametrize("name", ["a.opus", "a.m4b", "a.mp3"])

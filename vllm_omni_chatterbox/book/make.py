@@ -9,22 +9,16 @@ from typing import Any
 
 from vllm_omni_chatterbox.audio.container import MOST_MARKS, Labels
 from vllm_omni_chatterbox.audio.files import replacing
+from vllm_omni_chatterbox.book.folder import ChapterFolder
 from vllm_omni_chatterbox.book.mastering import calibrate, report_levels
 from vllm_omni_chatterbox.book.narration import Narrator
 from vllm_omni_chatterbox.book.options import BookOptions
-from vllm_omni_chatterbox.book.output import (
-    Destination,
-    Output,
-    check_apart,
-    check_folder,
-    check_writable,
-    tidy_folder,
-)
+from vllm_omni_chatterbox.book.output import Destination, Output, check_apart, check_folder, check_writable
 from vllm_omni_chatterbox.book.parts import Block, Blocks, Part
 from vllm_omni_chatterbox.book.plan import Plan, speech_options
 from vllm_omni_chatterbox.book.preview import BookPreview, preview_of
 from vllm_omni_chatterbox.book.recording import Recording, open_recording
-from vllm_omni_chatterbox.book.result import BookResult, Problem, Progress
+from vllm_omni_chatterbox.book.result import BookResult, Problem, Progress, Stage
 from vllm_omni_chatterbox.book.source import Source, path_of, read_source
 from vllm_omni_chatterbox.book.tracks import Layout, Track, book_tags, chapter_marks, chapter_tracks
 from vllm_omni_chatterbox.documents.contents import Book
@@ -50,52 +44,30 @@ class BookMaker:
         _check_beside(options)
         voice = path_or_name(self.backend, voice)
         inputs = [path_of(source) or source, options.lexicon, options.cast, options.cover]
-        self._check_apart(
-            inputs, [voice, path_or_name(self.backend, options.dialogue_voice)], [output.path(), options.subtitles]
-        )
+        self._check_apart(inputs, [voice], [output.path(), options.subtitles])
         # These need all of the speech before they can write any.
         streams = output.is_stream and not (options.cache or options.loudness or options.timed)
         if streams and (options.retake or options.undo_retake):
             raise InvalidRequest("retake", "it needs the --cache that holds the sentence")
-        if streams and _is_arriving(source) and not (options.cast or options.chapters or options.dialogue_voice):
+        is_arriving = isinstance(source, io.RawIOBase) and not source.seekable()  # a pipe without a buffer
+        if streams and is_arriving and not (options.cast or options.chapters or options.dialogue_voice):
             pieces = decode_text_stream(iter(lambda: source.read(io.DEFAULT_BUFFER_SIZE), b""))  # type: ignore
             return self._say_at_once(off_loop(pieces), voice, speech_options(options), output, options)
 
         book, cast = read_source(source, options)
-        self._check_apart([], cast.voices.values(), [output.path(), options.subtitles])
         self.backend.load()
         plan = Plan(book, cast, voice, options, self.backend)
-        tracks = list(chapter_tracks(plan.book, plan.parts, output.encoding.format)) if output.is_folder else []
-        paths = [output.path(track.name) for track in tracks] or [output.path()]
-        self._check_apart(inputs, [role.voice for role in plan.roles.values()], [*paths, options.subtitles])
+        tracks = chapter_tracks(plan.book, plan.parts, output.encoding.format) if output.is_folder else []
+        files = [path for name in [track.name for track in tracks] or [""] if (path := output.path(name))]
+        voices = [*(role.voice for role in plan.roles.values()), *cast.voices.values()]
+        self._check_apart(inputs, voices, [*files, options.subtitles])
         if streams:
             return self._stream(plan, output, options)
-        if not tracks:
+        if not output.is_folder:
             _check_marks(plan, output)
-        narrator = Narrator(plan, self.backend)
-        with open_recording(plan, narrator, options, output.on_disk) as recording:
-            if wanted := recording.wanted():
-                self.backend.start()
-                advance = self._pass("speaking", plan.book, [part for part, _ in wanted])
-                self.run(narrator.record(wanted, recording.store, advance))
-            layout, paths = self._write(plan.book, recording, output, options)
-            if output.on_disk and output.is_folder:
-                others = {index + 1 for index in range(len(plan.book.chapters)) if index not in plan.chosen}
-                file = path_of(source)
-                tidy_folder(output.on_disk, file.name if file else plan.book.title or "", paths, others)
-            cues = [cue for _, cue in layout.placed]
-            _write_subtitles(cues, options.subtitles)
-            recording.has_problems = bool(problems := _problems(cues))
-        return BookResult(
-            tuple(paths),
-            layout.seconds,
-            recording.store.seed,
-            tuple(chapter_marks(plan.book, layout.chapters)),
-            tuple(cues),
-            tuple(sorted([*problems, *recording.late], key=lambda problem: problem.start)),
-            tuple(narrator.warnings),
-            plan.book.left_out,
-        )
+            return self._record(plan, output, files, None, options)
+        name = book.title or getattr(path_of(source), "name", "")
+        return self._record(plan, output, files, ChapterFolder(files, name), options)
 
     def preview(self, source: Source, voice: Voice, options: BookOptions) -> BookPreview:
         return preview_of(Plan(*read_source(source, options), voice, options, self.backend))
@@ -115,22 +87,49 @@ class BookMaker:
         ]
         check_apart([*inputs, *clips], outputs)
 
+    def _record(
+        self, plan: Plan, output: Output, files: Sequence[Path], folder: ChapterFolder | None, options: BookOptions
+    ) -> BookResult:
+        book, narrator = plan.book, Narrator(plan, self.backend)
+        with open_recording(plan, narrator, options, output.on_disk) as recording:
+            if wanted := recording.wanted():
+                self.backend.start()
+                advance = self._pass("speaking", book, [part for part, _ in wanted])
+                self.run(narrator.record(wanted, recording.store, advance))
+            if folder:
+                folder.claim()
+            layout = self._write(book, recording, output, options)
+            if folder:
+                folder.tidy({index + 1 for index in range(len(book.chapters)) if index not in plan.chosen})
+            cues = [cue for _, cue in layout.placed]
+            _write_subtitles(cues, options.subtitles)
+            recording.has_problems = bool(problems := _problems(cues))
+        return BookResult(
+            tuple(files),
+            layout.seconds,
+            recording.store.seed,
+            tuple(chapter_marks(book, layout.chapters)),
+            tuple(cues),
+            tuple(sorted([*problems, *recording.late], key=lambda problem: problem.start)),
+            tuple(narrator.warnings),
+            book.left_out,
+        )
+
     def _stream(self, plan: Plan, output: Output, options: BookOptions) -> BookResult:
         (first, *more), voice = plan.book.chapters, plan.roles[None].voice
         if not more and len(plan.roles) == 1 and len(first.text) <= MAX_CHARACTERS:
             # As one request, each segment is made by the time that its listener needs it.
-            return self._say_at_once(first.text, voice, plan.options, output, options)
-        narrator, layout, advance = (
-            Narrator(plan, self.backend),
-            Layout(),
-            self._pass("speaking", plan.book, plan.parts),
-        )
+            return replace(
+                self._say_at_once(first.text, voice, plan.options, output, options), left_out=plan.book.left_out
+            )
+        narrator, layout = Narrator(plan, self.backend), Layout()
+        self.backend.start()
+        advance = self._pass("speaking", plan.book, plan.parts)
 
         def on_part(part: Part, end: float) -> None:
             layout.extend(part, end)
             advance(part)
 
-        self.backend.start()
         speech = narrator.perform(random_seed() if options.seed is None else options.seed, on_part)
         result, marks = self._deliver(speech, output, options), chapter_marks(plan.book, layout.chapters)
         return replace(result, chapters=tuple(marks), warnings=tuple(narrator.warnings), left_out=plan.book.left_out)
@@ -148,12 +147,10 @@ class BookMaker:
         files, problems = tuple(filter(None, [output.path()])), tuple(_problems(speech.cues))
         return BookResult(files, seconds, speech.seed, (), tuple(speech.cues), problems, tuple(speech.warnings))
 
-    def _write(
-        self, book: Book, recording: Recording, output: Output, options: BookOptions
-    ) -> tuple[Layout, list[Path]]:
+    def _write(self, book: Book, recording: Recording, output: Output, options: BookOptions) -> Layout:
         parts, format = recording.parts, output.encoding.format
 
-        def watched(stage: Any) -> Blocks:
+        def watched(stage: Stage) -> Blocks:
             def blocks(indices: range) -> Iterator[Block]:
                 advance = self._pass(stage, book, parts, indices.start)
                 for _, own in groupby(recording.blocks(indices), lambda block: id(block.part)):
@@ -167,15 +164,15 @@ class BookMaker:
         layout = Layout.of(watched("placing")(everything))
         master = options.loudness and calibrate(watched("measuring")(everything), options.loudness, output.encoding)
         whole = Track(everything, Labels(book_tags(book, format), chapter_marks(book, layout.chapters), book.cover))
-        tracks, meters = list(chapter_tracks(book, parts, format)) if output.is_folder else [whole], []
-        for track in tracks:
+        meters = []
+        for track in chapter_tracks(book, parts, format) if output.is_folder else [whole]:
             with output.file(track.name) as file:
                 meters.append(track.write(file, watched("writing"), master or output.encoding))
         if options.loudness:
             report_levels([meter for meter in meters if meter], options.loudness)
-        return layout, [path for track in tracks if (path := output.path(track.name))]
+        return layout
 
-    def _pass(self, stage: Any, book: Book, parts: Sequence[Part], done: int = 0) -> Callable[[Part], None]:
+    def _pass(self, stage: Stage, book: Book, parts: Sequence[Part], done: int = 0) -> Callable[[Part], None]:
         """Reports a pass's start, and gives what to call after each part. The first `done` are behind it."""
         letters, total = (sum(len(part.spoken) for part in some) for some in (parts[:done], parts))
 
@@ -192,11 +189,6 @@ class BookMaker:
 
         report(parts[done])
         return advance
-
-
-def _is_arriving(source: Source) -> bool:
-    """A pipe without a buffer, whose reads give what has come so far."""
-    return isinstance(source, io.RawIOBase) and not source.seekable()
 
 
 def _check_beside(options: BookOptions) -> None:

@@ -1,11 +1,9 @@
 """Where audio goes: a file, a folder with a file for each chapter, or a pipe."""
 
 import asyncio
-import hashlib
-import json
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, aclosing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +21,6 @@ from vllm_omni_chatterbox.synthesis.result import Speech
 Destination = str | os.PathLike[str] | IO[bytes]  # a file's path, a folder's with a slash, or an open file
 
 FOLDER_FORMAT = "mp3"
-LISTING, LISTING_VERSION = ".chatterbox.json", 1  # of the files in a folder that we made
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,6 @@ class Output:
     def file(self, name: str = "") -> Iterator[IO[bytes]]:
         """One on disk, which takes its place when it is whole."""
         if path := self.path(name):
-            path.parent.mkdir(exist_ok=True)
             with replacing(path) as file:
                 yield file
         else:
@@ -93,29 +89,6 @@ class Output:
 
     def _sink(self) -> AbstractContextManager[IO[bytes]]:
         return replacing(self.target) if isinstance(self.target, Path) else nullcontext(self.target)
-
-
-def tidy_folder(folder: Path, book: str, written: Collection[Path], others: Collection[int]) -> None:
-    """Deletes the files that an earlier run made of this book in this format, and that it no longer has.
-
-    `others` are the numbers of the chapters that this run was not asked for. A file that was changed since stays.
-    """
-    try:
-        listing = json.loads((folder / LISTING).read_bytes())
-        made = dict(listing["files"]) if listing["version"] == LISTING_VERSION else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        made = {}
-    kept = {path.name: _entry(path, book) for path in written}
-    for path in sorted(folder.iterdir()):
-        if path.name in made and path.name not in kept:
-            number = path.stem.partition(" ")[0]
-            is_stale = path.suffix == next(iter(written)).suffix and number.isdecimal() and int(number) not in others
-            if is_stale and made[path.name] == _entry(path, book):
-                path.unlink()
-            else:
-                kept[path.name] = made[path.name]
-    with replacing(folder / LISTING) as file:
-        file.write(json.dumps({"version": LISTING_VERSION, "files": kept}, indent=1).encode())
 
 
 def check_apart(inputs: Iterable[Any], outputs: Iterable[Path | None]) -> None:
@@ -149,8 +122,3 @@ def check_folder(path: Path) -> None:
         check_writable(path)
     elif not os.access(path, os.W_OK):
         raise ValueError(f"{path} cannot be written")
-
-
-def _entry(path: Path, book: str) -> dict[str, str]:
-    with path.open("rb") as file:
-        return {"book": book, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}

@@ -8,12 +8,14 @@ from vllm_omni_chatterbox.audio.container import Mark
 from vllm_omni_chatterbox.documents.contents import Omission
 from vllm_omni_chatterbox.synthesis.result import Cue
 
+Stage = Literal["speaking", "placing", "measuring", "writing"]
+
 
 @dataclass(frozen=True)
 class Progress:
     """How far one pass over the book has come. "speaking" counts only the segments that are not yet made."""
 
-    stage: Literal["speaking", "placing", "measuring", "writing"]
+    stage: Stage
     done: int  # segments
     total: int
     fraction: float  # of the pass's text
