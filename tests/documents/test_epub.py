@@ -1,24 +1,20 @@
 import io
+import zipfile
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.documents.epubs import PAGES, epub
-from vllm_omni_chatterbox.documents.archive import MOST_BYTES
-from vllm_omni_chatterbox.documents.epub import read_epub
-from vllm_omni_chatterbox.text.clean import paragraphs
+from tests.documents.reading import left_out, said, titles
+from vllm_omni_chatterbox.documents import archive
+from vllm_omni_chatterbox.documents.read import read_book
 
 ENCRYPTION = '<encryption><enc:EncryptedData><enc:CipherReference URI="OEBPS/{}"/></enc:EncryptedData></encryption>'
-LINKS = "".join(f'<p><a href="{name}">{name}</a></p>' for name in PAGES)
 
 
 def read(*arguments, **options):
-    return read_epub(io.BytesIO(epub(*arguments, **options)), markdown=False)
-
-
-def words(body):
-    return [line for chapter in read({"one.xhtml": body}).chapters for line in chapter.text.split("\n\n")]
+    return read_book(epub(*arguments, **options), markdown=False)
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -39,8 +35,8 @@ def test_chapters_begin_where_the_contents_point_and_run_over_pages():
         "c.xhtml": "<p>More of two.</p>",
         "d.xhtml": "<p>Three.</p>",
     }
-    titles = {"a%20b.xhtml#x": "Chapter I", "a%20b.xhtml#y": "Fog", "a%20b.xhtml#z": "II", "d.xhtml#gone": "III"}
-    assert [(chapter.title, chapter.text) for chapter in read(pages, titles).chapters] == [
+    named = {"a%20b.xhtml#x": "Chapter I", "a%20b.xhtml#y": "Fog", "a%20b.xhtml#z": "II", "d.xhtml#gone": "III"}
+    assert [(chapter.title, chapter.text) for chapter in read(pages, named).chapters] == [
         ("Rain & Sun", "For Ada."),
         ("Chapter I: Fog", "I\n\nFog\n\nOne."),
         ("II", "Two.\n\nMore of two."),
@@ -52,56 +48,62 @@ def test_without_contents_each_page_is_a_chapter():
     assert [chapter.title for chapter in read(titles={}).chapters] == ["The Start", "The Middle", "The End"]
 
 
-@pytest.mark.parametrize(
-    "silent",
-    [
-        '<a epub:type="noteref" href="#n">1</a>',
-        '<a href="notes.xhtml#n"><sup>a</sup></a>',
-        '<sup><a href="#n">12</a></sup>',
-        '<a href="#n">[3]</a>',
-        '<a href="#n">3</a>',
-        "<sup>4</sup>",
-        "<sup>†</sup>",
-        '<span epub:type="pagebreak">17</span>',
-        '<span role="doc-pagebreak">17</span>',
-        '<span class="pagenum">[Pg 17]</span>',
-        '<span epub:type="footnote">A note.</span>',
-        '<span style="display: none">no</span>',
-        "<script>let a = 1 < 2;</script>",
-        "<rt>reading</rt>",
-        '<img alt="A ship at sea"/>',
-    ],
-)
-def test_what_a_narrator_passes_over(silent):
-    assert words(f"<p>The ship{silent} sailed.</p>") == ["The ship sailed."]
+def test_contents_with_one_entry_give_way_to_the_headings():
+    assert titles(read(titles={"one.xhtml": "Start"})) == ["The Start", "The Middle", "The End"]
+
+
+def package_with(old, new):
+    with zipfile.ZipFile(io.BytesIO(epub())) as files:
+        return {"OEBPS/content.opf": files.read("OEBPS/content.opf").decode().replace(old, new)}
 
 
 @pytest.mark.parametrize(
-    ("body", "expected"),
+    "series",
     [
-        ('<p><span class="drop">T</span>he <i>sea</i>, <b>w</b>ide.</p>', ["The sea, wide."]),
-        ('<p><img alt="T"/>he end&nbsp;&mdash; so.</p>', ["The end — so."]),
-        ("<p>3 m<sup>2</sup>, 10<sup>6</sup>, 1<sup>st</sup></p>", ["3 m², 10⁶, 1st"]),
-        ('<p>See chapter <a href="two.xhtml">2</a>.</p>', ["See chapter 2."]),
-        ("<p>One<br/>two<br/><br/>Three<p>Four", ["One two", "Three", "Four"]),
-        ("<table><tr><td>Tea</td><td>2</td></tr></table>", ["Tea, 2"]),
-        ("<div>" * 5000 + "Deep.", ["Deep."]),
-        (f"<h2>Contents</h2>{LINKS}<p>A motto.</p>", ["A motto."]),
-        ("<h2>CONTENTS</h2><p>I. Fog</p><p>II. Rain</p><h2>Fog</h2>", ["Fog"]),
-        (f"<p>By me.</p>{LINKS}", ["By me."]),
-        ("<p>Title: X</p><p>*** START OF THE PROJECT GUTENBERG EBOOK X ***</p><p>Story.</p>", ["Story."]),
-        ("<p>Story.</p><p>*** END OF THIS PROJECT GUTENBERG EBOOK X ***</p><p>Licence.</p>", ["Story."]),
-        ('<div class="pg-boilerplate">Hi</div><p>Story.</p><div id="pg-footer"/><p>back</p>', ["Story."]),
+        '<meta name="calibre:series" content="Coast"/><meta name="calibre:series_index" content="2.0"/>',
+        '<meta property="belongs-to-collection" id="c">Coast</meta>'
+        '<meta refines="#c" property="group-position">2</meta>',
     ],
-    ids=lambda value: "" if isinstance(value, str) else value[0],
 )
-def test_the_words_of_a_page(body, expected):
-    assert words(body) == expected
+def test_further_tags(series):
+    facts = "<dc:date>2019-05-02T00:00:00Z</dc:date><dc:publisher>Small Press</dc:publisher>"
+    facts += "<dc:description>&lt;p&gt;A &lt;i&gt;walk&lt;/i&gt;.&lt;/p&gt;</dc:description>"
+    book = read(changed=package_with("</metadata>", f"{series}{facts}</metadata>"))
+    assert (book.series, book.series_index, book.date) == ("Coast", "2", "2019-05-02")
+    assert (book.publisher, book.description) == ("Small Press", "A walk.")
 
 
-def test_a_books_words_are_not_taken_for_markup():
-    (chapter,) = read_epub(io.BytesIO(epub({"one.xhtml": "<p>Write &lt;think&gt; or a|b &amp;amp; go.</p>"}))).chapters
-    assert paragraphs(chapter.text, normalize=True) == "Write <think> or a|b &amp; go."
+def test_a_page_outside_the_reading_order_is_listed_and_can_be_kept():
+    changed = package_with('idref="p1"', 'idref="p1" linear="no"')
+    assert left_out(read(changed=changed)) == [("asides", "The Middle"), ("asides", "Then the rain came down.")]
+    assert titles(read_book(epub(changed=changed), keep=["asides"])) == ["First", "Second", "Third"]
+
+
+def test_a_linked_style_sheet_may_raise_text():
+    page = '<link rel="stylesheet" href="../a.css"/><p>10<span class="c3">6</span></p>'
+    assert said(epub({"one.xhtml": page}, changed={"OEBPS/a.css": "/* a */ .c3 {vertical-align: super}"})) == ["10⁶"]
+
+
+def test_ruby_in_the_contents_is_read_once():
+    assert titles(read({"one.xhtml": "A."}, {"one.xhtml": "<ruby>宇宙<rt>そら</rt></ruby>へ"})) == ["そらへ"]
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "language"),
+    [
+        ("火车在1987年离开了。", "en-US", "zh"),
+        ("彼は黙っていた。", "en", "ja"),
+        ("Rain.", "zh", None),
+        ("Rain.", "de", "de"),
+    ],
+)
+def test_the_script_overrules_the_declared_language(text, declared, language):
+    assert read({"one.xhtml": text}, language=declared).language == language
+
+
+def test_a_folder_is_read_as_its_archive(tmp_path):
+    zipfile.ZipFile(io.BytesIO(epub())).extractall(folder := tmp_path / "book.epub")
+    assert read_book(folder) == read_book(epub())
 
 
 def test_obfuscated_fonts_and_a_broken_cover_do_not_stop_a_book():
@@ -125,9 +127,10 @@ def test_refusals_name_the_cause(changed, cause):
         read(changed=changed)
 
 
-def test_the_limit_holds_for_the_pages_together():
-    with pytest.raises(ValueError, match="limit of 64 MB"):
-        read(changed={f"OEBPS/text/{name}": b"\xff" * (MOST_BYTES // 3 + 1) for name in PAGES})
+def test_the_limit_holds_for_the_pages_together(monkeypatch):
+    monkeypatch.setattr(archive, "MOST_BYTES", 2**20)
+    with pytest.raises(ValueError, match="limit of 1 MB"):
+        read(changed={f"OEBPS/text/{name}": b"\xff" * (2**20 // 3 + 1) for name in PAGES})
 
 
 @given(st.integers(0, 10**6), st.booleans())
@@ -135,10 +138,8 @@ def test_damage_anywhere_is_refused_or_costs_no_word(place, is_cut):
     whole = epub()
     at = place % len(whole)
     try:
-        book = read_epub(io.BytesIO(whole[:at] + (b"" if is_cut else bytes([whole[at] ^ 0x55]) + whole[at + 1 :])))
+        book = read_book(whole[:at] + (b"" if is_cut else bytes([whole[at] ^ 0x55]) + whole[at + 1 :]), "a.epub")
     except ValueError as error:
         assert "damaged" in str(error) or "DRM" in str(error) or "limit" in str(error)
     else:
-        assert [chapter.text for chapter in book.chapters] == [
-            each.text for each in read_epub(io.BytesIO(whole)).chapters
-        ]
+        assert [chapter.text for chapter in book.chapters] == [each.text for each in read_book(whole).chapters]

@@ -1,25 +1,35 @@
-"""The ZIP archive of an EPUB, read within limits. Nothing is unpacked to disk."""
+"""The files inside an EPUB or a DOCX, read within a limit. Nothing is unpacked to disk."""
 
 import posixpath
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
 from urllib.parse import unquote
-from xml.etree.ElementTree import Element
 
-from vllm_omni_chatterbox.documents.markup import parse
-from vllm_omni_chatterbox.text.files import decode_text
-
-MOST_BYTES = 64 * 2**20  # of pages, contents and cover; other pictures and fonts are never unpacked
+MOST_BYTES = 128 * 2**20  # of text, markup and cover; other pictures and fonts are never unpacked
+MOST_FILES = 100_000
 _ENCRYPTED = 0x1
-LOCKED = "it is locked with DRM, so its text cannot be read; use a copy without DRM"
+LOCKED = "it is locked with DRM or a password, so its text cannot be read; use a copy without either"
 
 
 class Archive:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive, self._bytes_left = archive, MOST_BYTES
-        self._exact = {entry.filename: entry for entry in archive.infolist()}
+    """A ZIP archive, or a folder that holds the same files, as Apple Books keeps an EPUB."""
+
+    def __init__(self, source: Path | IO[bytes], kind: str) -> None:
+        """`kind` names the format in messages."""
+        self.kind, self._bytes_left = kind, MOST_BYTES
+        self._exact: dict[str, zipfile.ZipInfo | Path] = {}
+        if isinstance(source, Path):
+            self._list_folder(source.resolve())
+        else:
+            try:
+                self._zip = zipfile.ZipFile(source)
+            except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+                raise self.damaged("it is not a whole ZIP archive, so its download may have been cut short") from error
+            self._exact = {entry.filename: entry for entry in self._zip.infolist()}
         self._loose = {_loosely(name): entry for name, entry in self._exact.items()}
 
     def __contains__(self, name: str) -> bool:
@@ -28,33 +38,38 @@ class Archive:
     def check(self, names: Iterable[str]) -> None:
         """Refuses, before any of them is unpacked, files that are missing, locked or too large together."""
         entries = [self._entry(name) for name in names]
-        if any(entry.flag_bits & _ENCRYPTED for entry in entries):
+        if any(isinstance(entry, zipfile.ZipInfo) and entry.flag_bits & _ENCRYPTED for entry in entries):
             raise ValueError(LOCKED)
-        if sum(entry.file_size for entry in entries) > self._bytes_left:
+        if sum(map(_size, entries)) > self._bytes_left:
             raise ValueError(f"it unpacks to more than the limit of {MOST_BYTES // 2**20} MB")
 
     def read(self, name: str) -> bytes:
         self.check([name])
         entry = self._entry(name)
+        self._bytes_left -= _size(entry)
+        if isinstance(entry, Path):
+            return entry.read_bytes()
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise damaged(f"{name} is compressed in a way that EPUB does not allow")
-        self._bytes_left -= entry.file_size
+            raise self.damaged(f"{name} is compressed in a way that the format does not allow")
         try:
-            with self._archive.open(entry) as file:
+            with self._zip.open(entry) as file:
                 return file.read(entry.file_size + 1)  # a size that lies fails the checksum, with little unpacked
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError) as error:
-            raise damaged(f"{name} cannot be unpacked") from error
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, ValueError) as error:
+            raise self.damaged(f"{name} cannot be unpacked") from error
 
-    def tree(self, name: str) -> Element:
-        data = self.read(name)
-        try:
-            return parse(decode_text(data))
-        except (ValueError, AssertionError) as error:  # html.parser asserts on a broken declaration
-            raise damaged(f"{name} is not readable text") from error
+    def damaged(self, cause: str) -> ValueError:
+        return ValueError(f"the {self.kind} is damaged: {cause}")
 
-    def _entry(self, name: str) -> zipfile.ZipInfo:
+    def _list_folder(self, folder: Path) -> None:
+        for count, path in enumerate(folder.rglob("*")):
+            if count > MOST_FILES:
+                raise ValueError(f"the folder holds more than the limit of {MOST_FILES:,} files")
+            if path.is_file() and path.resolve().is_relative_to(folder):
+                self._exact[path.relative_to(folder).as_posix()] = path
+
+    def _entry(self, name: str) -> zipfile.ZipInfo | Path:
         if name not in self:
-            raise damaged(f"{name} is missing")
+            raise self.damaged(f"{name} is missing")
         return self._exact.get(name) or self._loose[_loosely(name)]
 
 
@@ -65,8 +80,8 @@ def resolve(document: str, link: str) -> tuple[str, str]:
     return posixpath.normpath(target).lstrip("/"), unquote(anchor)
 
 
-def damaged(cause: str) -> ValueError:
-    return ValueError(f"the EPUB is damaged: {cause}")
+def _size(entry: zipfile.ZipInfo | Path) -> int:
+    return entry.stat().st_size if isinstance(entry, Path) else entry.file_size
 
 
 def _loosely(name: str) -> str:

@@ -15,6 +15,7 @@ OMISSIONS = {
     "running-heads": "what is repeated at the top or the foot of the pages",
     "imprint": "the publisher's imprint, colophon or licence",
     "pictures": "descriptions of pictures",
+    "ruby": "glosses above a word that are not its Japanese reading",
     "hidden": "text that is marked as hidden, and controls such as buttons",
     "asides": "pages outside the reading order",
     "comments": "comments, and text that a tracked change deletes",

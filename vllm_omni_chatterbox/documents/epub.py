@@ -1,30 +1,30 @@
 """Reads an EPUB 2 or 3: its pages in the spine's order, cut into chapters where its contents point."""
 
 import logging
-import zipfile
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
-from typing import IO
 from xml.etree.ElementTree import Element
 
 from vllm_omni_chatterbox.audio.container import Cover, read_cover
-from vllm_omni_chatterbox.documents.apparatus import CONTENTS, silence_contents, silence_gutenberg
-from vllm_omni_chatterbox.documents.archive import LOCKED, Archive, damaged, resolve
+from vllm_omni_chatterbox.documents.archive import LOCKED, Archive, resolve
+from vllm_omni_chatterbox.documents.boilerplate import CONTENTS, leave_out_contents, leave_out_gutenberg
 from vllm_omni_chatterbox.documents.contents import Book, Chapter
-from vllm_omni_chatterbox.documents.markup import kinds_of, words_of
-from vllm_omni_chatterbox.documents.pages import Paragraph, paragraphs_of
-from vllm_omni_chatterbox.text.markup import escaped
+from vllm_omni_chatterbox.documents.encoding import decode_text
+from vllm_omni_chatterbox.documents.flowing import divided
+from vllm_omni_chatterbox.documents.html import paragraphs_of, text_of
+from vllm_omni_chatterbox.documents.paragraphs import Paragraph, as_input, left_out_of
+from vllm_omni_chatterbox.documents.stylesheets import apply_styles, styles_by_class
+from vllm_omni_chatterbox.documents.trees import kinds_of, parse, words_of
 from vllm_omni_chatterbox.text.split import is_speakable
 
 logger = logging.getLogger(__name__)
 
 CONTAINER, ENCRYPTION = "META-INF/container.xml", "META-INF/encryption.xml"
-_SIGNATURE = b"mimetypeapplication/epub+zip"  # follows the first file's header
-SIGNATURE_BYTES = 30 + len(_SIGNATURE)
 _NCX = "application/x-dtbncx+xml"
+_DATE = re.compile(r"[12]\d{3}(?:-\d\d){0,2}")  # calibre writes the year 0101 where it knows none
 
 Titles = dict[str, dict[str, str]]  # by page, then by id; "" is the top of a page
 
@@ -36,27 +36,17 @@ class _Item:
     properties: list[str]
 
 
-def is_epub(name: str, start: bytes) -> bool:
-    return name.lower().endswith(".epub") or start[:SIGNATURE_BYTES].endswith(_SIGNATURE)
-
-
-def read_epub(file: Path | IO[bytes], *, markdown: bool = True) -> Book:
-    """`markdown` says whether the chapters' text will be read as such."""
-    try:
-        archive = zipfile.ZipFile(file)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
-        raise damaged("it is not a whole ZIP archive, so its download may have been cut short") from error
-    with archive:
-        return _Package(Archive(archive)).book(markdown)
+def read_epub(archive: Archive, *, markdown: bool, keep: Collection[str]) -> Book:
+    return _Package(archive).book(markdown, keep)
 
 
 class _Package:
     def __init__(self, archive: Archive) -> None:
-        self._archive = archive
-        if (root := archive.tree(CONTAINER).find(".//rootfile[@full-path]")) is None:
-            raise damaged(f"{CONTAINER} names no package")
+        self._archive, self._sheets = archive, dict[str, dict[str, str]]()
+        if (root := self._parse(CONTAINER).find(".//rootfile[@full-path]")) is None:
+            raise archive.damaged(f"{CONTAINER} names no package")
         self._path = resolve("", root.attrib["full-path"])[0]
-        self._tree = archive.tree(self._path)
+        self._tree = self._parse(self._path)
         self._items = {
             item.get("id", ""): _Item(
                 resolve(self._path, item.get("href", ""))[0],
@@ -65,41 +55,85 @@ class _Package:
             )
             for item in self._tree.iter("item")
         }
+        # By name and by the id that they refine, in EPUB 3's way or EPUB 2's. As HTML, a <meta> ends before its text.
+        self._properties = {
+            (meta.get("property") or meta.get("name"), meta.get("refines", "").lstrip("#")): _value(meta)
+            for meta in reversed(list(self._tree.iter("meta")))
+        }
 
-    def book(self, markdown: bool) -> Book:
+    def book(self, markdown: bool, keep: Collection[str]) -> Book:
         spine = self._spine()
-        self._refuse_drm(spine)
+        self._refuse_drm(list(spine))
         self._archive.check(spine)
-        title, titles = words_of(self._tree.find(".//title")) or None, self._titles()
-        declared = dict(self._guide("toc"))
-        pages = {path: paragraphs_of(self._archive.tree(path)) for path in spine}
-        silence_gutenberg(pages.values())
+        title, titles = self._field("title"), self._titles()
+        pages = {path: paragraphs_of(self._page(path), keep) for path in spine}
         for path, page in pages.items():
-            silence_contents(page, titles.get(path, {}), declared.get(path))
-        if not (chapters := list(_chapters(pages, titles, title, markdown))):
-            raise ValueError("the book has no text to speak; its pages may be pictures")
-        return Book(chapters, title, self._author(), words_of(self._tree.find(".//language")) or None, self._cover())
+            for paragraph in page if not spine[path] and "asides" not in keep else ():
+                paragraph.leave_out("asides")
+        whole = [paragraph for page in pages.values() for paragraph in page]
+        if "imprint" not in keep:
+            leave_out_gutenberg(pages.values())
+        if "contents" not in keep:
+            leave_out_contents(whole, {anchor for named in titles.values() for anchor in named})
+        chapters = list(_chapters(pages, titles, title, markdown))
+        if len(chapters) == 1:  # the contents only say where to start
+            chapters = max(chapters, divided(whole, {}, markdown).chapters, key=len)
+        series, series_index = self._series()
+        return Book(
+            chapters,
+            title,
+            self._author(),
+            self._field("language"),
+            self._cover(),
+            series=series,
+            series_index=series_index,
+            date=self._date(),
+            publisher=self._field("publisher"),
+            description=text_of(parse(self._field("description") or "")) or None,  # it is often HTML
+            left_out=left_out_of(whole),
+        )
 
-    def _spine(self) -> list[str]:
-        """Without the pages that lie outside the reading order, such as pop-up notes."""
-        listed = list(self._tree.iter("itemref"))
-        names = [each.get("idref", "") for each in [each for each in listed if each.get("linear") != "no"] or listed]
-        if not names:
-            raise damaged(f"{self._path} lists no pages")
-        if missing := [name for name in names if name not in self._items]:
-            raise damaged(f"{self._path} lists the page {missing[0]!r} and does not say where it is")
-        items = [self._items[name] for name in names]
-        return list(dict.fromkeys(item.path for item in items if "xml" in item.type or "image/" not in item.type))
+    def _parse(self, name: str) -> Element:
+        data = self._archive.read(name)
+        try:
+            markup = decode_text(data)
+        except ValueError as error:
+            raise self._archive.damaged(f"{name} is not readable text") from error
+        return parse(markup)
+
+    def _page(self, path: str) -> Element:
+        apply_styles(page := self._parse(path), lambda link: self._styles(resolve(path, link)[0]))
+        return page
+
+    def _styles(self, path: str) -> dict[str, str]:
+        if path not in self._sheets:
+            css = self._archive.read(path).decode(errors="replace") if path in self._archive else ""
+            self._sheets[path] = styles_by_class(css)
+        return self._sheets[path]
+
+    def _spine(self) -> dict[str, bool]:
+        """The pages, each with whether it is in the reading order, which pop-up notes and answers are not."""
+        listed = [(each.get("idref", ""), each.get("linear") != "no") for each in self._tree.iter("itemref")]
+        if not listed:
+            raise self._archive.damaged(f"{self._path} lists no pages")
+        has_order, spine = any(is_linear for _, is_linear in listed), dict[str, bool]()
+        for name, is_linear in listed:
+            item, is_needed = self._items.get(name), is_linear or not has_order
+            if item is None and is_needed:
+                raise self._archive.damaged(f"{self._path} lists the page {name!r} and does not say where it is")
+            if item and (is_needed or item.path in self._archive) and ("xml" in item.type or "image/" not in item.type):
+                spine[item.path] = is_needed or spine.get(item.path, False)
+        return spine
 
     def _refuse_drm(self, spine: list[str]) -> None:
         """Books without DRM list files here too: fonts that are obfuscated."""
         if ENCRYPTION in self._archive:
-            references = self._archive.tree(ENCRYPTION).iter("cipherreference")
+            references = self._parse(ENCRYPTION).iter("cipherreference")
             if {resolve("", each.get("uri", ""))[0] for each in references} & set(spine):
                 raise ValueError(LOCKED)
-        elif any(f"META-INF/{name}" in self._archive for name in ("rights.xml", "sinf.xml", "license.lcpl")):
+        elif spine and any(f"META-INF/{name}" in self._archive for name in ("rights.xml", "sinf.xml", "license.lcpl")):
             try:
-                self._archive.tree(spine[0])
+                self._parse(spine[0])
             except ValueError:
                 raise ValueError(LOCKED) from None
 
@@ -107,7 +141,7 @@ class _Package:
         titles: Titles = defaultdict(dict)
         items = [item for item in self._items.values() if item.path in self._archive]
         for item in [item for item in items if "nav" in item.properties] + [i for i in items if i.type == _NCX]:
-            for link, title in _entries(self._archive.tree(item.path)):
+            for link, title in _entries(self._parse(item.path)):
                 path, anchor = resolve(item.path, link)
                 if title:
                     titles[path][anchor] = title  # of a part and its first chapter at one place, the chapter's
@@ -115,19 +149,35 @@ class _Package:
                 break
         return titles
 
-    def _guide(self, kind: str) -> Iterator[tuple[str, str]]:
-        for reference in self._tree.iterfind(f".//reference[@type='{kind}'][@href]"):
-            yield resolve(self._path, reference.attrib["href"])
+    def _field(self, name: str) -> str | None:
+        return words_of(self._tree.find(f".//{name}")) or None
+
+    def _property(self, name: str, of: Element | None = None) -> str | None:
+        return self._properties.get((name, "" if of is None else of.get("id", "")))
 
     def _author(self) -> str | None:
         creators = list(self._tree.iter("creator"))
-        authors = [each for each in creators if each.get("opf:role", "aut") == "aut"] or creators
+        roles = [each.get("opf:role") or self._property("role", each) or "aut" for each in creators]
+        authors = [each for each, role in zip(creators, roles, strict=True) if role == "aut"] or creators
         return ", ".join(filter(None, map(words_of, authors))) or None
 
+    def _series(self) -> tuple[str | None, str | None]:
+        name, index = self._property("calibre:series"), self._property("calibre:series_index")
+        for collection in self._tree.iterfind(".//meta[@property='belongs-to-collection']"):
+            if not name and self._property("collection-type", collection) != "set":
+                name, index = _value(collection), self._property("group-position", collection)
+        return name, index.removesuffix(".0") if name and index else None
+
+    def _date(self) -> str | None:
+        dates = [
+            each for each in self._tree.iter("date") if each.get("opf:event", "publication").endswith("publication")
+        ]
+        return next((date[0] for each in dates if (date := _DATE.match(words_of(each)))), None)
+
     def _cover(self) -> Cover | None:
-        named = [meta.get("content") for meta in self._tree.iterfind(".//meta[@name='cover']")]
+        named = self._property("cover")
         for name, item in self._items.items():
-            if "cover-image" in item.properties or name in named:
+            if "cover-image" in item.properties or name == named:
                 try:
                     return read_cover(self._archive.read(item.path))
                 except ValueError as error:
@@ -135,11 +185,16 @@ class _Package:
         return None
 
 
+def _value(meta: Element) -> str | None:
+    return " ".join(meta.get("content", meta.tail or "").split()) or None
+
+
 def _entries(contents: Element) -> Iterator[tuple[str, str]]:
     """Each link and its title, from an EPUB 3 navigation page or an EPUB 2 NCX."""
     navs = list(contents.iter("nav"))
     for nav in [nav for nav in navs if "toc" in kinds_of(nav)][:1] or navs[:1]:
-        yield from ((link.attrib["href"], words_of(link)) for link in nav.iterfind(".//a[@href]"))
+        for link in nav.iterfind(".//a[@href]"):
+            yield link.attrib.pop("href"), text_of(link, ["hidden", "pictures"])
     for point in contents.iter("navpoint"):
         if (content := point.find("content[@src]")) is not None:
             yield content.attrib["src"], words_of(point.find("navlabel"))
@@ -157,10 +212,10 @@ def _chapters(
         top = named.get("") or (next(iter(named.values())) if named and known.isdisjoint(named) else "")
         if top or not has_contents:
             sections.append((top, []))
-        for before, paragraph in pairwise([Paragraph(""), *page]):
+        for before, paragraph in pairwise([Paragraph(), *page]):
             for title in [named[anchor] for anchor in paragraph.anchors if anchor in named]:
                 last_title, body = sections[-1]
-                if len(body) == 1 and body[0] is before and before.is_heading and paragraph.is_heading:
+                if len(body) == 1 and body[0] is before and before.level and paragraph.level:
                     sections[-1] = (f"{last_title.rstrip('.:')}: {title}", body)  # "Chapter I", then its name
                 else:
                     sections.append((title, []))
@@ -169,19 +224,5 @@ def _chapters(
     spoken = [(title, body) for title, body in sections if any(is_speakable(each.text) for each in body)]
     for number, (title, body) in enumerate(spoken, 1):
         if not title or CONTENTS.fullmatch(title):
-            title = next((each.text for each in body if each.is_heading), f"Section {number}")
-        yield Chapter(title, _as_input(body, markdown))
-
-
-def _as_input(paragraphs: list[Paragraph], markdown: bool) -> str:
-    """Without scene breaks at its ends."""
-    spoken = [at for at, paragraph in enumerate(paragraphs) if is_speakable(paragraph.text)]
-    kept = paragraphs[spoken[0] : spoken[-1] + 1]
-    if not markdown:
-        return "\n\n".join(each.text for each in kept if is_speakable(each.text))
-    return "\n\n".join("# " * each.is_heading + _literally(each.text) for each in kept)
-
-
-def _literally(text: str) -> str:
-    """A book that prints `<think>` or `a|b` means it. Stars and underscores are emphasis that was never set."""
-    return escaped(text).replace("\\_", "_").replace("\\*", "*") if is_speakable(text) else text
+            title = next((each.text for each in body if each.level), f"Section {number}")
+        yield Chapter(title, as_input(body, markdown))

@@ -1,15 +1,13 @@
-"""Finds the chapters of Markdown or plain text by their headings."""
+"""Cuts a document into chapters at its headings: those that it marks, or else lines that look like them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import regex
-from markdown_it import MarkdownIt
 
-from vllm_omni_chatterbox.documents.apparatus import CONTENTS, without_gutenberg
-from vllm_omni_chatterbox.documents.contents import Book, Chapter
-from vllm_omni_chatterbox.text.markup import without_reasoning
+from vllm_omni_chatterbox.documents.numbering import value_of
 from vllm_omni_chatterbox.text.split import is_speakable
 from vllm_omni_chatterbox.text.tags import PAUSE_TAG, VOICE_TAG
 
@@ -33,88 +31,87 @@ HEADING = regex.compile(
     regex.IGNORECASE,
 )
 _HOLDS_CHAPTERS = regex.compile(rf"(?:part|book|volume|teil|buch|partie|livre|parte|libro) {_NUMBER}\b", regex.I)
-_LINE = regex.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
+_NUMBERED = regex.compile(r"(?P<number>\d{1,3}|[IVXLC]{1,9})(?:\.?|(?:\.| ?[:—–-]) (?P<name>[^\p{Ll}].*[^.,;:]))")
 _TAG = regex.compile(f"{PAUSE_TAG}|{VOICE_TAG}")
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).disable(["code", "reference"])
 
 
 @dataclass(frozen=True)
-class _Heading:
+class Heading:
     title: str
     level: int
     start: int  # in lines
     end: int
 
 
-def read_text(text: str, *, markdown: bool = True) -> Book:
-    """`markdown` says whether the text will be read as such."""
-    text, unfinished = without_reasoning(text) if markdown else (text, "")  # a heading in there begins no chapter
-    lines = _without_contents(_LINE.findall(without_gutenberg(text)))
-    marked, title = list(_marked_headings(lines)), None
-    counts = Counter(heading.level for heading in marked)
+@dataclass(frozen=True)
+class Division:
+    title: str | None  # of the whole
+    chapters: list[tuple[str, slice]]  # each one's title and lines
+    unmarked: list[Heading]  # the headings that were found by their looks
+
+
+def divide(lines: Sequence[str], marked: list[Heading]) -> Division:
+    """Headings of the highest level that occurs twice begin chapters. A lone first one above them is the title."""
+    marked = [each for each in marked if is_speakable(each.title) and len(each.title) <= LONGEST_HEADING]
+    counts, title = Counter(heading.level for heading in marked), None
     if marked and counts[marked[0].level] == 1 and marked[0].level == min(counts):
         title = marked[0].title
     chapter_levels = Counter(heading.level for heading in marked if not _HOLDS_CHAPTERS.match(heading.title))
     depth = min((level for level, count in chapter_levels.items() if count > 1), default=0)
-    headings = [each for each in marked if each.level <= depth] or list(_plain_headings(lines)) or marked
+    headings, unmarked = [each for each in marked if each.level <= depth], []
+    if not headings:
+        titles = [plain_title(line) if len(line) <= 2 * LONGEST_HEADING else line.strip() for line in lines]
+        unmarked = list(_named_headings(titles))
+        if sum(any(map(str.isdecimal, each.title)) or " " in each.title for each in unmarked) < 2:
+            unmarked = sorted({*unmarked, *_numbered_headings(titles, lines)}, key=lambda each: each.start)
+        headings = unmarked or marked
     # A title with nothing under it belongs to the chapter that follows.
     starts, names, pending = [0], [title or ("Opening" if headings else "")], 0
     for heading in headings:
-        if _has_words(lines[pending : heading.start], title):
+        if is_speakable(_TAG.sub("", "".join(lines[pending : heading.start])).replace(title or "", "", 1)):
             starts.append(heading.start)
             names.append(heading.title)
         else:
             names[-1] = heading.title
         pending = heading.end
-    lines.append(unfinished)
-    ends = [*starts[1:], len(lines)]
-    return Book([Chapter(name, "".join(lines[a:b])) for name, a, b in zip(names, starts, ends, strict=True)], title)
+    spans = [slice(*ends) for ends in pairwise([*starts, None])]
+    return Division(title, list(zip(names, spans, strict=True)), unmarked)
 
 
-def _has_words(lines: list[str], title: str | None) -> bool:
-    text = _TAG.sub("", "".join(lines))
-    return is_speakable(text.replace(title or "", "", 1))
+def plain_title(line: str) -> str:
+    return " ".join((_TAG.sub("", line) if "[" in line else line).split())
 
 
-def _marked_headings(lines: list[str]) -> Iterator[_Heading]:
-    tokens = _MARKDOWN.parse("".join(lines))
-    for opening, inline in zip(tokens, tokens[1:], strict=False):
-        if opening.type == "heading_open" and opening.level == 0 and opening.map:
-            title = _title(
-                "".join(child.content or " " * child.type.endswith("break") for child in inline.children or [])
-            )
-            if is_speakable(title) and len(title) <= LONGEST_HEADING:
-                yield _Heading(title, int(opening.tag[1]), *opening.map)
-
-
-def _plain_headings(lines: list[str]) -> Iterator[_Heading]:
+def _named_headings(lines: list[str]) -> Iterator[Heading]:
     """A line such as "Chapter 3" that no sentence runs into. The chapter's name may have the next line."""
-    padded = [_title(line) for line in ("", *lines, "", "")]
-    for at in range(len(lines)):
-        before, line, after, beyond = padded[at : at + 4]
-        if len(line) > LONGEST_HEADING or not (match := HEADING.fullmatch(line)):
+    padded = ["", *lines, "", ""]
+    for at, line in enumerate(lines):
+        if not 0 < len(line) <= LONGEST_HEADING or not (match := HEADING.fullmatch(line)):
             continue
+        before, _, after, beyond = padded[at : at + 4]
         is_bare = line.rstrip(".:") == match["key"]
         if is_bare and not (before or beyond) and 0 < len(after) < SHORT_LINE and after[-1] not in '.!"”。':
-            yield _Heading(f"{line} {after}", 1, at, at + 2)
+            yield Heading(f"{line} {after}", 1, at, at + 2)
         elif not (before or after) or (len(line) < SHORT_LINE and not before[-1:].isalpha()):
-            yield _Heading(line, 1, at, at + 1)
+            yield Heading(line, 1, at, at + 1)
 
 
-def _without_contents(lines: list[str]) -> list[str]:
-    """Under "Contents", the lines that are links or name a chapter, until one of those chapters begins."""
-    start = next((at for at, line in enumerate(lines) if CONTENTS.fullmatch(line)), len(lines))
-    seen, end = set(), start
-    for at in range(start + 1, len(lines)):
-        if not (line := _title(lines[at])):
+def _numbered_headings(titles: list[str], lines: Sequence[str]) -> Iterator[Heading]:
+    """Lines such as "2. The Storm" or "II." that count up from one, each by itself and with prose below it."""
+    filled, padded = [at for at, title in enumerate(titles) if title], ["", *titles, ""]
+    numbered = {
+        at: match for at in filled if len(titles[at]) < SHORT_LINE and (match := _NUMBERED.fullmatch(titles[at]))
+    }
+    runs: list[list[int]] = []
+    for above, at, below in zip([-1, *filled], filled, filled[1:], strict=False):
+        if at not in numbered or padded[at] or padded[at + 2] or titles[below][0].islower():
             continue
-        key = match["key"].lower() if (match := HEADING.fullmatch(line)) else line if "](#" in line else None
-        if key is None or key in seen:
-            break
-        seen.add(key)
-        end = at + 1
-    return lines[:start] + lines[end:] if len(seen) > 1 else lines
-
-
-def _title(line: str) -> str:
-    return " ".join(_TAG.sub("", line).split())
+        is_list_item = above in numbered or below in numbered or (numbered[at]["name"] and lines[below][:2] == "  ")
+        number = value_of(numbered[at]["number"])
+        if is_list_item:
+            continue
+        if run := next((run for run in runs[:-3:-1] if len(run) + 1 == number), None):
+            run.append(at)
+        elif number == 1:
+            runs.append([at])
+    return (Heading(titles[at], 1, at, at + 1) for run in runs if len(run) > 1 for at in run)

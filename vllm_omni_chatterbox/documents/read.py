@@ -1,15 +1,21 @@
 """The one way from a file, or from text, to a book."""
 
 import io
+import re
 from collections.abc import Collection, Container
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO
 
+from vllm_omni_chatterbox.documents.archive import Archive
 from vllm_omni_chatterbox.documents.contents import OMISSIONS, Book
+from vllm_omni_chatterbox.documents.docx.document import read_docx
 from vllm_omni_chatterbox.documents.encoding import decode_text
-from vllm_omni_chatterbox.documents.epub import is_epub, read_epub
-from vllm_omni_chatterbox.documents.headings import read_text
-from vllm_omni_chatterbox.documents.subtitles import read_subtitles
-from vllm_omni_chatterbox.text.documents import read_document
+from vllm_omni_chatterbox.documents.epub import CONTAINER, read_epub
+from vllm_omni_chatterbox.documents.flowing import read_html
+from vllm_omni_chatterbox.documents.labels import with_fit_labels
+from vllm_omni_chatterbox.documents.plain import read_text, read_text_file
+from vllm_omni_chatterbox.documents.subtitles import looks_like_subtitles, read_subtitles
 
 FORMATS = {
     "text": (".txt",),
@@ -20,6 +26,29 @@ FORMATS = {
     "PDF": (".pdf",),
     "subtitles": (".srt", ".vtt"),
 }
+LARGEST_FILE = 2**30  # an EPUB, a DOCX or a PDF, which are mostly pictures
+LARGEST_TEXT = 64 * 2**20
+
+_FORMAT_BY_SUFFIX = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes}
+_OTHER_SUFFIXES = re.compile(r"\.(doc|rtf|odt|pages|pptx|xlsx|mobi|azw3?|djvu|fb2|tex|ass|ssa|ipynb|mp3|wav|zip)")
+_OTHER_SIGNATURES = {
+    b"{\\rtf": "RTF",
+    b"\xd0\xcf\x11\xe0": "DOC and password-locked DOCX",
+    b"%!PS": "PostScript",
+    b"\x1f\x8b": "gzip",
+    b"\x89PNG": "PNG",
+    b"\xff\xd8\xff": "JPEG",
+}
+_ARCHIVES = {  # by the first of these files that they hold
+    CONTAINER: "EPUB",
+    "ppt/presentation.xml": "PPTX",
+    "xl/workbook.xml": "XLSX",
+    "content.xml": "OpenDocument",
+    "mimetype": "EPUB",
+    "[Content_Types].xml": "DOCX",
+    "word/document.xml": "DOCX",
+}
+_HTML = re.compile(r"(?i)\s*(?:<\?xml[^>]*>\s*)?(?:<!--[^>]*>\s*)*<(?:!doctype html|html)")
 
 
 def read_book(
@@ -50,13 +79,82 @@ def read_book(
     """
     if unknown := sorted(set(keep) - {"all", *OMISSIONS}):
         raise ValueError(f"{unknown[0]!r} is no kind of text to keep; choose from all, {', '.join(OMISSIONS)}")
-    if isinstance(source, Path):
-        source, name = source.read_bytes(), name or source.name
-    if timed:
-        text = source if isinstance(source, str) else decode_text(source)
-        return Book([read_subtitles(text, speakers=cast is not None)])
+    reader = _Reader(markdown, set(OMISSIONS if "all" in keep else keep), timed, cast)
     if isinstance(source, str):
-        return read_text(source, markdown=markdown)
-    if is_epub(name, source):
-        return read_epub(io.BytesIO(source), markdown=markdown)
-    return read_text(read_document(source, name), markdown=markdown)
+        book = reader.subtitles(source) if timed else read_text(source, markdown=markdown, keep=reader.keep)
+    elif isinstance(source, bytes):
+        book = reader.file(io.BytesIO(source), name)
+    elif source.is_dir():
+        book = reader.folder(source)
+    else:
+        with source.open("rb") as file:
+            book = reader.file(
+                file if file.seekable() else io.BytesIO(file.read(LARGEST_FILE + 1)), name or source.name
+            )
+    return with_fit_labels(book)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    markdown: bool
+    keep: Collection[str]
+    timed: bool
+    cast: Container[str] | None
+
+    def folder(self, path: Path) -> Book:
+        if self.timed or not (path / CONTAINER).is_file():
+            raise ValueError("it is a folder; give a file")
+        return self._archive(Archive(path, "EPUB"))
+
+    def file(self, file: IO[bytes], name: str) -> Book:
+        """The content decides before the name, which standard input lacks and a download may have wrong."""
+        size, _, start = file.seek(0, io.SEEK_END), file.seek(0), file.read(1024)
+        file.seek(0)
+        suffix, signature = PurePath(name).suffix.lower(), start.removeprefix(b"\xef\xbb\xbf").lstrip()
+        named = _FORMAT_BY_SUFFIX.get(suffix)
+        if other := next((kind for mark, kind in _OTHER_SIGNATURES.items() if signature.startswith(mark)), None):
+            raise _not_read(other)
+        is_pdf, is_zip = signature.startswith(b"%PDF-"), start.startswith(b"PK\3\4")
+        if not (is_pdf or is_zip) and (other_suffix := _OTHER_SUFFIXES.fullmatch(suffix)):
+            raise _not_read(other_suffix[1].upper())
+        is_text = not (is_pdf or is_zip or named in ("EPUB", "DOCX", "PDF"))
+        if size > (limit := LARGEST_TEXT if is_text else LARGEST_FILE):
+            raise ValueError(f"it is larger than the limit of {limit // 2**20:,} MB")
+        if is_text:
+            return self._text(decode_text(file.read()), named)
+        if self.timed:
+            raise ValueError("--timed needs subtitles, in SubRip or WebVTT")
+        if is_pdf or (named == "PDF" and not is_zip):
+            from vllm_omni_chatterbox.documents.pdf.document import read_pdf  # PDFium takes 0.1 s to load
+
+            return _with_text(read_pdf(file, markdown=self.markdown, keep=self.keep))
+        return self._archive(Archive(file, named if named in ("EPUB", "DOCX") else "ZIP"))
+
+    def subtitles(self, text: str) -> Book:
+        return read_subtitles(text, timed=self.timed, markdown=self.markdown, keep=self.keep, cast=self.cast)
+
+    def _text(self, text: str, named: str | None) -> Book:
+        if self.timed or named == "subtitles" or looks_like_subtitles(text):
+            return self.subtitles(text)
+        if named == "HTML" or _HTML.match(text, 0, 2000):
+            return read_html(text, markdown=self.markdown, keep=self.keep)
+        return read_text_file(text, markdown=self.markdown, keep=self.keep)
+
+    def _archive(self, archive: Archive) -> Book:
+        archive.kind = next((kind for member, kind in _ARCHIVES.items() if member in archive), archive.kind)
+        if not (read := {"EPUB": read_epub, "DOCX": read_docx}.get(archive.kind)):
+            raise _not_read(archive.kind)
+        return _with_text(read(archive, markdown=self.markdown, keep=self.keep))
+
+
+def _with_text(book: Book) -> Book:
+    if not book.chapters:
+        kinds = ", ".join(sorted({omission.kind for omission in book.left_out}))
+        raise ValueError(
+            f"it has no text to speak; {f'all was left out as {kinds}' if kinds else 'its pages may be pictures'}"
+        )
+    return book
+
+
+def _not_read(kind: str) -> ValueError:
+    return ValueError(f"{kind} files are not read; save it as .docx, .epub, .pdf, .html, .md or .txt")

@@ -14,8 +14,9 @@ from vllm_omni_chatterbox.text.lexicon import Lexicon
 LARGEST_FILE = 8 * 2**20
 _SEPARATORS = "\t;,|=:"
 _ROWS_TO_JUDGE = 200  # for the separator
+_LONGEST_PLAIN_WORD = 7  # a longer header, such as "pronunciation", is nothing else
 _JSON = re.compile(r"\{|\[\s*[\[{\"]")
-_NO_ROW = re.compile(r"#(?: .*|#*)|sep=.?|:?-{3,}:?", re.DOTALL)  # a comment, Excel's hint, a Markdown table's rule
+_NO_ROW = re.compile(r"#(?: .*|#*)|sep=.?|```\w*|:?-{3,}:?", re.DOTALL)  # a comment, Excel's hint, Markdown
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -102,16 +103,24 @@ def _filled(cells: list[str]) -> int:
 
 
 def _table_pairs(rows: list[Row], columns: Columns) -> Iterator[tuple[str, str]]:
-    """Only the first row with two cells can be the header, so no entry is ever taken for a title."""
+    """Only rows of one cell are titles, so no entry is ever taken for one."""
     start = next((at for at, (_, cells) in enumerate(rows) if _filled(cells) > 1), None)
     if start is None:
         raise ValueError(f"it needs two columns: {columns.meaning}")
-    rows = rows[start:]
-    if places := _named_columns(rows[0][1], columns):
-        rows = [row for row in rows if row[1] != rows[0][1]]  # files that were joined repeat it
+    rows, header, last_line = rows[start:], None, -1
+    used = sorted({at for _, cells in rows for at, cell in enumerate(cells) if cell})
+    # Two cells in each row may be lined up with any number of tabs.
+    places = None if all(_filled(cells) == 2 for _, cells in rows) else (used[0], used[1])
     for line, cells in rows:
-        pair = [cells[at] if at < len(cells) else "" for at in places] if places else list(filter(None, cells))[:2]
-        if len(pair) < 2 or not all(pair):
+        is_apart, last_line = line > last_line + 1, line
+        # Amid the entries, a row such as "key,say" is one of them.
+        if (named := _named_columns(cells, columns)) and (
+            is_apart or cells == header or len(cells[named[1]]) > _LONGEST_PLAIN_WORD
+        ):
+            places, header = named, cells
+            continue
+        pair = [cells[at] if at < len(cells) else "" for at in places] if places else list(filter(None, cells))
+        if not all(pair):
             raise ValueError(f"line {line}, the row of {next(filter(None, cells))[:40]!r}, is not {columns.meaning}")
         yield pair[0], pair[1]
 

@@ -1,30 +1,19 @@
 """A user's own pronunciations: written words, and what to say for them."""
 
-import csv
-import io
-import json
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
 import regex
 
 from vllm_omni_chatterbox.text.clean import visible
 from vllm_omni_chatterbox.text.edits import Edit
-from vllm_omni_chatterbox.text.files import decode_text
 
 MOST_ENTRIES = 50_000
 LONGEST_WRITTEN = 100
 MOST_WORDS = 12  # each mark counts as one, and so does each character of a script without spaces
 LONGEST_SPOKEN = 200
-LARGEST_FILE = 8 * 2**20
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Hangul}"  # Korean joins its particles to the word
 _TOKEN = regex.compile(rf"(?V1)[[\w--_]--[{_UNSPACED}]]+|\S")
-_WRITTEN_HEADS = {"word", "words", "written", "text", "term", "phrase", "grapheme", "from", "original", "key", "name"}
-_SPOKEN_HEADS = regex.compile(
-    r"pronunciations?|spoken|say|alias|to|replacement|reading|value|respelling|(?:say|"
-    r"read|spoken|pronounced?|sounds)[ _-]?(?:as|like)?"
-)
 
 
 class Lexicon:
@@ -45,20 +34,6 @@ class Lexicon:
             *(under._layers if under else []),
         ]
         self.entries: Mapping[str, str] = spoken_by_written  # this layer's own
-
-    @classmethod
-    def read(cls, path: Path) -> "Lexicon":
-        with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-        if len(data) > LARGEST_FILE:
-            raise ValueError(f"it is larger than {LARGEST_FILE // 2**20} MB")
-        text = decode_text(data).strip()
-        is_json = path.suffix.lower() == ".json" or text.startswith(("{", "[{", "[\n", "[\r", "[["))
-        entries: dict[str, str] = {}
-        for written, spoken in map(_checked, _json_pairs(text) if is_json else _table_pairs(text)):
-            if entries.setdefault(written, spoken) != spoken:
-                raise ValueError(f"{written!r} is given twice, as {entries[written]!r} and as {spoken!r}")
-        return cls(entries)
 
     @classmethod
     def of_pairs(cls, pairs: Iterable[tuple[str, str]]) -> "Lexicon":
@@ -131,48 +106,3 @@ def _checked(entry: tuple[object, object]) -> tuple[str, str]:
     if not written:
         raise ValueError(f"the pronunciation {spoken!r} has no written word")
     return _plain(written), spoken
-
-
-def _json_pairs(text: str) -> list[tuple[object, object]]:
-    try:
-        pairs = json.loads(text, object_pairs_hook=tuple)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not valid JSON: {error}") from error
-    if not isinstance(pairs, tuple):
-        raise ValueError('the JSON must be one object, such as {"SQL": "sequel"}')
-    return list(pairs)
-
-
-def _table_pairs(text: str) -> Iterator[tuple[str, str]]:
-    """The separator is the one that gives the most rows of two cells."""
-    try:
-        tables = [_rows(text, separator) for separator in "\t;,|="]
-    except csv.Error as error:
-        raise ValueError(f"it is not a table: {error}") from error
-    rows = max(tables, key=lambda rows: sum(len(cells) == 2 for _, cells in rows))
-    heads = [index for index, (_, cells) in enumerate(rows[:10]) if _is_head(cells)]
-    if not heads and not any(len(cells) == 2 for _, cells in rows):
-        raise ValueError("it needs two columns: the written word, and what to say for it")
-    # Titles may stand above the table.
-    first = heads[0] + 1 if heads else next(index for index, (_, cells) in enumerate(rows) if len(cells) > 1)
-    is_swapped = bool(heads) and rows[heads[0]][1][0].lower() not in _WRITTEN_HEADS
-    for line, cells in rows[first:]:
-        if len(cells) != 2:
-            raise ValueError(
-                f"line {line} has {len(cells)} filled cells, not a word and its pronunciation: {cells[0][:40]!r}"
-            )
-        if not _is_head(cells):
-            yield (cells[1], cells[0]) if is_swapped else (cells[0], cells[1])
-
-
-def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    width = 2 if any(_is_head(cells[:2]) and any(cells[2:]) for _, cells in rows[:10]) else None  # notes may follow
-    rows = [(line, list(filter(None, cells[:width]))) for line, cells in rows]
-    return [(line, cells) for line, cells in rows if cells and not cells[0].startswith(("# ", "sep="))]
-
-
-def _is_head(cells: list[str]) -> bool:
-    names = [cell.lower() for cell in cells]
-    return len(names) == 2 and any(a in _WRITTEN_HEADS and _SPOKEN_HEADS.fullmatch(b) for a, b in (names, names[::-1]))

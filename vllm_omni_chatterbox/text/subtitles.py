@@ -7,6 +7,7 @@ from itertools import accumulate
 
 import regex
 
+from vllm_omni_chatterbox.text.clean import visible
 from vllm_omni_chatterbox.text.split import weigh
 
 SUFFIXES = (".srt", ".vtt")
@@ -20,6 +21,8 @@ _WORD = regex.compile(
     rf"|[^\s{_UNSPACED}]{{1,{LINE_CHARACTERS}}}?(?=[\s{_UNSPACED}]|(?<=—)\w|$)|\S{{1,{LINE_CHARACTERS}}}) ?"
 )
 _STOP = regex.compile(r"""[.!?…,;:—。！？，、；：،؟।]["'”’»」』)\]]* ?$""")
+_MARKUP = regex.compile(r"<(?=[^>]*>)|\{(?=[^}]*\})|\\(?=[Nnh])")
+_TO_FULL_WIDTH = 0xFEE0
 _STOP_LETTERS = 4  # a speaker rests at a stop for about as long as these take
 _STOP_WORTH = 0.25  # how far from the middle, as a share of the whole, a stop is still the better place to cut
 
@@ -33,18 +36,23 @@ def subtitles(cues: Iterable[Timed], suffix: str) -> Iterator[str]:
         yield "WEBVTT\n\n"
     for number, (text, start, end) in enumerate((each for cue in cues for each in captions(*cue)), 1):
         times = " --> ".join(_timestamp(seconds, "." if is_vtt else ",") for seconds in (start, end))
-        yield f"{number}\n{times}\n{html.escape(text, quote=False) if is_vtt else text.replace('-->', '->')}\n\n"
+        yield f"{number}\n{times}\n{html.escape(text, quote=False) if is_vtt else _inert(text)}\n\n"
 
 
 def captions(text: str, start: float, end: float) -> Iterator[Timed]:
     """They share the cue's time by how long their words take to say."""
-    if words := _WORD.findall(" ".join(text.split())):
+    if words := _WORD.findall(" ".join(visible(text).split())):
         weights = [0.0, *accumulate(weigh(word) + _STOP_LETTERS * bool(_STOP.search(word)) for word in words)]
         yield from _cut(words, [start + (end - start) * weight / weights[-1] for weight in weights])
 
 
 def clock(seconds: float) -> str:
     return _timestamp(seconds, ".")[:-4]
+
+
+def _inert(text: str) -> str:
+    """SubRip cannot escape, so a sign that would begin markup gives way to its full-width twin."""
+    return _MARKUP.sub(lambda sign: chr(ord(sign[0]) + _TO_FULL_WIDTH), text.replace("-->", "->"))
 
 
 def _cut(words: list[str], times: list[float]) -> Iterator[Timed]:

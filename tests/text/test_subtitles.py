@@ -25,3 +25,11 @@ def test_cuts_prefer_a_stop_and_share_the_time():
         "1\n00:00:00,000 --> 00:00:03,018\nWhen the long winter was over at last,\n\n"
         "2\n00:00:03,018 --> 00:00:08,000\nthe people of the valley came out\nof their houses and sang for joy.\n\n"
     )
+
+
+def test_no_text_is_live_markup():
+    cues = [("{\\an8}A <font size=9>\\N\x1b[2J\u202e1 < 2.", 3660.0, 3661.25)]
+    times = "1\n01:01:00{0}000 --> 01:01:01{0}250\n"
+    assert "".join(subtitles(cues, ".srt")) == times.format(",") + "｛\\an8}A ＜font size=9>＼N1 < 2.\n\n"
+    vtt = "".join(subtitles(cues, ".vtt"))
+    assert vtt == "WEBVTT\n\n" + times.format(".") + "{\\an8}A &lt;font size=9&gt;\\N1 &lt; 2.\n\n"

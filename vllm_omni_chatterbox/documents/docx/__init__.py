@@ -1,0 +1,1 @@
+"""Word's DOCX, rewritten as the tree that the HTML reader takes."""

@@ -1,0 +1,224 @@
+"""The lines of a page, from the characters that PDFium finds on it."""
+
+import ctypes
+import math
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+
+import pypdfium2
+import pypdfium2.raw as pdfium
+import regex
+
+from vllm_omni_chatterbox.documents.pdf.right_to_left import RIGHT_TO_LEFT, Box, reading_order
+
+# In multiples of the size of the type.
+WIDEST_SPACE = 1.2  # a wider gap ends a line: it may lie between columns
+LEAST_SHIFT = 0.05  # of raised or lowered text
+MOST_SHIFT = 0.6
+NARROWEST_SPACE = 0.15
+WIDEST_LETTERS = 0.52  # on average, in a line of prose
+DROP_CAP = 1.8  # the least size of one
+
+SHORTEST_STRETCH = 20  # characters
+_DRAWN_LINE = regex.compile(r"[^\s\x02][^\r\n\x02]*(?:\x02|(?<=\S))|\x02")
+_WORD = regex.compile(r"\d+|[*∗†‡]+|[^\s\d*∗†‡]+")
+_TIGHT_LABEL = regex.compile(r"^\d{1,3}[.)](?=\p{Lu})")  # of a list's item
+_BOLD = regex.compile(rb"(?i)bold|black|demi|heavy|medi|cmbx|sfbx")
+_HYPHEN_AT_A_BREAK = "\2"  # as PDFium gives it
+_ACCENTS = {"´": "\u0301", "`": "\u0300", "¨": "\u0308", "ˆ": "\u0302", "˜": "\u0303", "ˇ": "\u030c", "˚": "\u030a"}
+_LOOSE_ACCENT = regex.compile(
+    rf"((?<=\p{{L}})`|[{''.join(_ACCENTS).replace('`', '')}])([aeiouıyAEIOU]|(?<=[ˇ˜])\p{{L}})"
+)
+
+
+@dataclass(slots=True)
+class Run:
+    text: str
+    position: str = ""  # "sup" or "sub"
+
+
+@dataclass(slots=True, eq=False)
+class Line:
+    """Its measures are in points, along the text's own direction, with `y` growing down the page."""
+
+    runs: list[Run]
+    left: float
+    right: float
+    y: float  # the baseline
+    size: float
+    angle: int = 0  # in degrees
+    font: bytes = b""
+    is_bold: bool = False
+    has_cells: bool = False
+    first_word: float = 0  # its width
+    anchors: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return self.runs[0].text if len(self.runs) == 1 else "".join(run.text for run in self.runs)
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+
+def lines_of(page: pypdfium2.PdfPage) -> list[Line]:
+    """In the order in which they are drawn."""
+    with closing(page.get_textpage()) as text_page:
+        return _Scanner(text_page).lines()
+
+
+class _Scanner:
+    """Asks about the two ends of each piece of a line, and not about each character, which is slow."""
+
+    def __init__(self, page: pypdfium2.PdfTextPage) -> None:
+        self._handle, count = page.raw, page.count_chars()
+        self._characters = page.get_text_range(errors="replace").replace("\ufffe", _HYPHEN_AT_A_BREAK)
+        if len(self._characters) != count:  # that call skips control characters, and joins UTF-16's pairs
+            codes = map(partial(pdfium.FPDFText_GetUnicode, page.raw), range(count))
+            self._characters = "".join([chr(code) if 0 < code < 0x110000 else "\ufffd" for code in codes])
+        self._x, self._y = ctypes.c_double(), ctypes.c_double()
+        self._box, self._matrix = pdfium.FS_RECTF(), pdfium.FS_MATRIX()
+        self._font = ctypes.create_string_buffer(128)
+        self._places: Sequence[int] = range(count)  # of each character, among PDFium's
+        if not self._characters.isascii() and RIGHT_TO_LEFT.search(self._characters):
+            ordered = reading_order(self._characters, self._box_at)
+            self._places, self._characters = [at for at, _ in ordered], "".join(each for _, each in ordered)
+
+    def lines(self) -> list[Line]:
+        lines, samples = list[Line](), list[list[tuple[int, int]]]()
+        for first, last in self._pieces():
+            space, start, end = " " * self._characters[first - 1].isspace(), self._places[first], self._places[last - 1]
+            text = self._characters[first:last].replace(_HYPHEN_AT_A_BREAK, "-")
+            if not (lines and self._extend(lines[-1], space, text, start, end)):
+                size, angle = self._type(start)
+                left, right, y = self._place(start, end, angle)
+                lines.append(
+                    Line(
+                        [Run(text)],
+                        left,
+                        right,
+                        y,
+                        size,
+                        angle,
+                        first_word=(right - left) * len(text.split()[0]) / len(text),
+                    )
+                )
+                samples.append([])
+            if not lines[-1].runs[-1].position:
+                samples[-1].append((len(text), start))
+        for line, own in zip(lines, samples, strict=True):
+            longest = max(own)[1]
+            line.size, line.font = self._type(longest)[0], self._font_at(longest)
+            line.is_bold = bool(_BOLD.search(line.font)) and all(
+                _BOLD.search(self._font_at(index)) for _, index in (own[0], own[-1])
+            )
+            line.runs[0].text = _TIGHT_LABEL.sub(r"\g<0> ", line.runs[0].text)
+            for run in line.runs:
+                run.text = _composed(run.text)
+        return lines
+
+    def _pieces(self) -> Iterator[tuple[int, int]]:
+        """Spans of characters on one baseline and with no wide gap: most of a line of prose, or else a word or less."""
+        spans = [match.span() for match in _DRAWN_LINE.finditer(self._characters)][::-1]
+        while spans:
+            start, end = spans.pop()
+            if end - start >= SHORTEST_STRETCH and self._is_one_stretch(start, end):
+                yield start, end
+            elif (
+                middle := self._characters.find(" ", (start + end) // 2, end)
+            ) > 0 and end - start > 2 * SHORTEST_STRETCH:
+                spans += [
+                    match.span()
+                    for ends in ((middle, end), (start, middle))
+                    for match in _DRAWN_LINE.finditer(self._characters, *ends)
+                ]
+            else:
+                for first, last in (word.span() for word in _WORD.finditer(self._characters, start, end)):
+                    is_level = last - first == 1 or self._baseline(self._places[first]) == self._baseline(
+                        self._places[last - 1]
+                    )
+                    yield from [(first, last)] if is_level else pairwise(range(first, last + 1))
+
+    def _is_one_stretch(self, start: int, end: int) -> bool:
+        """Whether it was drawn in one go, and its letters fill its width."""
+        first, last = self._places[start], self._places[end - 1]
+        drawn = [bytes(pdfium.FPDFText_GetTextObject(self._handle, index)) for index in (first, last)]
+        if drawn[0] != drawn[1]:
+            return False
+        size, angle = self._type(first)
+        left, right, _ = self._place(first, last, angle)
+        return right - left < WIDEST_LETTERS * size * (end - start)
+
+    def _baseline(self, index: int) -> float:
+        pdfium.FPDFText_GetCharOrigin(self._handle, index, self._x, self._y)
+        return self._y.value
+
+    def _extend(self, line: Line, space: str, text: str, start: int, end: int) -> bool:
+        """Whether the piece is on `line`, to which it is then added."""
+        left, right, y = self._place(start, end, line.angle)
+        gap, shift, position = max(left - line.right, line.left - right), y - line.y, ""
+        if abs(shift) > LEAST_SHIFT * line.size:
+            size, angle = self._type(start)
+            if angle != line.angle or abs(shift) > MOST_SHIFT * max(size, line.size):
+                return False
+            if size > DROP_CAP * line.size and len(line.text) > 5:
+                return False
+            if size < 0.9 * line.size:
+                position = "sup" if shift < 0 else "sub"
+            elif line.size < 0.9 * size and len(line.text) < 6 and gap <= WIDEST_SPACE * size:  # a note's own mark
+                line.runs, line.y, line.size = [Run(line.text, "sup" if shift > 0 else "")], y, size
+            space = space if gap > NARROWEST_SPACE * line.size else ""  # PDFium begins a new line at most shifts
+        if gap > WIDEST_SPACE * line.size:
+            return False
+        space = " " if gap > 2 * NARROWEST_SPACE * line.size and line.runs[-1].text[-1] in ".)" else space
+        if line.runs[-1].position == position:
+            line.runs[-1].text += space + text
+        elif position:
+            line.runs += [Run(space), Run(text, position)]
+        else:
+            line.runs.append(Run(" " * (gap > NARROWEST_SPACE * line.size) + text))
+        if not space and line.first_word == line.width:
+            line.first_word = right - line.left
+        line.left, line.right = min(line.left, left), max(line.right, right)
+        return True
+
+    def _place(self, start: int, end: int, angle: int) -> tuple[float, float, float]:
+        """The left and right ends and the baseline of the piece whose first and last characters these are."""
+        pdfium.FPDFText_GetCharOrigin(self._handle, start, self._x, self._y)
+        pdfium.FPDFText_GetLooseCharBox(self._handle, end, self._box)
+        x, y, box = self._x.value, self._y.value, self._box
+        if not angle:
+            return (x, box.right, -y) if x <= box.left else (box.left, self._box_at(start).right, -y)
+        cosine, sine = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+        along = [x * cosine + y * sine, box.left * cosine + box.bottom * sine, box.right * cosine + box.top * sine]
+        return min(along), max(along), x * sine - y * cosine
+
+    def _box_at(self, index: int) -> Box:
+        pdfium.FPDFText_GetLooseCharBox(self._handle, index, box := self._box)
+        return Box(box.left, box.right, box.bottom, box.top)
+
+    def _type(self, index: int) -> tuple[float, int]:
+        """The size and the angle at which a character is drawn."""
+        pdfium.FPDFText_GetMatrix(self._handle, index, matrix := self._matrix)
+        scale = abs(matrix.a * matrix.d - matrix.b * matrix.c) / (math.hypot(matrix.a, matrix.b) or 1)
+        size, angle = abs(pdfium.FPDFText_GetFontSize(self._handle, index)) * scale, math.atan2(matrix.b, matrix.a)
+        if not math.isfinite(size + angle):
+            return 1, 0
+        return max(1, round(size, 1)), 5 * round(math.degrees(angle) / 5)
+
+    def _font_at(self, index: int) -> bytes:
+        length = pdfium.FPDFText_GetFontInfo(self._handle, index, self._font, len(self._font), None)
+        return self._font.value.rpartition(b"+")[2] if 0 < length <= len(self._font) else b""
+
+
+def _composed(text: str) -> str:
+    """TeX draws an accent as a character of its own, before its letter. UTF-16's pairs come as two characters too."""
+    if text.isascii() and "`" not in text:
+        return text
+    text = _LOOSE_ACCENT.sub(lambda pair: pair[2].replace("ı", "i") + _ACCENTS[pair[1]], text)
+    return unicodedata.normalize("NFC", text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
