@@ -54,11 +54,12 @@ class Plan:
         self.roles: dict[str | None, Role] = {None: self._role(path_or_name(backend, voice))}
         if voice is None and cast.narrator:
             self.roles[None] = self._checked_role(NARRATOR, cast.narrator)
-        dialogue = path_or_name(backend, options.dialogue_voice)
-        if isinstance(dialogue, Path):
-            self.roles[DIALOGUE], dialogue = self._checked_role(DIALOGUE, dialogue), DIALOGUE
-        elif isinstance(dialogue, str):
-            self.roles[dialogue] = self._checked_role(dialogue, cast.voice_of(dialogue))
+        dialogue, second = None, path_or_name(backend, options.dialogue_voice)
+        if isinstance(second, str | Path):
+            dialogue = second if isinstance(second, str) else DIALOGUE
+            self.roles[dialogue] = self._checked_role(
+                dialogue, cast.voice_of(second) if isinstance(second, str) else second
+            )
         with blame("input"):
             self.book = cast.tagged(book, dialogue_voice=dialogue, language=self.roles[None].language)
         self._cast, self._voices_in = cast, lru_cache(1)(self._find_voices)

@@ -37,15 +37,7 @@ class Recording:
 
     def wanted(self) -> list[tuple[Part, int]]:
         """The takes to make, each by its number. It undoes the retakes that are to be undone."""
-        placed = cache(self._placed)
-        again, undone = (
-            {
-                self.store.stem(part): part
-                for place in getattr(self._options, field)
-                for part in find_parts(place, field, self.parts, lambda field=field: placed(field))
-            }
-            for field in ("retake", "undo_retake")
-        )
+        again, undone = self._named("retake"), self._named("undo_retake")
         for part in undone.values():
             if len(self.store.takes(part)) < 2:
                 raise InvalidRequest("undo_retake", f"there is no earlier take of {part.shown!r}")
@@ -81,6 +73,14 @@ class Recording:
     def _is_good(self, part: Part) -> bool:
         return any(not take.cut_short for take in self.store.takes(part)[-1:])
 
+    def _named(self, field: str) -> dict[Path, Part]:
+        """The sentences that one of the options names."""
+        placed = cache(lambda: self._placed(field))
+        found = (
+            part for place in getattr(self._options, field) for part in find_parts(place, field, self.parts, placed)
+        )
+        return {self.store.stem(part): part for part in found}
+
     def _placed(self, field: str) -> list[tuple[Part, Cue]]:
         if not all(map(self.store.takes, self._spoken)):
             raise InvalidRequest(
@@ -105,7 +105,7 @@ def open_recording(plan: Plan, narrator: Narrator, options: BookOptions, output:
     parts, held = draft.recut(plan, same_voice=options.same_voice) if draft else (plan.parts, [])
     with ExitStack() as stack:
         folder = options.cache or partial or Path(stack.enter_context(TemporaryDirectory()))
-        new_seed = next(seed for seed in (options.seed, draft and draft.seed, random_seed()) if seed is not None)
+        new_seed = options.seed if options.seed is not None else draft.seed if draft else random_seed()
         first_seed = stack.enter_context(open_folder(folder, new_seed, temporary=partial is not None))
         store = TakeStore(folder, first_seed if options.seed is None else options.seed, narrator.recipes)
         if draft:

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from vllm_omni_chatterbox.audio.container import read_cover
 from vllm_omni_chatterbox.book.cast import Cast
@@ -35,14 +35,10 @@ def read_source(source: Source, options: BookOptions) -> tuple[Book, Cast]:
     """The book's language is one of our codes, or None."""
     with blame(str(options.cast)):
         cast = Cast.read(options.cast) if options.cast else Cast()
-    if isinstance(source, str | os.PathLike):
-        content, name = path_of(source), ""
-    elif isinstance(source, bytes):
-        content, name = source, ""
-    elif hasattr(source, "read"):
-        content, name = source.read(), str(getattr(source, "name", ""))
-    else:
+    if not (isinstance(source, str | os.PathLike | bytes) or hasattr(source, "read")):
         raise InvalidRequest("source", f"give a path, a file's bytes or an open file, not {type(source).__name__}")
+    content: Any = source.read() if hasattr(source, "read") else path_of(source) or source
+    name = str(getattr(source, "name", ""))
     with blame(str(content) if isinstance(content, Path) else "input"):
         book = read_book(
             content,

@@ -65,7 +65,7 @@ class ServerBackend:
 
     def pin(self, voice: Voice) -> PinnedVoice:
         model, source = self._model(), _source(voice)
-        expect = {name: model[name] for name in ("fingerprint", "engine") if name in model}
+        expect: dict[str, Any] = {name: model[name] for name in ("fingerprint", "engine") if name in model}
         clip, digest = source if isinstance(source, bytes) else b"", None
         if isinstance(source, str) and (saved := self.voices.get(source)):
             clip = self._connection.ask("GET", f"voices/{quote(saved.name, safe='')}/audio").content  # only its start
