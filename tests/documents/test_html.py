@@ -130,8 +130,8 @@ def test_headings_make_chapters_and_the_head_gives_tags():
 
 
 def test_a_pages_words_are_not_taken_for_markup():
-    (chapter,) = read_book(b"<p>Write &lt;think&gt; or a|b &amp;amp; go.</p>", "a.html").chapters
-    assert paragraphs(chapter.text, normalize=True) == "Write <think> or a|b &amp; go."
+    (chapter,) = read_book(b"<p>&gt; 5: write &lt;think&gt; or a|b &amp;amp; go.</p>", "a.html").chapters
+    assert paragraphs(chapter.text, normalize=True) == "> 5: write <think> or a|b &amp; go."
 
 
 @pytest.mark.parametrize("unfinished", ["<!--", "<a ", "</x>", "<![CDATA["])

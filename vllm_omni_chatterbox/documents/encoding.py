@@ -6,12 +6,17 @@ from itertools import chain
 
 import chardet
 
-_ASCII_LOOKALIKES = ("utf-7", "hz")  # nobody saves in these, and plain text such as "+AGE-" passes for them
+# What people's programs save. With those of DOS and old Macs among them, "It costs £5" passes for Greek.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in range(1250, 1257)),
+    *("iso8859-2", "koi8-r", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
+)
 
 
 def decode_text(data: bytes) -> str:
     """Raises `ValueError` if the bytes are not text."""
-    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_ASCII_LOOKALIKES)
+    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=_ENCODINGS)
     try:
         text = data.decode(found["encoding"] or "utf-8")
     except UnicodeDecodeError as error:

@@ -1,5 +1,6 @@
 """What HTML, EPUB, DOCX and PDF all become on their way to a chapter's text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from vllm_omni_chatterbox.text.markup import escaped
 from vllm_omni_chatterbox.text.split import is_speakable
 
 SCENE_BREAK = "* * *"
+_SIGN_BEFORE_A_NUMBER = re.compile(r"(?m)^[#>](?= \d)")  # which begins no heading and no quotation
 
 
 @dataclass
@@ -46,4 +48,4 @@ def left_out_of(paragraphs: Iterable[Paragraph]) -> tuple[Omission, ...]:
 
 def literally(text: str) -> str:
     """A book that prints `<think>` or `a|b` means it. Stars and underscores are emphasis that was never set."""
-    return escaped(text).replace("\\_", "_").replace("\\*", "*")
+    return _SIGN_BEFORE_A_NUMBER.sub(r"\\\g<0>", escaped(text).replace("\\_", "_").replace("\\*", "*"))

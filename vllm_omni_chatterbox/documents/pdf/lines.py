@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 
 import pypdfium2
@@ -84,6 +84,7 @@ class _Scanner:
         self._x, self._y = ctypes.c_double(), ctypes.c_double()
         self._box, self._matrix = pdfium.FS_RECTF(), pdfium.FS_MATRIX()
         self._font = ctypes.create_string_buffer(128)
+        self._type = cache(self._type_at)
         self._places: Sequence[int] = range(count)  # of each character, among PDFium's
         if not self._characters.isascii() and RIGHT_TO_LEFT.search(self._characters):
             ordered = reading_order(self._characters, self._box_at)
@@ -202,7 +203,7 @@ class _Scanner:
         pdfium.FPDFText_GetLooseCharBox(self._handle, index, box := self._box)
         return Box(box.left, box.right, box.bottom, box.top)
 
-    def _type(self, index: int) -> tuple[float, int]:
+    def _type_at(self, index: int) -> tuple[float, int]:
         """The size and the angle at which a character is drawn."""
         pdfium.FPDFText_GetMatrix(self._handle, index, matrix := self._matrix)
         scale = abs(matrix.a * matrix.d - matrix.b * matrix.c) / (math.hypot(matrix.a, matrix.b) or 1)
