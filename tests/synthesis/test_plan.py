@@ -56,6 +56,11 @@ def test_the_closing_tag_goes_back_to_the_requests_voice_whole_and_live(model):
         assert first == third != second
 
 
+def test_a_tag_finds_a_name_with_an_emoji_as_it_was_saved(model, clips):
+    model.voices.store.add("Mum ❤️", clips[0], language="fr")
+    assert said(whole(model, "[voice:Mum ❤️] 3")) == ["trois"]
+
+
 def test_a_voice_tag_names_a_saved_voice_and_never_a_file(model, clips):
     for name in ("nobody", clips[0]):
         with pytest.raises(InvalidRequest, match="no voice named"):

@@ -1,6 +1,7 @@
 """From a request's text to its steps: a prompt for each segment, and the pauses between them."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -29,6 +30,7 @@ from vllm_omni_chatterbox.text.script import (
 from vllm_omni_chatterbox.voices.library import Speaker
 
 SILENCE_FOR_NOTHING = 0.25  # seconds, for text such as "." that some clients send as a probe
+_SHORT_AND_PLAIN = re.compile(r"[A-Za-z .,;:!?'\"‘’“”—-]{1,200}")
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class Planner:
         self._speaking = self.speaker
 
     async def whole(self, text: str) -> list[Step]:
-        return await asyncio.to_thread(self._plan, text) or [Pause(SILENCE_FOR_NOTHING)]
+        steps = self._plan(text) if self._is_quick(text) else await asyncio.to_thread(self._plan, text)
+        return steps or [Pause(SILENCE_FOR_NOTHING)]
 
     async def live(self, pieces: AsyncIterable[str]) -> AsyncGenerator[Step, None]:
         gap, language = 0.0, self.model.language(self.speaker, self.options)
@@ -72,12 +75,17 @@ class Planner:
 
     async def preview(self, text: str) -> dict[str, Any]:
         script = await asyncio.to_thread(self._script, text)
-        return preview_json([line for line, _ in script], self.speech.warnings)
+        return preview_json([line for line, _ in script], self.speech.warnings, normalize=self.options.normalize)
 
     @cached_property
     def _lexicon(self) -> Lexicon:
         with blame("pronunciations"):
             return self.model.lexicon.overlaid(self.options.pronunciations)
+
+    def _is_quick(self, text: str) -> bool:
+        """Whether planning costs less than a thread's hop. Figures may compile rules, and a tag may load a voice."""
+        is_english = self.model.language(self.speaker, self.options) == "en"
+        return is_english and not self.options.pronunciations and bool(_SHORT_AND_PLAIN.fullmatch(text))
 
     def _plan(self, text: str) -> list[Step]:
         script = self._script(text)

@@ -1,25 +1,16 @@
 """Shows what the model would be given for a text. It needs neither torch nor an engine."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from vllm_omni_chatterbox.text.script import Line, Pause, Segment
-from vllm_omni_chatterbox.text.tags import voice_tag
+from vllm_omni_chatterbox.text.script_file import ScriptChapter, write_script_file
 
 
-def preview_lines(script: Iterable[Line]) -> list[str]:
-    """A segment a line. Pauses and changes of voice stand on lines of their own, as their tags."""
-    return [_as_text(line) for line in script]
-
-
-def preview_json(script: Sequence[Line], warnings: Sequence[str]) -> dict[str, Any]:
-    return {"lines": list(map(_as_json, script)), "text": "\n".join(preview_lines(script)), "warnings": list(warnings)}
-
-
-def _as_text(line: Line) -> str:
-    if isinstance(line, Segment):
-        return line.spoken
-    return f"[pause:{round(line.seconds, 3):g}s]" if isinstance(line, Pause) else voice_tag(line.name)
+def preview_json(script: Sequence[Line], warnings: Sequence[str], *, normalize: bool) -> dict[str, Any]:
+    """Its "text" is a script, which as an input gives the same lines."""
+    text = write_script_file([ScriptChapter(1, "", script)], marks_chapters=False, normalize=normalize)
+    return {"lines": list(map(_as_json, script)), "text": "\n".join(text), "warnings": list(warnings)}
 
 
 def _as_json(line: Line) -> dict[str, Any]:

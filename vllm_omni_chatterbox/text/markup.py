@@ -23,16 +23,17 @@ _LINK = re.compile(
     r"""\((?:[^\s()]|\([^\s()]{0,100}\)){0,2000}+(?: ["'][^"'\n]{0,200}["'])?\)"""
 )
 _INLINE = re.compile(
-    rf"(?P<kept>{VOICE_TAG}|{_HINT}|(?<=\d)\*\*(?=\d)|(?<=[A-Za-z\d)])\*(?=[A-Za-z\d(])"
+    rf"(?![A-Za-z])(?:(?P<kept>{VOICE_TAG}|{_HINT}|(?<=\d)\*\*(?=\d)|(?<=[A-Za-z\d)])\*(?=[A-Za-z\d(])"
     r"|(?<=\d)\*(?=[-−]\d)|(?i:(?<=dial )|(?<=call )|(?<=press ))\*(?=\d{1,3}\b(?!\*))"
     r"|\*{3,}+(?:[ -]\*{2,}+){0,4}+(?:(?<=\*{4})|(?<=\*[ -]\*\*)|(?<=\*[ -]\*{3}))"  # a card's hidden digits
     r"(?=[ -]?\d{2,6}\b(?!\*))"
     r"|(?<= )\*(?= )|(?<=[^\W_])_+(?=[^\W_]))"
     r"|\\(?P<escaped>[!-/:-@\[-`{-~])|<(?P<address>(?:https?://|[\w.+-]{1,64}@)[^\s<>]{1,2000})>"
     r"|(?P<entity>&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[A-Za-z][A-Za-z\d]{1,31});)"
-    r"|(?P<cell>(?<![ |])[ |]*\|[ |]*)|\*+|_+|`+|~~+|\\$"
+    r"|(?P<cell>(?<![ |])[ |]*\|[ |]*)|\*+|_+|`+|~~+|\\$)"
 )
-_ESCAPED = re.compile(rf"(?P<kept>{VOICE_TAG}|{HINTED.pattern})|[\\*_`~|&<]|(?<=\])\(")
+_MARK = re.compile(r"[\\*_`~|&<]")
+_ESCAPED = re.compile(rf"(?P<kept>{VOICE_TAG}|{HINTED.pattern})|{_MARK.pattern}|(?<=\])\(")
 
 
 def without_reasoning(text: str, after: str = "") -> tuple[str, str]:
@@ -59,7 +60,7 @@ def without_marks(paragraph: str) -> str:
 
     for _ in range(2):  # a picture may stand inside a link
         paragraph = _LINK.sub(r"\1", paragraph) if "](" in paragraph else paragraph
-    return _INLINE.sub(replace, paragraph)
+    return _INLINE.sub(replace, paragraph) if _MARK.search(paragraph) else paragraph
 
 
 def escaped(text: str) -> str:

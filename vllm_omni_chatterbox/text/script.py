@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Literal, NamedTuple
 
 import regex
@@ -43,7 +43,12 @@ class Word(NamedTuple):
 class Segment:
     text: str  # as a reader sees it
     spoken: str
-    words: tuple[Word, ...] = field(default=(), compare=False, repr=False)
+    find_words: Callable[[], Iterable[Word]] = field(default=tuple, compare=False, repr=False)
+
+    @cached_property
+    def words(self) -> tuple[Word, ...]:
+        """Found only for those who ask, as it would be a third of a book's reading."""
+        return tuple(self.find_words())
 
 
 @dataclass(frozen=True)
@@ -207,9 +212,11 @@ def _joins(text: str, spoken: Traced, offset: int) -> bool:
 def _segment(text: str, spoken: Traced, first: int, last: int, start: int, end: int) -> Segment:
     shown, said = text[start:end].replace("\n", " "), spoken.text[first:last]
     start += len(shown) - len(shown.lstrip())
-    words = []
-    for word in _WORD.finditer(said):
-        core = word[0].strip(_MARKS) or word[0]
-        at = first + word.start() + word[0].index(core)
-        words.append(Word(word[0], spoken.starts[at] - start, spoken.ends[at + len(core) - 1] - start))
-    return Segment(shown.strip(), " ".join(said.split()), tuple(words))
+
+    def words() -> Iterator[Word]:
+        for word in _WORD.finditer(said):
+            core = word[0].strip(_MARKS) or word[0]
+            at = first + word.start() + word[0].index(core)
+            yield Word(word[0], spoken.starts[at] - start, spoken.ends[at + len(core) - 1] - start)
+
+    return Segment(shown.strip(), " ".join(said.split()), words)

@@ -28,11 +28,12 @@ _WEIGHTS = (
     (regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Hangul}]"), 2.0),
     (regex.compile(r"(?=\p{L})[\p{Arabic}\p{Hebrew}\p{Devanagari}]"), 1.5),
 )
+_MAY_WEIGH_MORE = regex.compile(r"[^\0-/:-\u058f\u2000-\u206f]")
 
 
 def weigh(text: str) -> float:
     """The length of `text` in Latin letters' worth of speech."""
-    return sum(map(_weigh_character, text))
+    return sum(map(_weigh_character, text)) if _MAY_WEIGH_MORE.search(text) else len(text)
 
 
 def is_speakable(text: str) -> bool:

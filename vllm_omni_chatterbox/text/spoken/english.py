@@ -148,13 +148,13 @@ class English(Grammar):
             Rule(
                 rf"\b({SHORT_WEEKDAYS}) ?[-–] ?({SHORT_WEEKDAYS})(?=[:,]? \d)",
                 lambda match, _: " to ".join(map(_weekday, match.groups())),
-                rf"\b(?:{SHORT_WEEKDAYS})\b",
+                rf"(?:{SHORT_WEEKDAYS})\b.{{1,14}}\d",
             ),
             Rule(
                 rf"\b(?<![Tt]he )(?:{SHORT_WEEKDAYS})\b\.?"
                 rf"(?=,? (?:\d\d?(?:\w\w)?[ -]{_HAS_MONTH}|{_HAS_MONTH}\w{{0,6}}\.? \d|\d+[/-]\d))",
                 lambda match, _: _weekday(match[0]),
-                rf"\b(?:{SHORT_WEEKDAYS})\b",
+                rf"(?:{SHORT_WEEKDAYS})\b.{{1,14}}\d",
             ),
             Rule(
                 rf"{_ALONE}(?<!-)({_DAY})([-/]?)({_HAS_MONTH})\2([12]\d{{3}}|\d\d)(?![-\w])",
@@ -212,10 +212,10 @@ class English(Grammar):
             Rule(
                 rf"{_ALONE}(1[0-2]|0?[1-9])(?:(?= ?{HALF_OF_DAY})|(?= ?[-–] ?[\d{READ_AMOUNT}]{{1,5}} ?{HALF_OF_DAY}))",
                 _hour,
-                r"[apAP]\.?[mM]",
+                rf"[\d{READ_AMOUNT}] ?[apAP]\.?[mM]",
                 READ_AMOUNT,
             ),
-            Rule(rf"(?<=[{READ_AMOUNT}mM.]) ?[-–] ?(?={READ_AMOUNT})", _until, r"[apAP]\.?[mM]"),
+            Rule(rf"(?<=[{READ_AMOUNT}mM.]) ?[-–] ?(?={READ_AMOUNT})", _until, rf"[\d{READ_AMOUNT}] ?[apAP]\.?[mM]"),
             Rule(
                 rf"{_ALONE}(\d{{1,3}}(?:,\d{{3}}){{1,4}}|\d{{1,15}})(?i:st|nd|rd|th){END}",
                 _ordinal,

@@ -55,7 +55,8 @@ _READ_YEARS_IN_HUNDREDS = {"da", "de", "en", "nl", "no", "sv"}
 class Rule(NamedTuple):
     pattern: str
     read: Callable[[Match, Any], str | None]  # given the grammar too; None leaves the match to later rules
-    needs: str = r"\d"  # a cheap test, so that most texts never compile or run the pattern
+    # A cheap test, so that most texts never compile or run the pattern. A \d outside brackets asks for a figure.
+    needs: str = r"\d"
     leaves: str = READ
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import cache, lru_cache, partial
+from itertools import groupby
 
 import regex
 
@@ -30,7 +31,8 @@ _GRAMMARS: dict[str, type[Grammar]] = {
 _SILENT = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}\u20e3`]+|\*{2,}|~~")
 # Letters in a formula's or a fancy font, and the signs that a language has no name for
 _LOOKALIKE = re.compile("[\U0001d400-\U0001d7cbℎ∕⁄∣﹗]")
-_OTHER_FORM = re.compile(rf"(?![0-9])\d|[％＋－＄￥￡／µ٪٫٬‑{READ}{READ_AMOUNT}]|(?<=\d)[．：](?=\d)")
+_FIGURE = re.compile(r"[\d¼-¾⅐-⅞]")
+_OTHER_FORM = re.compile(rf"(?![ -~])(?:\d|[％＋－＄￥￡／µ٪٫٬‑{READ}{READ_AMOUNT}]|(?<=\d)[．：](?=\d))")
 _PLAIN_FORMS = {"∕": "/", "⁄": "/", "∣": ",", "٪": "%", "٫": ".", "٬": ",", "‑": "-", READ: " ", READ_AMOUNT: " "}
 
 
@@ -40,10 +42,20 @@ def spell_out(text: str, language: str) -> str:
 
 def readings(text: str, language: str) -> list[Edit]:
     """In order. In a language whose numbers we cannot name, only emoji go."""
+    edits, offset = list[Edit](), 0
+    # Most of a book's paragraphs have no figures, and so need few of the rules.
+    for has_figures, lines in groupby(text.splitlines(keepends=True), lambda line: bool(_FIGURE.search(line))):
+        own = "".join(lines)
+        edits += [Edit(offset + a, offset + b, words) for a, b, words in _read(own, _grammar(language), has_figures)]
+        offset += len(own)
+    return edits
+
+
+def _read(text: str, grammar: Grammar | None, has_figures: bool) -> list[Edit]:
     edits: list[Edit] = []
-    if grammar := _grammar(language):
+    if grammar:
         text = _OTHER_FORM.sub(_plain_form, text)
-        for rule in _rules(grammar):
+        for rule in _rules(grammar) if has_figures else _rules_for_words(grammar):
             if compiled(rule.needs).search(text):
                 text = compiled(rule.pattern).sub(partial(_claim, rule, grammar, edits), text)
     edits += [Edit(*match.span(), _plain_form(match)) for match in _LOOKALIKE.finditer(text)]
@@ -90,6 +102,11 @@ def _rules(grammar: Grammar) -> list[Rule]:
         *abbreviations.rules(grammar),
         *symbols.rules(grammar),
     ]
+
+
+@cache
+def _rules_for_words(grammar: Grammar) -> list[Rule]:
+    return [rule for rule in _rules(grammar) if r"\d" not in re.sub(r"\[.*?\]", "", rule.needs)]
 
 
 def _claim(rule: Rule, grammar: Grammar, edits: list[Edit], match: Match) -> str:
