@@ -32,22 +32,18 @@ class Noise:
 
     def phases(self, harmonics: int) -> torch.Tensor:
         """Where each harmonic starts, in cycles. The fundamental starts at 0."""
-        phases = torch.rand(harmonics, generator=self._generator("phase", 0), dtype=torch.float64, device="cpu")
+        generator = torch.Generator().manual_seed(self._hash("phase", 0))
+        phases = torch.rand(harmonics, generator=generator, dtype=torch.float64, device="cpu")
         phases[0] = 0
         return phases
 
     def _frames(self, purpose: str, start: int, end: int, width: int) -> torch.Tensor:
-        first_block, skipped = divmod(start, BLOCK_FRAMES)
-        blocks = [
-            torch.randn(
-                BLOCK_FRAMES, width, generator=self._generator(purpose, block), dtype=torch.float32, device="cpu"
-            )
-            for block in range(first_block, end // BLOCK_FRAMES + 1)
-        ]
-        return torch.cat(blocks)[skipped : skipped + end - start]
-
-    def _generator(self, purpose: str, index: int) -> torch.Generator:
-        return torch.Generator().manual_seed(self._hash(purpose, index))
+        """Blocks are drawn from their starts. The last is drawn only as far as needed, which changes no value."""
+        first = start - start % BLOCK_FRAMES
+        frames, generator = torch.empty(end - first, width, dtype=torch.float32, device="cpu"), torch.Generator()
+        for number, block in enumerate(frames.split(BLOCK_FRAMES), first // BLOCK_FRAMES):
+            block.normal_(generator=generator.manual_seed(self._hash(purpose, number)))
+        return frames[start - first :]
 
     def _hash(self, purpose: str, index: int) -> int:
         digest = hashlib.blake2b(f"{self.seed} {purpose} {index}".encode(), digest_size=8).digest()

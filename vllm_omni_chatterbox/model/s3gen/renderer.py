@@ -1,6 +1,7 @@
 """Turns the waiting tokens of many utterances into samples, with each network run on batches."""
 
 import logging
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
@@ -111,7 +112,7 @@ class Renderer:
         vocoded = yield from _in_groups(groups, partial(self._vocode, work, mels))
         made = _successes(vocoded)
         audio = yield from _in_groups([list(made)] if made else [], partial(_fetch, made))
-        broken = [index for index, samples in _successes(audio).items() if not samples.isfinite().all()]
+        broken = [index for index, samples in _successes(audio).items() if not math.isfinite(samples.sum())]
         faults = {index: FloatingPointError("the renderer produced samples that are not finite") for index in broken}
         return solved | vocoded | audio | faults
 

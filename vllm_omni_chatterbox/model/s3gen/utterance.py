@@ -5,7 +5,7 @@ A whole-file request is a stream of one chunk, so both take the same code.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import torch
 
@@ -144,7 +144,8 @@ class Utterance:
         self._settled, self._tail = self._settleable, self._next_tail
         samples = samples[self.emitted_samples - offset : end - offset].clone()
         overlap = len(self._held)
-        samples[:overlap] = self._held.lerp(samples[:overlap], _raised_cosine(overlap))
+        if overlap:
+            samples[:overlap] = self._held.lerp(samples[:overlap], _raised_cosine(overlap))
         released = len(samples)
         if not self.complete:
             released = max(0, released - self._joins.crossfade_frames * SAMPLES_PER_FRAME)
@@ -178,10 +179,12 @@ class Utterance:
 
 def _check_audio_tokens(tokens: Sequence[int]) -> None:
     # On a GPU a bad index is not an exception but the end of the process.
-    if strays := [token for token in tokens if not 0 <= token < AUDIO_TOKENS]:
-        raise ValueError(f"{strays[0]} is not an audio token")
+    for extreme in (min(tokens, default=0), max(tokens, default=0)):
+        if not 0 <= extreme < AUDIO_TOKENS:
+            raise ValueError(f"{extreme} is not an audio token")
 
 
+@lru_cache(maxsize=16)
 def _raised_cosine(length: int) -> torch.Tensor:
     return (torch.linspace(torch.pi, 0, length, dtype=torch.float32, device="cpu").cos() + 1) / 2
 
