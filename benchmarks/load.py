@@ -101,7 +101,7 @@ def main() -> None:
             result |= asyncio.run(crowd(server, args.clients, args.requests))
             result |= {"idle_share_of_a_core": asyncio.run(idle_share(server))} | scaling(server)
         if args.only != "crowd":
-            result["first audio of a short request"] = asyncio.run(beside_neighbours(server))
+            result["a short request"] = asyncio.run(beside_neighbours(server))
     print(json.dumps(result, indent=2))
     if unexpected := set(result.get("outcomes", ())) - {
         "right audio",

@@ -1,4 +1,4 @@
-"""Part of load.py: how much each kind of heavy neighbour delays a short request's first audio."""
+"""Part of load.py: how much each kind of heavy neighbour delays a short request."""
 
 import asyncio
 import json
@@ -18,12 +18,17 @@ SHORT = {"input": "Thank you for calling.", "seed": 1}
 BOOK = " ".join(SENTENCES * 20)
 HARD_TEXTS = ["7" * 100_000, "[" * 100_000, "![" * 50_000, "🇦" * 100_000]
 PROBE_GAP_SECONDS = 0.7
+PARTS = ("first_packet", "latency")
 
 Neighbour = Callable[[httpx.AsyncClient], Awaitable[Any]]
 
 
 async def books(client: httpx.AsyncClient) -> None:
-    await asyncio.gather(*(timed(client, {"input": BOOK, "seed": seed}) for seed in range(4)))
+    await asyncio.gather(*(timed(client, {"input": BOOK, "seed": seed}) for seed in range(5)))
+
+
+async def books_as_files(client: httpx.AsyncClient) -> None:
+    await asyncio.gather(*(timed(client, {"input": BOOK, "seed": seed, "stream": False}) for seed in range(5)))
 
 
 async def batch(client: httpx.AsyncClient) -> None:
@@ -55,7 +60,8 @@ async def nested_json(client: httpx.AsyncClient) -> None:
 
 # Each with the number of short requests that are sent from its start on.
 NEIGHBOURS: dict[str, tuple[Neighbour, int]] = {
-    "four books": (books, 30),
+    "five books": (books, 20),
+    "five books, as whole files": (books_as_files, 10),
     "a batch of 32": (batch, 10),
     "an hour of pauses at speed 4": (silence, 3),
     "eight hard texts whose senders leave": (hard_texts, 3),
@@ -74,20 +80,22 @@ async def probe(client: httpx.AsyncClient, count: int, gap: float) -> list[Timin
 async def beside_neighbours(server: Server) -> dict[str, Any]:
     async with client_for(server.url) as client:
         await probe(client, 5, 0)  # a server's first requests are slow, which would flatter every ratio
-        alone = statistics.median(timing.first_packet for timing in await probe(client, 11, PROBE_GAP_SECONDS))
-        results: dict[str, Any] = {"alone_s": round(alone, 2)}
+        timings = await probe(client, 11, PROBE_GAP_SECONDS)
+        alone = {part: statistics.median(getattr(timing, part) for timing in timings) for part in PARTS}
+        results: dict[str, Any] = {"alone_s": {part: round(seconds, 2) for part, seconds in alone.items()}}
         for name, (neighbour, probes) in NEIGHBOURS.items():
             running = asyncio.ensure_future(neighbour(client))
             timings = await probe(client, probes, PROBE_GAP_SECONDS if probes > 3 else 0.1)
             running.cancel()
             with suppress(asyncio.CancelledError):
                 await running
-            ratios = [round(timing.first_packet / alone, 1) for timing in timings]
-            results[name] = {
-                "median_times_alone": statistics.median(ratios),
-                "worst": max(ratios),
-                "each": " ".join(map(str, ratios)),
-                "gap_free": f"{sum(timing.is_gap_free for timing in timings)} of {probes}",
-            }
+            results[name] = {"gap_free": f"{sum(timing.is_gap_free for timing in timings)} of {probes}"}
+            for part in PARTS:
+                ratios = [round(getattr(timing, part) / alone[part], 1) for timing in timings]
+                results[name][f"{part}, times alone"] = {
+                    "median": statistics.median(ratios),
+                    "worst": max(ratios),
+                    "each": " ".join(map(str, ratios)),
+                }
             await timed(client, SHORT)  # by its end the neighbour's work has left the engine
         return results

@@ -11,42 +11,41 @@ from vllm.v1.attention.backends import flash_attn
 from benchmarks.rehearsal import talker
 from benchmarks.rehearsal.recorded_graph import RecordedGraph
 from vllm_omni_chatterbox.host.cpu.workers import GenerationWorker
+from vllm_omni_chatterbox.model.s3gen.batching import Batched, Row, _Bucket
 from vllm_omni_chatterbox.stages.talker.sampler import VOCABULARY
+
+LONGEST_IN_FRAMES = 4096
 
 
 class TalkerWorker(talker.TalkerWorker):
-    def compile_or_warm_up_model(self) -> Any:
-        result, runner = super().compile_or_warm_up_model(), self.model_runner
+    def warmed_up(self) -> None:
+        runner = self.model_runner
         RecordedGraph.replay = lambda self: None  # type: ignore[method-assign]
         flash_attn.reshape_and_cache_flash = flash_attn.flash_attn_varlen_func = lambda *_, **__: None
-        sizes = self.compilation_config.cudagraph_capture_sizes
-        runner._checked = {(rows, held_prompt) for rows in sizes for held_prompt in (False, True)}
         logits = torch.zeros(self.scheduler_config.max_num_seqs, VOCABULARY)
         runner.model.embeddings.logits = lambda hidden: logits[: len(hidden)]
         for graph in runner.model._graphs:
             graph._replay().fill_(1)  # a token of speech, so that each request runs to its limit
-        return result
 
 
 class Code2WavWorker(GenerationWorker):
     def compile_or_warm_up_model(self) -> Any:
         model = self.model_runner.model
-        model._renderer.use_graphs(_run_only_for_its_check)
+        Batched._add_graph = _add_hollow_graph  # type: ignore[method-assign, assignment]
+        model._renderer.use_graphs(None)
         source = model._renderer._hift.m_source
         source.forward = partial(_on_one_frame, source.forward)
         model._slice_seconds = math.inf
         return super().compile_or_warm_up_model()
 
 
-def _run_only_for_its_check(run: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
-    outputs: list[torch.Tensor] = []
-
-    def replay() -> torch.Tensor:
-        if not outputs:
-            outputs.append(run())
-        return outputs[0]
-
-    return replay
+def _add_hollow_graph(self: Batched, rows: int, length: int, example: Callable[[int], Row], _: None) -> None:
+    """Its buffers are real, and its output is one short row's, repeated."""
+    inputs = [self._buffer(slot, part.expand(rows, *part.shape)) for slot, part in enumerate(example(length))]
+    brief = example(9600 if length > LONGEST_IN_FRAMES else 8)  # the watermark's length is in samples
+    made = self._network(None, *(part[None] for part in brief))
+    output = made[:, :1].expand(rows, length * made.shape[1] // len(brief[0]), *made.shape[2:])
+    self._graphs[rows, length] = _Bucket(torch.empty(rows, dtype=torch.long), inputs), lambda: output
 
 
 def _on_one_frame(source: Any, f0: torch.Tensor, phases: torch.Tensor, noise: torch.Tensor) -> Any:

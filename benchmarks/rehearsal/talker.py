@@ -9,6 +9,7 @@ from vllm.config import CUDAGraphMode
 from benchmarks.rehearsal.attention import use_flash_attention_backend
 from benchmarks.rehearsal.recorded_graph import RecordedGraph, capture, recording
 from vllm_omni_chatterbox.host.cpu.workers import AutoregressiveRunner, AutoregressiveWorker
+from vllm_omni_chatterbox.host.loop_check import check_loop_or_overlap_steps
 
 GRAPH_ROWS = (1, 4, *range(8, 257, 8))  # vLLM's own, less 2: even a pair is padded
 
@@ -45,7 +46,12 @@ class TalkerWorker(AutoregressiveWorker):
         for mode, shapes in self.model_runner.cudagraph_dispatcher.get_capture_descs():
             self.model_runner._capture_cudagraphs(shapes, mode)
         cuda_graph.validate_cudagraph_capturing_enabled = _refuse_capture
-        return super().compile_or_warm_up_model()
+        result = super().compile_or_warm_up_model()
+        self.warmed_up()
+        return result
+
+    def warmed_up(self) -> None:
+        check_loop_or_overlap_steps(self)
 
 
 def _refuse_capture() -> None:

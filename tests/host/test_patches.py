@@ -18,20 +18,23 @@ HANDLER = "vllm_omni.entrypoints.openai.serving_speech:OmniOpenAIServingSpeech"
 SCHEDULER = "vllm_omni.core.sched.omni_generation_scheduler:OmniGenerationScheduler"
 TALKER_SCHEDULER = "vllm_omni.core.sched.omni_ar_scheduler:OmniARScheduler"
 MOONCAKE = "vllm_omni.distributed.omni_connectors.connectors.mooncake_store_connector:MooncakeStoreConnector"
+CHUNKS = "vllm_omni.distributed.omni_connectors.transfer_adapter.chunk_transfer_adapter"
 RUNNER = "vllm_omni.worker.gpu_ar_model_runner:GPUARModelRunner"
 ENGINE = "vllm_omni.engine.async_omni_engine:AsyncOmniEngine"
 # What we use, where, and the code there that makes it work.
 RELIED_ON = [
-    ("_adapter", HANDLER, "self._adapter = adapter_cls(ctx)"),
     ("_load_uploaded_audio", HANDLER, "def _load_uploaded_audio(self, voice_name: str) -> tuple[np.ndarray, int]"),
     ("_tts_tokenizer", HANDLER, "return self._tts_tokenizer"),
     ("generate_with", HANDLER, "generator = self.engine_client.generate(\n            prompt=prompt,"),
     ("serves_http", HANDLER.partition(":")[0], f"from {patches.ADAPTER_REGISTRY_MODULE} import"),
-    ("_process_pending_omni_inputs", SCHEDULER, 'self._process_pending_omni_inputs(model_mode="generation")'),
-    ("_restore_omni_wait_queues", SCHEDULER, "self._restore_omni_wait_queues()"),
     ("_maybe_decode_pooling_output", SCHEDULER, "self._maybe_decode_pooling_output(request, pooler_output)"),
     ("_free_request", SCHEDULER, "self._free_request(request"),
     ("_update_request_with_output", TALKER_SCHEDULER, "self._update_request_with_output(request, new_token_ids)"),
+    ("save_async", TALKER_SCHEDULER, "self.chunk_transfer_adapter.save_async("),
+    ("requests_with_ready_chunks", CHUNKS, "if request.request_id in self.requests_with_ready_chunks:"),
+    ("upstream_exhausted_requests", CHUNKS, "return request_id in self.upstream_exhausted_requests"),
+    ("async_output_copy_stream", RUNNER, "self.async_output_copy_stream = torch.cuda.Stream()"),
+    ("prepare_inputs_event", RUNNER, "self.prepare_inputs_event = torch.cuda.Event(blocking=True)"),
     ("_sample", RUNNER, "sampler_output = self._sample(logits, spec_decode_metadata)"),
     ("_ensure_omni_prefix_cache", RUNNER, "self._ensure_omni_prefix_cache()"),
     ("_sync_device", RUNNER, "def _sync_device(self)"),
@@ -41,7 +44,7 @@ RELIED_ON = [
         RUNNER,
         "num_tokens_padded: int,\n        num_reqs_padded: int,\n        num_tokens_unpadded",
     ),
-    ("_build_attention_metadata", RUNNER, "seq_lens=self.seq_lens[:num_reqs_padded]"),
+    ("CommonAttentionMetadata", RUNNER, "seq_lens=self.seq_lens[:num_reqs_padded]"),
     ("optimistic_seq_lens_cpu", RUNNER, "out=self.optimistic_seq_lens_cpu[:num_reqs]"),
     ("discard_request_mask", RUNNER, "self.discard_request_mask.np[:num_reqs] = "),
     ("leave_out_flashinfer", "vllm.v1.sample.ops.topk_topp_sampler", "envs.VLLM_USE_FLASHINFER_SAMPLER"),
@@ -53,7 +56,7 @@ RELIED_ON = [
     ("_omni_prompt_len", RUNNER, '"_omni_prompt_len"'),
     ("_work_available", RUNNER, "self._work_available.wait("),
     ("_omni_enum", "vllm_omni.platforms.interface:OmniPlatform", "self._omni_enum == OmniPlatformEnum."),
-    ("_getframe", f"{ENGINE}._build_add_request_message", "prompt = prompt_transform_func("),
+    ("_build_add_request_message", f"{ENGINE}._build_add_request_message", "prompt = prompt_transform_func("),
     ("get_output_blocking_async", "vllm_omni.entrypoints.async_omni_base", "await engine.get_output_blocking_async("),
     ("_format_table", "vllm_omni.metrics.stats", '_format_table("Overall Summary"'),
     ("collect_no_more", "vllm.v1.engine.core", "gc.unfreeze()"),
@@ -102,7 +105,7 @@ def test_no_other_file_uses_one():
 
 def test_outputs_that_wait_are_all_taken_in_one_turn_of_the_event_loop():
     engine = object.__new__(resolve_name(ENGINE))
-    engine.output_queue, engine._output_drain_executor = janus.Queue(), None
+    engine.output_queue = janus.Queue()
     engine.is_alive = lambda: True
     patches.take_waiting_outputs_at_once(engine)
 

@@ -1,68 +1,58 @@
-"""The loop's check of itself. tests/stages/test_engine.py holds the loop to the oracle."""
+"""How long the loop runs. tests/stages/test_engine.py holds it to the oracle, and proves its check."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
 
-from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
+from vllm_omni_chatterbox.host import loop_check
+from vllm_omni_chatterbox.host.talker_runner import LOOP, SeveralTokensRunner
+from vllm_omni_chatterbox.model import left_out
 
 
 class Runner(SeveralTokensRunner):
-    """Its requests are of one length, from which alone their logits follow."""
-
     use_async_scheduling = False
     model_config = SimpleNamespace(max_model_len=999, stage_connector_config={})
 
-    def __init__(self, slip):
-        super().__init__()
-        self.length, self._slip = 50, slip
-        self.input_batch = SimpleNamespace(req_ids=["a"], req_output_token_ids=[[1] * 30])
+    def __init__(self, made=(30,), next_logits=lambda tokens: tokens):
+        self.input_batch = SimpleNamespace(req_output_token_ids=[[1] * count for count in made])
         self.model = SimpleNamespace(
-            continuation=self._passes, draw_next=lambda x: x.argmax(-1), tokens_left=lambda _: 99
+            continuation=lambda *_: next_logits, draw_next=torch.clone, tokens_left=lambda _: 99
         )
 
     def sequence_lengths(self):
-        return [self.length] * len(self.input_batch.req_ids)
+        return [50]
 
     def every_row_gave_a_token(self):
         return True
 
-    def decode_passes(self):
-        return (1, False), None
+    def decode_passes(self, count):
+        return None
 
     def step(self):
-        self.length += 1
-        return self.more_tokens(self._logits(self.length), self._logits(0)[:, :1].int()).shape[1]
-
-    def _logits(self, length):
-        row = torch.randn(100, generator=torch.Generator().manual_seed(length))
-        return row.expand(len(self.input_batch.req_ids), -1)
-
-    def _passes(self, *_):
-        return lambda tokens: self._logits(self.length + 1 + self._slip())
+        return self.more_tokens(None, torch.ones(1, 1, dtype=torch.int)).shape[1]
 
 
-def test_it_is_used_once_it_has_agreed_with_an_ordinary_step():
-    runner = Runner(slip=lambda: 0)
-    assert [runner.step() for _ in range(3)] == [1, 10, 10]
+@pytest.fixture(autouse=True)
+def reasons(monkeypatch):
+    monkeypatch.setattr(left_out, "REASONS", {})
+    return left_out.REASONS
 
 
-@pytest.mark.parametrize(("slip", "cause"), [(lambda: 1, "logits differ"), (lambda: 1 / 0, "ZeroDivisionError")])
-def test_a_loop_that_is_wrong_or_fails_gives_no_token_and_is_reported(slip, cause, caplog):
-    runner = Runner(slip)
-    assert [runner.step() for _ in range(3)] == [1, 1, 1]
-    assert caplog.text.count("one token a step") == 1
-    assert cause in caplog.text
+def test_when_a_pass_fails_the_tokens_before_it_stand_and_the_loop_is_left_out(reasons):
+    runner = Runner(next_logits=Mock(side_effect=[torch.ones(1)] * 3 + [MemoryError("full")]))
+    assert [runner.step() for _ in range(2)] == [4, 1]
+    assert reasons == {LOOP: "MemoryError: full"}
 
 
-def test_a_step_of_another_batch_is_no_judge(caplog):
-    slips = iter([1, *[0] * 20])  # stands for the rounding of other kernels
-    runner = Runner(lambda: next(slips))
-    assert runner.step() == 1
-    runner.input_batch.req_ids = ["a", "new"]
-    assert [runner.step() for _ in range(2)] == [1, 10]
-    assert not caplog.records
+@pytest.mark.parametrize("verdict", [0.0, ArithmeticError("they differ")])
+def test_only_a_loop_that_fails_its_check_gives_way_to_overlapped_steps(verdict, reasons, monkeypatch):
+    monkeypatch.setattr(loop_check, "check_loop", Mock(side_effect=[verdict]))
+    runner, fails = Runner(), bool(verdict)
+    runner.overlap_steps = Mock()
+    loop_check.check_loop_or_overlap_steps(SimpleNamespace(model_runner=runner, model_config=runner.model_config))
+    assert (runner.step(), runner.overlap_steps.called, LOOP in reasons) == (1 if fails else 10, fails, fails)
 
 
 @pytest.mark.parametrize(
@@ -70,10 +60,7 @@ def test_a_step_of_another_batch_is_no_judge(caplog):
     [([3], 10), ([17], 3), ([20], 1), ([22], 2), ([40], 10), ([66], 4), ([71], 1), ([40, 193], 2), ([40, 395], 1)],
 )
 def test_on_a_cpu_a_step_stops_at_a_chunks_end_and_the_next_are_short(made, on_a_cpu):
-    runner = Runner(slip=lambda: 0)
-    runner.input_batch.req_ids = list(range(len(made)))
-    runner.step()
-    runner.input_batch.req_output_token_ids = [[1] * count for count in made]
+    runner = Runner(made)
     assert runner.step() == 10
     runner.passes_are_queued = False
     assert runner.step() == on_a_cpu

@@ -2,19 +2,20 @@
 
 import gc
 import time
-from collections.abc import Sized
-from functools import cache
+from functools import cache, partial
+from itertools import count
 
 import torch
 
-from vllm_omni_chatterbox.stages.code2wav.deadlines import Batch
+from vllm_omni_chatterbox.host.loop_check import check_loop
+from vllm_omni_chatterbox.stages.talker import scheduler as scheduler_module
 from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler
 
 
 class Probe:
     def watch(self):
         """Records the talker's logits by seed and step, and each span that it embeds."""
-        self.logits, self.spans, self.scripts, self.padded_passes = {}, [], {}, 0
+        self.logits, self.spans, self.scripts, self.loops = {}, [], {}, set()
         runner, draw = self.model_runner, BatchSampler.draw_next
         talker = getattr(runner.model, "runnable", runner.model)
         embed, passes = talker.preprocess, runner.decode_passes
@@ -23,7 +24,8 @@ class Probe:
             for row, (noise, step) in enumerate(zip(sampler._noises, sampler._lengths, strict=True)):
                 self.logits[noise.seed, step] = logits[row].clone()  # a partial prefill's is overwritten
                 if script := self.scripts.get(noise.seed):
-                    logits[row, script[min(step, len(script) - 1)]] = 1e4
+                    token = script[min(step, len(script) - 1)]
+                    logits[row, token or 0] = torch.nan if token is None else 1e4
             return draw(sampler, logits)
 
         def embedding(input_ids, input_embeds, **request):
@@ -31,14 +33,15 @@ class Probe:
             self.spans.append((request["seed"], start, start + len(input_ids), request["_omni_prompt_len"]))
             return embed(input_ids, input_embeds, **request)
 
-        def passing():
-            shape, one_pass = passes()
-            self.padded_passes += shape[0] > runner.input_batch.num_reqs
-            return shape, one_pass
+        def passing(count):
+            rows = runner.input_batch.num_reqs
+            self.loops.add((rows, bool(runner.query_start_loc.np[rows] != rows)))
+            return passes(count)
 
         BatchSampler.draw_next, talker.preprocess, runner.decode_passes = drawing, embedding, passing
 
     def script(self, seed, tokens):
+        """None stands for logits that have overflowed."""
         self.scripts[seed] = tokens
 
     def dump(self, path):
@@ -51,36 +54,55 @@ class Probe:
         return True
 
     def loop_state(self):
-        return sorted(self.model_runner._checked), self.model_runner._failed
+        """Each batch that the loop has run for, as its rows and whether it held a prompt; and if it is still used."""
+        return sorted(self.loops), self.model_runner.uses_loop
+
+    def check_loop_with(self, fault):
+        """What the start-up check says of a loop with one of `FAULTS`."""
+        runner = self.model_runner
+        passes = runner.decode_passes
+        runner.decode_passes = lambda count: FAULTS[fault](runner, partial(passes, count))
+        try:
+            return f"passed with {check_loop(runner):.0e}"
+        except Exception as error:
+            return str(error)
+        finally:
+            runner.decode_passes = passes
+            _scheduler().reset_prefix_cache()
 
     def graph_use(self):
         graphs = getattr(self.model_runner.model, "concrete_cudagraph_entries", ())
-        return sorted(shape.num_tokens for shape in graphs), self.padded_passes
+        return sorted(shape.num_tokens for shape in graphs)
 
     def weight_bits(self):
         return self.model_runner.model.backbone.model.bits
 
     def hold_chunks(self, count):
-        """Code2wav takes nothing until so many chunks wait."""
-        deadlines = _scheduler()._deadlines
+        """Code2wav takes nothing until so many requests have tokens waiting."""
+        order = _scheduler()._order
 
-        def choosing(waiting, *rest):
-            if len(waiting) < count:
-                return Batch({})
-            del deadlines.choose
-            return deadlines.choose(waiting, *rest)
+        def choosing(now):
+            if sum(bool(job.chunks) for job in order.jobs.values()) < count:
+                return None
+            del order.choose
+            return order.choose(now)
 
-        deadlines.choose = choosing
+        order.choose = choosing
+
+    def lend_slots(self, one_in):
+        scheduler_module.SLOTS_FOR_EACH_LENT = one_in
 
     def record_steps(self, stall_until_requests=0):
         """Code2wav notes each step's seeds. It pauses at every chance, and crawls until so many requests come."""
-        model, self.steps = self.model_runner.model, []
+        model, self.steps, self.chunks = self.model_runner.model, [], []
         self.slice_seconds, model._slice_seconds, forward = model._slice_seconds, 0, model.forward
         scheduler, seeds = _scheduler(), {}
 
         def recording(*args, **step):
             for request, payload in zip(step["request_ids"], step["model_intermediate_buffer"], strict=True):
-                seeds.setdefault(request, payload["meta"].get("audio_seed"))
+                seeds[request] = payload["turn"].seed
+                if request not in model._under_way:
+                    self.chunks += map(len, payload["turn"].chunks)
             self.steps.append(([seeds[request] for request in step["request_ids"]], len(scheduler.requests)))
             if max(known for _, known in self.steps) < stall_until_requests:
                 time.sleep(0.3)
@@ -92,6 +114,9 @@ class Probe:
         """Each step's seeds, and how many requests code2wav knew of."""
         return self.steps
 
+    def chunks_so_far(self):
+        return self.chunks
+
     def stop_recording_steps(self):
         del self.model_runner.model.forward
         self.model_runner.model._slice_seconds = self.slice_seconds
@@ -100,11 +125,55 @@ class Probe:
         runner, scheduler = self.model_runner, _scheduler()
         held = [scheduler.requests, scheduler.chunk_transfer_adapter.request_payload]
         held += [runner.requests, runner.model_intermediate_buffer, getattr(runner.model, "_utterances", ())]
-        held += [getattr(scheduler, name, ()) for name in ("_chunk_sizes", "_reported", "_paused")]
+        held += [getattr(scheduler, name, ()) for name in ("_outboxes", "_reported", "_short", "_received", "_faults")]
         held += [getattr(runner.model, "_under_way", ())]
-        if deadlines := getattr(scheduler, "_deadlines", None):
-            held += [each for each in vars(deadlines).values() if isinstance(each, Sized)]
+        if order := getattr(scheduler, "_order", None):
+            held += [order.jobs, order._paused, scheduler._inbox._awaited]
         return sum(map(len, held))
+
+
+def _with_buffer_off(buffer, by, runner, passes):
+    """The model reads a value that is off by so much, as a graph does whose input was not brought up to date."""
+    one_pass, model = passes(), runner.model
+
+    def off(**inputs):
+        getattr(runner, buffer)[: runner.input_batch.num_reqs] += by
+        hidden = model(**inputs)
+        getattr(runner, buffer)[: runner.input_batch.num_reqs] -= by
+        return hidden
+
+    def faulty_pass(embedded):
+        runner.model = off
+        try:
+            return one_pass(embedded)
+        finally:
+            runner.model = model
+
+    return faulty_pass
+
+
+def _with_last_row_off(is_wrong, runner, passes):
+    rows, numbers = runner.input_batch.num_reqs, count(1)
+    held_prompt, one_pass = runner.query_start_loc.np[rows] != rows, passes()
+
+    def faulty_pass(embedded):
+        hidden = one_pass(embedded).clone()
+        hidden[-1] *= 1.001 if is_wrong(rows, next(numbers), held_prompt) else 1
+        return hidden
+
+    return faulty_pass
+
+
+FAULTS = {
+    "none": lambda runner, passes: passes(),
+    "stale lengths": partial(_with_buffer_off, "seq_lens", -1),
+    "a position off by one": partial(_with_buffer_off, "positions", 1),
+    "one row of a full batch": partial(_with_last_row_off, lambda rows, number, held_prompt: rows == 4),
+    "only a padded batch": partial(_with_last_row_off, lambda rows, number, held_prompt: rows == 2),
+    "only the last pass": partial(_with_last_row_off, lambda rows, number, held_prompt: number == 4),
+    "only after a prompt": partial(_with_last_row_off, lambda rows, number, held_prompt: held_prompt),
+    "only without a prompt": partial(_with_last_row_off, lambda rows, number, held_prompt: not held_prompt),
+}
 
 
 @cache

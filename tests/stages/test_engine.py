@@ -18,6 +18,7 @@ import pytest
 import torch
 
 import vllm_omni_chatterbox
+from tests.stages.probe import FAULTS
 from tests.support import (
     RATE,
     SENTENCES,
@@ -129,11 +130,11 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
 
     assert any(end > prompt for _, _, end, prompt in spans), "no request was preempted"
     assert any(end < prompt for _, _, end, prompt in spans), "no prefill was chunked"
-    [[(shapes, failed)]] = rig.ask(0, "loop_state")
-    assert not failed
-    assert {held_prompt for _, held_prompt in shapes} == {False, True}, "several tokens a step were not tried"
-    [[(graphs, padded_passes)]] = rig.ask(0, "graph_use")
-    assert (graphs, padded_passes > 0) == (([1, 4], True) if rig.rehearsed else ([], False))
+    [[(loops, is_used)]] = rig.ask(0, "loop_state")
+    assert is_used
+    assert {held_prompt for _, held_prompt in loops} == {False, True}, "several tokens a step were not tried"
+    assert {2, 3} & {rows for rows, _ in loops}, "no batch would need padding"
+    assert rig.ask(0, "graph_use") == [[[1, 4] if rig.rehearsed else []]]
     worst = ties = 0
     for seed, (text, clip, options) in enumerate(cases):
         oracle.use_voice(clip)
@@ -150,6 +151,15 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
     print(f"logits: {worst:.0e}; {ties} requests were compared only up to a tie")
     assert ties <= len(cases) / 4
     assert worst <= TOLERANCE
+
+
+def test_the_check_of_the_loop_passes_a_sound_one_and_catches_each_fault(rig):
+    if not rig.rehearsed:
+        pytest.skip("it is for a GPU's way")
+    verdicts = {fault: rig.ask(0, "check_loop_with", fault)[0][0] for fault in FAULTS}
+    print(verdicts)
+    assert verdicts.pop("none").startswith("passed")
+    assert [fault for fault, verdict in verdicts.items() if "logits differ" not in verdict] == []
 
 
 def test_both_stages_bear_vllms_profiling_run(rig):
@@ -169,9 +179,11 @@ def test_texts_share_their_voices_prefix_and_voices_do_not(rig):
 @pytest.mark.parametrize("tokens", [1, 20, 21, 71])
 def test_a_stream_is_as_long_as_the_whole(rig, tokens):
     whole = rig.tts.generate("Hi there.", seed=1, max_new_tokens=tokens)
-    chunks = list(rig.tts.stream("Hi there.", seed=1, max_new_tokens=tokens))
+    with rig.code2wav_steps():
+        chunks = list(rig.tts.stream("Hi there.", seed=1, max_new_tokens=tokens))
+        [[rendered]] = rig.ask(1, "chunks_so_far")
     assert sum(len(chunk.samples) for chunk in chunks) == len(whole.samples) == max(960, rig.samples_for(tokens))
-    assert len(chunks) == 1 + (tokens > 20) + (tokens > 70)
+    assert rendered == {21: [20, 1], 71: [20, 50, 1]}.get(tokens, [tokens])
     assert "token limit" in whole.warnings[0]
 
 
@@ -340,6 +352,38 @@ def test_a_fault_in_one_row_fails_that_request_alone(rig):
     assert first == third == rig.tts._wait(length(good)) == rig.samples_for(30)
     assert isinstance(failure, SynthesisError)
     assert "not finite" in str(failure)
+
+
+@pytest.mark.parametrize("script", [[None], [10] * 23 + [None]])
+def test_logits_that_are_not_finite_fail_that_request_and_do_not_end_it_in_silence(rig, script):
+    rig.ask(0, "script", 950, script)
+    with ThreadPoolExecutor(1) as pool:
+        neighbour = pool.submit(rig.tts.generate, "Hi there.", seed=1, max_new_tokens=30)
+        with pytest.raises(SynthesisError, match="the talker's logits are not finite"):
+            list(rig.tts.stream("Hi there.", seed=950, max_new_tokens=30))
+    assert len(neighbour.result().samples) == rig.samples_for(30)
+
+
+@pytest.mark.turbo_only
+def test_a_long_request_sits_out_for_a_short_one_and_then_goes_on_as_it_would_have(rig):
+    model, engine = rig.synthesizer.model, rig.synthesizer.engine
+
+    async def say(seed, tokens, **fields):
+        prompt = model.prompt("Hi.", speaker, Options(seed=seed, max_new_tokens=tokens))
+        return np.concatenate([chunk async for chunk in engine.run(replace(prompt, **fields))])
+
+    async def together():
+        return await asyncio.gather(*(say(seed, 60, is_later=True) for seed in range(6)), say(9, 2))
+
+    voice = model.voices.find(None)  # a short prompt, so that four fit the cache
+    speaker = replace(voice, voice=replace(voice.voice, talker_tokens=voice.voice.talker_tokens[:8]))
+    alone = rig.tts._wait(say(3, 60))
+    rig.ask(0, "lend_slots", 4), rig.recorded()
+    crowded = rig.tts._wait(together())
+    drawn = list(rig.recorded()[0])
+    rig.ask(0, "lend_slots", 8)
+    assert drawn.index((9, 1)) < drawn.index((0, 59)), "the short request waited for a slot"
+    assert_same_audio(crowded[3], alone)
 
 
 @pytest.mark.turbo_only

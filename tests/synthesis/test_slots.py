@@ -1,5 +1,4 @@
 import asyncio
-import time
 
 import pytest
 from hypothesis import given
@@ -11,15 +10,14 @@ from vllm_omni_chatterbox.synthesis.slots import Share, Slots
 class Engine:
     """Each segment holds its slot until it is cancelled."""
 
-    def __init__(self, count, **options):
-        self.slots, self.shares, self.running, self.tasks = Slots(count, **options), {}, [], {}
+    def __init__(self, count):
+        self.slots, self.shares, self.running, self.tasks = Slots(count), {}, [], {}
 
     async def ask(self, *segments, needed_in=None):
         """A segment's name is its request's letter and a number."""
-        needed_at = None if needed_in is None else time.monotonic() + needed_in
 
         async def hold(name):
-            async with self.slots.slot(self.shares.setdefault(name[0], Share()), needed_at):
+            async with self.slots.slot(self.shares.setdefault(name[0], Share()), lambda now: needed_in):
                 self.running.append(name)
                 try:
                     await asyncio.Future()
@@ -59,8 +57,8 @@ def test_a_flood_of_new_requests_does_not_starve_one_that_is_playing():
     asyncio.run(run())
 
 
-@pytest.mark.parametrize(("needed_in", "admitted"), [(4, ["a1"]), (600, []), (-1, []), (None, [])])
-def test_in_a_flood_only_the_next_segment_of_a_stream_that_keeps_up_starts_early(needed_in, admitted):
+@pytest.mark.parametrize(("needed_in", "admitted"), [(4, ["a1", "a2"]), (600, []), (None, [])])
+def test_in_a_flood_only_segments_that_a_listener_reaches_soon_start_early(needed_in, admitted):
     async def run():
         engine = Engine(4)
         await engine.ask("a0", "b0", "c0", "d0", "b1")
@@ -70,18 +68,21 @@ def test_in_a_flood_only_the_next_segment_of_a_stream_that_keeps_up_starts_early
     asyncio.run(run())
 
 
-def test_where_the_stages_take_turns_streams_that_keep_up_leave_room_for_a_new_request():
+def test_a_freed_slot_goes_to_the_listener_who_needs_it_first():
     async def run():
-        engine = Engine(8, stages_take_turns=True)
-        await engine.ask("a0", "b0", "c0", "d0")
-        await engine.ask("a1", "b1", "c1", "d1", needed_in=4)
-        assert engine.running == ["a0", "b0", "c0", "d0", "a1", "b1"]
+        engine = Engine(1)
+        await engine.ask("a0", "b0", "c0")
+        await engine.ask("a1", needed_in=1)
+        await engine.ask("b1", needed_in=7)
+        await engine.ask("c1", needed_in=3)
+        await engine.end("a1")
+        assert engine.running[3:] == ["c1"]
 
     asyncio.run(run())
 
 
 @given(st.integers(2, 9), st.lists(st.one_of(st.sampled_from("abcd"), st.integers(0, 99)), max_size=40))
-def test_later_segments_never_fill_the_engine_and_no_slot_is_lost(count, moves):
+def test_later_segments_never_queue_in_the_engine_and_no_slot_is_lost(count, moves):
     async def run():
         engine, firsts = Engine(count), {}
         for number, move in enumerate(moves):
@@ -90,7 +91,8 @@ def test_later_segments_never_fill_the_engine_and_no_slot_is_lost(count, moves):
                 await engine.ask(f"{move}{number}", needed_in=5 if move in "ab" else None)
             elif engine.tasks:
                 await engine.end(list(engine.tasks)[move % len(engine.tasks)])
-            assert len(set(engine.running) - set(firsts.values())) < count
+            later = set(engine.running) - set(firsts.values())
+            assert len(later) <= count
             assert set(firsts.values()) & engine.tasks.keys() <= set(engine.running)
         while engine.tasks:
             assert engine.running

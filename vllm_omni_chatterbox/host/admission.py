@@ -14,14 +14,14 @@ from vllm_omni_chatterbox.request.seeds import random_seed
 NEUTRAL = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0, "seed": None}
 
 
-def admit(prompt: Any, sampling_params_list: Sequence[SamplingParams]) -> dict[str, Any]:
+def admit(prompt: Any, sampling_params_list: Sequence[SamplingParams], configured: SamplingParams) -> dict[str, Any]:
     """Settles each value: by SamplingParams that a caller changed, else the request, the stage config, the model."""
     information = dict(prompt.get("additional_information") or {}) if isinstance(prompt, dict) else {}
-    if "speaker_vector" not in information:
+    if "talker_prompt" not in information:
         # The talker could not embed it, and an exception there would end the engine.
         raise ValueError("Chatterbox takes only speech requests: use /v1/audio/speech, or a PromptBuilder's prompts")
-    params, configured = sampling_params_list[0], patches.configured_sampling_params()
-    chosen = information.pop("chosen", ())
+    params, chosen = sampling_params_list[0], information.pop("chosen", ())
+    del information["flow_prompt"]  # code2wav gets the prompt as it was
     for name, neutral in NEUTRAL.items():
         if (value := getattr(params, name)) != neutral and (value != getattr(configured, name) or name not in chosen):
             information[name] = value
@@ -30,3 +30,6 @@ def admit(prompt: Any, sampling_params_list: Sequence[SamplingParams]) -> dict[s
     if information["seed"] is None:
         information["seed"] = random_seed()
     return prompt | {"additional_information": information}
+
+
+patches.give_configured_sampling_params_to(admit)  # vLLM-Omni imports this module only to run our pipeline

@@ -1,6 +1,7 @@
 """Runs one prompt on vLLM-Omni's engine, and makes sure that all of its audio came back."""
 
 import asyncio
+import copy
 import time
 import uuid
 from collections.abc import AsyncGenerator
@@ -83,7 +84,8 @@ class OmniEngine:
     async def run(self, prompt: Prompt) -> AsyncGenerator[Samples, None]:
         from vllm.sampling_params import RequestOutputKind  # late: vLLM reads its environment on import
 
-        params = [stage.clone() for stage in self._omni.default_sampling_params_list]
+        params = [copy.copy(stage) for stage in self._omni.default_sampling_params_list]
+        params[0].skip_clone = params[1].skip_clone = True  # vLLM-Omni makes new ones of them, and vLLM would again
         params[0].max_tokens = self.token_limit(prompt)
         params[1].output_kind = RequestOutputKind.DELTA
         outputs = self._omni.generate(

@@ -10,6 +10,7 @@ from vllm_omni.worker.gpu_generation_worker import GPUGenerationWorker
 
 from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.cache_size import cache_need
+from vllm_omni_chatterbox.host.loop_check import check_loop_or_overlap_steps
 from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
 
 logger = logging.getLogger(__name__)
@@ -33,8 +34,12 @@ class QuickStart:
     def compile_or_warm_up_model(self) -> Any:
         patches.leave_out_kernel_warmup()
         result = super().compile_or_warm_up_model()  # type: ignore[misc]
+        self.warmed_up()
         logger.info("%s is ready after %.0f s", self.stage, time.monotonic() - self._started)
         return result
+
+    def warmed_up(self) -> None:
+        """The stage's graphs are captured, and it has not yet said that it is ready."""
 
 
 class TalkerRunner(patches.WithoutSamplerWarmup, SeveralTokensRunner, GPUARModelRunner):
@@ -44,6 +49,9 @@ class TalkerRunner(patches.WithoutSamplerWarmup, SeveralTokensRunner, GPUARModel
 class TalkerWorker(QuickStart, GPUARWorker):
     stage = "The talker"
     model_runner_cls = TalkerRunner
+
+    def warmed_up(self) -> None:
+        check_loop_or_overlap_steps(self)
 
     def determine_available_memory(self) -> int:
         """`gpu_memory_utilization` is a ceiling. A `kv_cache_memory_bytes` is taken as it is."""

@@ -4,13 +4,17 @@ Read this file first on an upgrade; tests/host/test_patches.py fails for whateve
 loads nothing of vLLM and changes nothing.
 """
 
+import asyncio
 import gc
 import logging
 import os
+import queue
 import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
 
@@ -86,19 +90,38 @@ class WithoutSamplerWarmup:
 # The API process
 
 
-def configured_sampling_params() -> Any:
-    """For a `prompt_transform_func` to call. It is given a request's parameters, but not the stage config's."""
-    engine = sys._getframe(2).f_locals["self"]
-    return engine.default_sampling_params_list[0]
+def give_configured_sampling_params_to(transform: Callable[..., Any]) -> None:
+    """A `prompt_transform_func` is given a request's parameters, but not the stage config's. Other models' stay so."""
+    from vllm_omni.engine.async_omni_engine import AsyncOmniEngine
+
+    build = AsyncOmniEngine._build_add_request_message
+
+    @wraps(build)
+    def build_with_them(engine: Any, *args: Any, **kwargs: Any) -> Any:
+        if engine.prompt_transform_func is transform:
+            engine.prompt_transform_func = partial(transform, configured=engine.default_sampling_params_list[0])
+        return build(engine, *args, **kwargs)
+
+    AsyncOmniEngine._build_add_request_message = build_with_them
 
 
 def take_waiting_outputs_at_once(engine: Any) -> None:
-    """vLLM-Omni fetches each output through a thread. On a busy event loop, chunks then queue until streams break."""
-    wait_for_one = engine.get_output_blocking_async
+    """vLLM-Omni fetches each output through a thread. On a busy event loop, chunks then queue until streams break.
+
+    Its next release fetches them in bunches, by another name, and this then has no effect.
+    """
+    import janus
+
+    outputs, waiter = engine.output_queue.sync_q, ThreadPoolExecutor(1, thread_name_prefix="engine-outputs")
 
     async def next_output(timeout: float) -> Any:
-        waiting = await engine.try_get_output_async()
-        return await wait_for_one(timeout) if waiting is None else waiting
+        with suppress(queue.Empty, janus.SyncQueueShutDown):
+            if outputs.qsize():
+                return outputs.get_nowait()
+            return await asyncio.get_running_loop().run_in_executor(waiter, outputs.get, True, timeout)
+        if not engine.is_alive():
+            raise RuntimeError("the engine's orchestrator has stopped")
+        return None
 
     engine.get_output_blocking_async = next_output
 
@@ -111,11 +134,6 @@ def skip_unlogged_tables() -> None:
         return utils._format_table(*arguments, **options) if stats.logger.isEnabledFor(logging.INFO) else ""
 
     stats._format_table = table
-
-
-def adapter_of(app_state: Any) -> Any:
-    """The speech handler has no public way to its adapter."""
-    return app_state.openai_serving_speech._adapter
 
 
 def uploaded_clip(handler: Any, name: str) -> tuple[Any, int] | None:
@@ -153,6 +171,11 @@ def span_of(request: Mapping[str, Any]) -> tuple[int, int]:
 class SchedulerHooks:
     """Comes before one of vLLM-Omni's schedulers, whose steps are all private, and gives them names to override."""
 
+    def take_over_connector(self: Any) -> Any:
+        """From now on vLLM-Omni sends nothing through it, not even at a request's end."""
+        self.chunk_transfer_adapter.save_async = lambda *_, **__: None
+        return self.chunk_transfer_adapter.connector
+
     def release(self, request: Any) -> None:
         """The request has ended, in whatever way."""
 
@@ -183,16 +206,18 @@ class TalkerRunnerHooks:
     def every_row_gave_a_token(self: Any) -> bool:
         return not self.discard_request_mask.np[: self.input_batch.num_reqs].any()
 
-    def decode_passes(self: Any) -> tuple[tuple[int, bool], Callable[[Any], Any]]:
-        """The batch's shape, and a call that takes one more row of embeddings for each request to its hidden state."""
+    def decode_passes(self: Any, count: int) -> Callable[[Any], Any]:
+        """A call that takes one more row of embeddings for each request to its hidden state, up to `count` times."""
         import numpy as np
+        import torch
         from vllm.config import CUDAGraphMode
         from vllm.forward_context import set_forward_context
+        from vllm.v1.attention.backend import CommonAttentionMetadata
 
-        rows, batch = self.input_batch.num_reqs, self.input_batch
-        if held_prompt := bool(self.query_start_loc.np[rows] != rows):
+        rows = self.input_batch.num_reqs
+        if self.query_start_loc.np[rows] != rows:  # the step held a prompt
             self._sync_device()  # the device may not yet have read these pinned buffers
-            batch.num_computed_tokens_cpu[:rows] = self.sequence_lengths()
+            self.input_batch.num_computed_tokens_cpu[:rows] = self.sequence_lengths()
             self.query_start_loc.np[:] = np.minimum(np.arange(len(self.query_start_loc.np)), rows)
             self.query_start_loc.copy_to_gpu()
         mode, shape, *_ = self._determine_batch_execution_and_padding(
@@ -202,35 +227,66 @@ class TalkerRunnerHooks:
             max_num_scheduled_tokens=1,
             use_cascade_attn=False,
         )
-        padded, padded_rows, is_full = shape.num_tokens, shape.num_reqs or rows, mode == CUDAGraphMode.FULL
-        positions, embeddings = self.positions[:padded].zero_(), self.inputs_embeds.gpu[:padded]
+        padded, table = shape.num_tokens, self.input_batch.block_table[0]
+        attending = padded if mode == CUDAGraphMode.FULL else rows  # only a full graph pads attention as well
+        blocks, lengths, longest = (
+            table.get_device_tensor(attending),
+            self.seq_lens[:rows],
+            max(self.sequence_lengths()),
+        )
+        blocks[rows:] = 0  # the block for padding
+        by_group, by_layer = self._get_slot_mappings(padded, padded, rows)
+        describe = partial(
+            CommonAttentionMetadata,
+            query_start_loc=self.query_start_loc.gpu[: attending + 1],
+            query_start_loc_cpu=self.query_start_loc.cpu[: attending + 1],
+            seq_lens=self.seq_lens[:attending],
+            num_reqs=attending,
+            num_actual_tokens=attending,
+            max_query_len=1,
+            block_table_tensor=blocks,
+            slot_mapping=by_group[0],
+        )
+        # Each pass's positions, and their slots in the cache.
+        places = lengths.long() + torch.arange(count, device=lengths.device)[:, None]
+        slots = blocks[:rows].T.gather(0, places // table.block_size) * table.block_size + places % table.block_size
+        passes = zip(places, slots, range(longest + 1, longest + 1 + count), strict=True)
+        inputs = {"input_ids": self.input_ids.gpu[:padded], "inputs_embeds": self.inputs_embeds.gpu[:padded]}
+        inputs["positions"] = self.positions[:padded].zero_()
+        positions, embeddings, slots_now = (
+            each[:rows] for each in (inputs["positions"], inputs["inputs_embeds"], by_group[0])
+        )
+        (group,) = self.attn_groups[0]
 
         def one_pass(embedded: Any) -> Any:
-            positions[:rows], embeddings[:rows] = self.seq_lens[:rows], embedded
-            self.seq_lens[:rows] += 1
-            self.optimistic_seq_lens_cpu[:rows] += 1
-            batch.block_table.compute_slot_mapping(rows, self.query_start_loc.gpu[: rows + 1], positions[:rows])
-            by_group, by_layer = self._get_slot_mappings(padded, padded_rows, rows)
-            metadata, _ = self._build_attention_metadata(
-                num_tokens=rows,
-                num_reqs=rows,
-                max_query_len=1,
-                num_tokens_padded=padded if is_full else None,
-                num_reqs_padded=padded_rows if is_full else None,
-                slot_mappings=by_group,
-            )
+            place, slot, longest = next(passes)
+            positions.copy_(place)
+            slots_now.copy_(slot)
+            embeddings.copy_(embedded)
+            lengths.add_(1)
+            metadata = group.get_metadata_builder().build(0, describe(max_seq_len=longest))
             with set_forward_context(
-                metadata,
+                dict.fromkeys(group.layer_names, metadata),
                 self.vllm_config,
                 num_tokens=padded,
                 cudagraph_runtime_mode=mode,
                 batch_descriptor=shape,
                 slot_mapping=by_layer,
             ):
-                ids = self.input_ids.gpu[:padded]
-                return self.model(input_ids=ids, positions=positions, inputs_embeds=embeddings)[:rows]
+                return self.model(**inputs)[:rows]
 
-        return (padded, held_prompt), one_pass
+        return one_pass
+
+    def overlap_steps(self: Any) -> None:
+        """Turns on vLLM's async scheduling. Call it during warm-up, before the engine makes its scheduler."""
+        import torch
+
+        if self.parallel_config.distributed_executor_backend == "uni":  # otherwise the engine has its own config
+            self.scheduler_config.async_scheduling = self.use_async_scheduling = True
+            self.async_output_copy_stream, self.prepare_inputs_event = (
+                torch.cuda.Stream(),
+                torch.cuda.Event(blocking=True),
+            )
 
     def _sample(self, logits: Any, spec_decode_metadata: Any) -> Any:
         output = super()._sample(logits, spec_decode_metadata)  # type: ignore[misc]
@@ -242,22 +298,14 @@ class TalkerRunnerHooks:
 
 
 class GenerationSchedulerHooks(SchedulerHooks):
-    def collect_chunks(self) -> None:
-        """Leaves in the queues only the requests that have a chunk."""
-        super()._process_pending_omni_inputs("generation")  # type: ignore[misc]
-
-    def restore_queues(self) -> None:
-        """Puts the others back, once a step is scheduled."""
-        super()._restore_omni_wait_queues()  # type: ignore[misc]
+    def mark_ready(self: Any, request: Any, *, is_last: bool) -> None:
+        """vLLM-Omni then runs it, and neither looks for a chunk for it nor, after the last, for any more."""
+        self.chunk_transfer_adapter.requests_with_ready_chunks.add(request.request_id)
+        if is_last:
+            self.chunk_transfer_adapter.upstream_exhausted_requests.add(request.request_id)
 
     def check_output(self, request: Any) -> None:
         """The one moment between the check that a request is live and the check for its error."""
-
-    def _process_pending_omni_inputs(self, model_mode: str) -> None:
-        self.collect_chunks()
-
-    def _restore_omni_wait_queues(self) -> None:
-        self.restore_queues()
 
     def _maybe_decode_pooling_output(self, request: Any, pooler_output: Any) -> Any:
         self.check_output(request)

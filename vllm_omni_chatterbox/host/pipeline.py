@@ -6,6 +6,7 @@ from vllm.platforms import current_platform
 from vllm_omni.config.stage_config import PipelineConfig, StageExecutionType, StagePipelineConfig
 
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
+from vllm_omni_chatterbox.model.t3.sampling import NOT_FINITE
 
 STAGE_CONFIGS = Path(__file__).parent.with_name("stage_configs")
 TALKER_STAGE = "chatterbox_talker"
@@ -29,8 +30,8 @@ def pipeline(name: str) -> PipelineConfig:
                 owns_tokenizer=True,
                 engine_output_type="latent",
                 prompt_transform_func=f"{__package__}.admission.admit",
-                async_chunk_process_next_stage_input_func="vllm_omni_chatterbox.stages.talker.chunker.next_chunk",
-                sampling_constraints={"detokenize": False, "stop_token_ids": [END_OF_SPEECH]},
+                async_chunk_process_next_stage_input_func="vllm_omni_chatterbox.stages.pieces.unused_producer",
+                sampling_constraints={"detokenize": False, "stop_token_ids": [END_OF_SPEECH, NOT_FINITE]},
             ),
             StagePipelineConfig(
                 stage_id=1,

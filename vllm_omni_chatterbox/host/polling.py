@@ -1,35 +1,66 @@
-"""vLLM-Omni's shared-memory connector, with a rest between its rounds of looking for chunks."""
+"""A connector for small pieces on one machine: each is a file in shared memory."""
 
-import time
+import logging
+import os
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from vllm_omni.distributed.omni_connectors.connectors.shm_connector import SharedMemoryConnector
+
+logger = logging.getLogger(__name__)
+
+FOLDER = "/dev/shm/"
+REMEMBERED_KEYS = 4096  # code2wav fetches pieces between any two batches, so older ones are long gone
 
 
 class PacedPollingConnector(SharedMemoryConnector):
-    """vLLM-Omni looks for each awaited chunk every millisecond, on a thread that shares code2wav's interpreter.
+    """The base class takes ten times as long for its lock file, its mapping and Python's tracker of shared memory."""
 
-    With 64 streams that slows the thread that feeds the GPU by half, so the rest grows with their number.
-    """
+    rest_seconds = 0.001  # of an idle code2wav, between two looks for pieces
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
-        self._missed: set[str] = set()
+        self._sent: deque[str] = deque(maxlen=REMEMBERED_KEYS)
 
-    def rest_seconds(self, awaited: int) -> float:
-        return min(0.0001 * awaited, 0.02)
+    def put(self, from_stage: str, to_stage: str, put_key: str, data: Any) -> tuple[bool, int, None]:
+        """The file gets its name once it is whole, so the reader needs no lock."""
+        encoded, path = msgspec.msgpack.encode(data), FOLDER + put_key
+        try:
+            with open(os.open(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(encoded)
+            os.rename(path + ".new", path)
+        except OSError as error:
+            logger.error("Shared memory takes no more: %s", error)
+            return False, 0, None
+        self._sent.append(put_key)
+        return True, len(encoded), None
 
-    def get(self, from_stage: str, to_stage: str, get_key: str, metadata: Any = None) -> Any:
-        if get_key in self._missed:  # a new round of looks has begun
-            time.sleep(self.rest_seconds(len(self._missed)))
-            self._missed.clear()
-        if (result := super().get(from_stage, to_stage, get_key, metadata)) is None:
-            self._missed.add(get_key)
-        return result
+    def arrived(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if os.access(FOLDER + key, os.F_OK)]
+
+    def get(self, from_stage: str, to_stage: str, get_key: str, metadata: Any = None) -> tuple[Any, int] | None:
+        try:
+            with open(FOLDER + get_key, "rb", buffering=0) as file:
+                encoded = file.readall()
+        except FileNotFoundError:
+            return None
+        self.cleanup(get_key)
+        return msgspec.msgpack.decode(encoded), len(encoded)
+
+    def cleanup(self, request_id: str) -> None:
+        """Removes one piece. vLLM-Omni's name for the argument is misleading: it is a key."""
+        with suppress(FileNotFoundError):
+            os.unlink(FOLDER + request_id)
+
+    def close(self) -> None:
+        while self._sent:
+            self.cleanup(self._sent.pop())
 
 
 class SlowPollingConnector(PacedPollingConnector):
     """For shared cores, where each look stalls the talker's threads."""
 
-    def rest_seconds(self, awaited: int) -> float:
-        return 0.02
+    rest_seconds = 0.005

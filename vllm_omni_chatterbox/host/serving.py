@@ -42,7 +42,7 @@ class Host:
     def shared_synthesizer(self, engine: Engine | None = None, **options: Any) -> Synthesizer:
         """For callers who are strangers to each other. `engine` stands in for the host's; `options` are passed on."""
         count = self.engine.slots
-        slots = Slots(count, stages_take_turns=self.settings.takes_turns_on(self.engine.device))
+        slots = Slots(count)
         ahead = max(2, count // 2)
         return Synthesizer(self.model, engine or self.engine, ahead, slots=slots, most_silence=MOST_SILENCE, **options)
 

@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict, cast
 
+import numpy as np
 import torch
 
-from vllm_omni_chatterbox.model.constants import START_OF_SPEECH
+from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, MEL_BANDS, SPEAKER_SIZE, START_OF_SPEECH
+from vllm_omni_chatterbox.model.s3gen.utterance import FlowPrompt
 from vllm_omni_chatterbox.voices.voice import Voice
+
+SHORT_TOKENS = 250  # a request of up to 10 s goes before longer ones
 
 
 class Information(TypedDict):
@@ -23,15 +27,17 @@ class Information(TypedDict):
     seed: int
     token_limit: int
     chunked: bool
-    any_chunking: NotRequired[bool]
-    is_later: NotRequired[bool]
+    any_chunking: bool
+    is_later: bool
+    expected_tokens: int
+    text_began: float
+    speed: float
     needed_in: NotRequired[float]
-    speaker_vector: torch.Tensor
-    talker_tokens: torch.Tensor
-    flow_tokens: torch.Tensor
-    flow_mel: torch.Tensor
-    xvector: torch.Tensor
-    supplied_tokens: NotRequired[torch.Tensor]
+    # The voice, as bytes: vLLM-Omni copies a tensor many times over.
+    talker_prompt: bytes
+    flow_prompt: bytes
+    flow_tokens: int
+    supplied_tokens: NotRequired[list[int]]
     caller_warns: NotRequired[bool]
     chosen: NotRequired[list[str]]
 
@@ -50,6 +56,9 @@ class Prompt:
     any_chunking: bool = False  # its caller gave no seed, so its chunks may follow the load
     is_later: bool = False  # not its request's first segment, so it gives way to those that are
     needed_in: float | None = None  # seconds until a listener reaches it; no time of day, as clocks differ
+    expected_tokens: int | None = None  # a guess; for a first segment, of its whole text
+    text_began: float = 0  # the same for all segments of a text, and less for an older text
+    speed: float = 1  # at which its audio will be played
     supplied_tokens: tuple[int, ...] | None = None  # code2wav says these in place of the talker's
 
     @property
@@ -61,15 +70,16 @@ class Prompt:
         information = cast(Information, {**self.controls, "seed": self.seed})
         information["token_limit"], information["chunked"] = self.token_limit, self.chunked
         information["chosen"] = [*self.chosen, *(["seed"] if self.seed is not None else [])]
-        information["speaker_vector"], information["talker_tokens"] = self.voice.speaker, self.voice.talker_tokens
         flow = self.voice.flow
-        information["flow_tokens"], information["flow_mel"], information["xvector"] = (
-            flow.tokens,
-            flow.mel,
-            flow.xvector,
-        )
+        information["talker_prompt"] = _packed(self.voice.speaker, self.voice.talker_tokens)
+        information["flow_prompt"] = _packed(flow.tokens, flow.mel, flow.xvector)
+        information["flow_tokens"] = len(flow.tokens)
         if self.supplied_tokens is not None:
-            information["supplied_tokens"] = torch.tensor(self.supplied_tokens, dtype=torch.long)
+            information["supplied_tokens"] = list(self.supplied_tokens)
+        information["expected_tokens"] = (
+            self.expected_tokens or len(self.supplied_tokens or ()) or self.token_limit // 2
+        )
+        information["text_began"], information["speed"] = self.text_began, self.speed
         information["any_chunking"], information["is_later"] = self.any_chunking, self.is_later
         if self.needed_in is not None:
             information["needed_in"] = self.needed_in
@@ -82,3 +92,29 @@ class Prompt:
             "cache_salt": f"{self.voice.talker_digest}-{self.controls['exaggeration']}",
             "additional_information": information,
         }
+
+
+def is_short(information: Information) -> bool:
+    return not information["is_later"] and information["expected_tokens"] <= SHORT_TOKENS
+
+
+def unpack_talker_prompt(information: Information) -> dict[str, torch.Tensor]:
+    """The voice as the talker's model reads it."""
+    speaker, tokens = _unpacked(information["talker_prompt"], SPEAKER_SIZE)
+    return {"speaker_vector": speaker, "talker_tokens": tokens.long()}
+
+
+def unpack_flow_prompt(information: Information, most_tokens: int) -> FlowPrompt:
+    """The voice as the flow knows it, cut to its first `most_tokens`."""
+    count = information["flow_tokens"]
+    tokens, mel, xvector = _unpacked(information["flow_prompt"], count, count * (1 + FRAMES_PER_TOKEN * MEL_BANDS))
+    return FlowPrompt(tokens[:most_tokens].long(), mel.view(-1, MEL_BANDS)[: FRAMES_PER_TOKEN * most_tokens], xvector)
+
+
+def _packed(*parts: torch.Tensor) -> bytes:
+    """As float32, which holds every token's id exactly."""
+    return b"".join(np.ascontiguousarray(part.numpy(), "<f4").data for part in parts)
+
+
+def _unpacked(packed: bytes, *cuts: int) -> tuple[torch.Tensor, ...]:
+    return torch.from_numpy(np.frombuffer(packed, "<f4").copy()).tensor_split(cuts)

@@ -1,27 +1,58 @@
-"""Follows a listener who plays a stream as it comes, so that the engine can be told when each segment is needed."""
+"""When a listener runs dry. This is the one estimate: synthesis keeps it for a request, and code2wav for a segment."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
-from vllm_omni_chatterbox.model.constants import TOKENS_PER_SECOND
-from vllm_omni_chatterbox.text.split import weigh
-
-BRISK_WEIGHT_PER_SECOND = 20  # so that a guess errs on the early side
+# A listener who has stood still for longer is beyond help: the machine is too slow for it, or it has paused.
+FORGIVEN_SECONDS, FORGIVEN_SHARE = 1.0, 0.02
 
 
 @dataclass
 class Playback:
-    speed: float
-    _ends_at: float = 0
+    """A listener who plays audio as it arrives, from the first on. Times are those of any one steady clock."""
 
-    def add(self, pause: float, seconds: float, now: float) -> float:
-        """Returns when the listener reaches the pause, which is sent with the speech. One who ran dry waits now."""
-        begins = max(self._ends_at, now)
-        self._ends_at = begins + pause + seconds / self.speed
-        return begins
+    runs_dry_at: float | None = None  # None until there is something to play
+    received: float = 0  # seconds of audio
+    stalled: float = 0  # seconds for which it has had nothing to play
 
-    def correct(self, guessed: float, seconds: float) -> None:
-        self._ends_at += (seconds - guessed) / self.speed
+    def receive(self, seconds: float, now: float) -> None:
+        dry_at = now if self.runs_dry_at is None else self.runs_dry_at
+        self.stalled += max(0.0, now - dry_at)
+        self.runs_dry_at = max(dry_at, now) + seconds
+        self.received += seconds
+
+    def deadline(self, now: float) -> float | None:
+        """When its next audio is needed, or None if it has not begun or is beyond help."""
+        if (dry_at := self.runs_dry_at) is None:
+            return None
+        stalled = self.stalled + (now - dry_at if now > dry_at else 0)
+        return dry_at if stalled <= FORGIVEN_SECONDS + FORGIVEN_SHARE * self.received else None
 
 
-def guess_seconds(spoken: str, token_limit: int) -> float:
-    return min(weigh(spoken) / BRISK_WEIGHT_PER_SECOND, token_limit / TOKENS_PER_SECOND)
+@dataclass
+class Programme:
+    """A text's segments, from when each is begun until its listener has it. Their lengths are guesses until then."""
+
+    playback: Playback = field(default_factory=Playback)
+    _guessed: float = 0  # seconds in all segments so far
+    _error: float = 0  # of the guesses for those that have ended
+    _under_way: int = 0
+
+    def begin(self, seconds: float, now: float) -> float | None:
+        """The segment's place, for `needed_in`. None if the listener waits for it: at the start, or after late text."""
+        place, is_idle = self._guessed, not self._under_way
+        self._under_way, self._guessed = self._under_way + 1, self._guessed + seconds
+        if is_idle and (not place or (self.playback.runs_dry_at or math.inf) < now):
+            self.playback = Playback(received=self.playback.received)
+            return None
+        return place
+
+    def end(self, guessed: float, seconds: float) -> None:
+        self._under_way, self._error = self._under_way - 1, self._error + seconds - guessed
+
+    def needed_in(self, place: float, now: float) -> float | None:
+        """Seconds until the listener reaches the segment at `place`, or None if it is beyond help."""
+        deadline = now if self.playback.runs_dry_at is None else self.playback.deadline(now)
+        if deadline is None:
+            return None
+        return max(0.0, deadline - now) + max(0.0, place + self._error - self.playback.received)

@@ -3,12 +3,19 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-KEPT_FREE = 0.25  # of the slots, for first segments
+KEPT_FREE = 0.25  # of the slots, from segments that can wait
 SOON_SECONDS = 10
+
+NeededIn = Callable[[float], float | None]  # from the time, the seconds until a listener reaches a segment
+
+
+def no_listener(now: float) -> None:
+    return None
 
 
 @dataclass(eq=False)
@@ -19,58 +26,79 @@ class Share:
     has_begun: bool = False
 
 
-@dataclass(frozen=True)
-class _Waiter:
-    share: Share
-    needed_at: float | None
+@dataclass(eq=False)
+class Ticket:
+    """One segment's claim to a slot."""
 
-    def can_wait(self, now: float) -> bool:
-        """Not if it holds none, as a listener may be waiting, nor if it is next in a stream that has kept up."""
-        is_soon = self.needed_at is not None and now < self.needed_at <= now + SOON_SECONDS
-        return self.share.held > (1 if is_soon else 0)
+    share: Share
+    is_first: bool
+    needed_in: NeededIn
+    on_turn: Callable[[], None]
 
 
 class Slots:
-    """A request's first segment goes straight to the engine. Later ones wait here, and never fill it."""
+    """A request's first segment goes straight to the engine. Later ones wait here."""
 
-    def __init__(self, count: int | None = None, *, stages_take_turns: bool = False) -> None:
+    def __init__(self, count: int | None = None, clock: Callable[[], float] = time.monotonic) -> None:
+        self._count, self._clock = count or math.inf, clock
         self._limit = math.inf if count is None else max(1, count - math.ceil(count * KEPT_FREE))
-        # Stages that take turns set no time aside for a segment that starts early, so it only holds up new requests.
-        self._starts_early = not stages_take_turns
         self._first = self._later = 0
-        self._waiting: dict[asyncio.Event, _Waiter] = {}
+        self._waiting: dict[Share, deque[Ticket]] = {}
 
     @asynccontextmanager
-    async def slot(self, share: Share, needed_at: float | None = None) -> AsyncIterator[None]:
-        is_first, turn = not share.has_begun, asyncio.Event()
-        if is_first:
-            share.has_begun = True
-            self._count(share, +1, is_first)
-        else:
-            self._waiting[turn] = _Waiter(share, needed_at if self._starts_early else None)
-            self._admit()
+    async def slot(self, share: Share, needed_in: NeededIn = no_listener) -> AsyncIterator[None]:
+        turn = asyncio.Event()
+        ticket, share.has_begun = Ticket(share, not share.has_begun, needed_in, turn.set), True
+        self.enter(ticket)
         try:
-            if not is_first:
-                await turn.wait()
+            await turn.wait()
             yield
         finally:
-            if self._waiting.pop(turn, None) is None:
-                self._count(share, -1, is_first)
-                self._admit()
+            self.leave(ticket)
+
+    def enter(self, ticket: Ticket) -> None:
+        if ticket.is_first:
+            self._hold(ticket)
+        else:
+            self._waiting.setdefault(ticket.share, deque()).append(ticket)
+            self._admit()
+
+    def leave(self, ticket: Ticket) -> None:
+        """Whether or not its turn has come."""
+        if ticket in self._waiting.get(ticket.share, ()):
+            self._stop_waiting(ticket)
+        else:
+            self._count_in(ticket, -1)
+            self._admit()
 
     def _admit(self) -> None:
-        """Those that cannot wait go first, then whoever holds the fewest, then whoever has waited longest."""
-        now = time.monotonic()
-        while self._waiting:
-            turn, waiter = min(self._waiting.items(), key=lambda item: (item[1].can_wait(now), item[1].share.held))
-            # A flood of new requests counts only against those that can wait.
-            if self._later + (self._first if waiter.can_wait(now) else 0) >= self._limit:
+        while self._waiting and self._later < self._count:
+            now = self._clock()
+            ranks = {tickets[0]: self._rank(tickets[0], now) for tickets in self._waiting.values()}
+            ticket = min(ranks, key=ranks.__getitem__)
+            can_wait = ranks[ticket][0] > 0
+            if can_wait and self._first + self._later >= self._limit:
                 return
-            del self._waiting[turn]
-            self._count(waiter.share, +1, is_first=False)
-            turn.set()
+            self._stop_waiting(ticket)
+            self._hold(ticket)
 
-    def _count(self, share: Share, step: int, is_first: bool) -> None:
-        share.held += step
-        self._first += step * is_first
-        self._later += step * (not is_first)
+    @staticmethod
+    def _rank(ticket: Ticket, now: float) -> tuple[int, float]:
+        """Those that a listener reaches soon, and those whose requests hold none; then whoever holds the fewest."""
+        needed_in = math.inf if (seconds := ticket.needed_in(now)) is None else seconds
+        return 0 if needed_in <= SOON_SECONDS else ticket.share.held, needed_in
+
+    def _stop_waiting(self, ticket: Ticket) -> None:
+        """Its request goes to the back, so that equals take turns."""
+        (tickets := self._waiting.pop(ticket.share)).remove(ticket)
+        if tickets:
+            self._waiting[ticket.share] = tickets
+
+    def _hold(self, ticket: Ticket) -> None:
+        self._count_in(ticket, +1)
+        ticket.on_turn()
+
+    def _count_in(self, ticket: Ticket, step: int) -> None:
+        ticket.share.held += step
+        self._first += step * ticket.is_first
+        self._later += step * (not ticket.is_first)

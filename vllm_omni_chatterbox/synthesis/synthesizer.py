@@ -6,13 +6,14 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
+from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.request.prompt import Prompt
@@ -20,10 +21,10 @@ from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.synthesis.engine import Engine
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.plan import Planned, Planner, Step
-from vllm_omni_chatterbox.synthesis.playback import Playback, guess_seconds
+from vllm_omni_chatterbox.synthesis.playback import Programme
 from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Speech
 from vllm_omni_chatterbox.synthesis.runaways import Attempt, kept_attempts
-from vllm_omni_chatterbox.synthesis.slots import Share, Slots
+from vllm_omni_chatterbox.synthesis.slots import NeededIn, Share, Slots, no_listener
 from vllm_omni_chatterbox.synthesis.timeline import Event, Opening, Timeline, lay_out
 from vllm_omni_chatterbox.synthesis.words import Aligner, Said, WordTimer
 from vllm_omni_chatterbox.text.script import PARAGRAPH_PAUSE, Pause
@@ -36,6 +37,7 @@ TRIES_AFTER_A_RUNAWAY = 2
 QUOTED_CHARACTERS = 60
 FASTEST_SILENCE = 100  # times real time, while the engine has work
 LONG_TEXT = 2000  # characters
+BRISK_WEIGHT_PER_SECOND = 20  # so that a guess of when a segment is needed errs on the early side
 
 
 class Verifier(Protocol):
@@ -50,7 +52,8 @@ class _Request:
     speech: Speech
     options: Options
     share: Share
-    playback: Playback | None
+    programme: Programme | None  # of a stream
+    began: float = field(default_factory=time.monotonic)
 
     def seeds(self, index: int, tries: int) -> list[int]:
         """One for each attempt at a segment. Greedy decoding would only repeat itself."""
@@ -95,16 +98,17 @@ class Synthesizer:
         if aligner := aligner or (self.aligner if options.word_timestamps else None):
             speech.timer = WordTimer(aligner, options.speed, speech.warn)
         in_chunks = stream and not options.verify
-        request = _Request(speech, options, share or Share(), Playback(options.speed) if in_chunks else None)
+        request = _Request(speech, options, share or Share(), Programme() if in_chunks else None)
         planner = Planner(self.model, self.engine, speech, speaker, options)
         if isinstance(text, str):
-            steps = from_iterable(await self._in_turn(text, options, lambda: planner.whole(text)))
+            whole = await self._in_turn(text, options, lambda: planner.whole(text))
+            tokens = sum(_guess_tokens(step) for step in whole if isinstance(step, Planned))
+            jobs = self._jobs(from_iterable(whole), request, stream=in_chunks, text_tokens=tokens)
         else:
-            steps = planner.live(text)
-        jobs = self._jobs(steps, request, stream=in_chunks, live=not isinstance(text, str))
+            jobs = self._jobs(planner.live(text), request, stream=in_chunks, text_tokens=None)
         timeline = Timeline(speech.cues, options.speed, timer=speech.timer)
         events = kept_attempts(in_order(jobs, self.ahead, first_alone=stream), speech.cues)
-        speech.chunks = self._paced(lay_out(events, timeline))
+        speech.chunks = self._paced(lay_out(events, timeline), request.programme)
         return speech
 
     async def preview(self, text: str, speaker: Speaker, options: Options) -> dict[str, Any]:
@@ -130,11 +134,13 @@ class Synthesizer:
         planning.add_done_callback(lambda _: self._planning.release())
         return await asyncio.shield(planning)  # a thread cannot be stopped, so the turn lasts until it ends
 
-    async def run(self, prompt: Prompt, share: Share, needed_at: float | None = None) -> AsyncGenerator[Samples, None]:
+    async def run(
+        self, prompt: Prompt, share: Share, needed_in: NeededIn = no_listener
+    ) -> AsyncGenerator[Samples, None]:
         is_later = share.has_begun
-        async with self.slots.slot(share, needed_at):
-            needed_in = None if needed_at is None else max(0.0, needed_at - time.monotonic())
-            async with aclosing(self.engine.run(replace(prompt, is_later=is_later, needed_in=needed_in))) as chunks:
+        async with self.slots.slot(share, needed_in):
+            prompt = replace(prompt, is_later=is_later, needed_in=needed_in(time.monotonic()))
+            async with aclosing(self.engine.run(prompt)) as chunks:
                 async for samples in chunks:
                     yield samples
 
@@ -147,18 +153,23 @@ class Synthesizer:
             async for _ in chunks:
                 pass
 
-    async def _paced(self, blocks: AsyncGenerator[Samples, None]) -> AsyncGenerator[Samples, None]:
+    async def _paced(
+        self, blocks: AsyncGenerator[Samples, None], programme: Programme | None
+    ) -> AsyncGenerator[Samples, None]:
         """A pause waits for nothing, so it would keep the event loop, and a core that the engine needs."""
         async with aclosing(blocks):
             async for block in blocks:
+                if programme:
+                    programme.playback.receive(len(block) / SAMPLE_RATE, time.monotonic())
                 yield block
                 gives_way = not block.any() and self.engine.running
                 await asyncio.sleep(len(block) / SAMPLE_RATE / FASTEST_SILENCE if gives_way else 0)
 
     async def _jobs(
-        self, steps: AsyncIterable[Step], request: _Request, *, stream: bool, live: bool
+        self, steps: AsyncIterable[Step], request: _Request, *, stream: bool, text_tokens: int | None
     ) -> AsyncGenerator[AsyncGenerator[Event | Attempt, None], None]:
-        pause, index, said, silence = 0.0, 0, 0.0, 0.0
+        """`text_tokens` is a guess for the whole text, or None if that is still arriving."""
+        pause, index, said, silence, live = 0.0, 0, 0.0, 0.0, text_tokens is None
         async for step in steps:
             if isinstance(step, Pause):
                 pause += step.seconds
@@ -168,7 +179,11 @@ class Synthesizer:
                 continue
             # One exact pass is cheaper than chunks, and will do once enough speech is ahead of it.
             chunked = stream and (live or said < weigh(step.segment.spoken) / 2)
-            yield self._segment(request, step, index, pause, chunked)
+            expected = text_tokens if text_tokens and not index else _guess_tokens(step)
+            prompt = replace(
+                step.prompt, expected_tokens=expected, text_began=request.began, speed=request.options.speed
+            )
+            yield self._segment(request, replace(step, prompt=prompt), index, pause, chunked)
             pause, index, said = 0.0, index + 1, said + weigh(step.segment.spoken)
         if pause:
             yield from_iterable([Pause(pause)])
@@ -176,11 +191,14 @@ class Synthesizer:
     async def _segment(
         self, request: _Request, planned: Planned, index: int, pause: float, chunked: bool
     ) -> AsyncGenerator[Event | Attempt, None]:
-        segment, playback = planned.segment, request.playback
-        guess = guess_seconds(segment.spoken, planned.prompt.token_limit)
-        needed_at = playback.add(pause, guess, time.monotonic()) if playback and index else None
+        segment, programme, speed = planned.segment, request.programme, request.options.speed
+        guess, needed_in = _guess_tokens(planned) / TOKENS_PER_SECOND / speed, cast(NeededIn, no_listener)
+        if programme and (place := programme.begin(pause + guess, time.monotonic())) is not None:
+            needed_in = partial(programme.needed_in, place)
+        elif programme:  # its listener is waiting, as for a new request
+            request.share.has_begun = False
         if not chunked:
-            samples, cut_short, verified = await self._best_take(request, planned, index, needed_at)
+            samples, cut_short, verified = await self._best_take(request, planned, index, needed_in)
             yield Attempt(ran_away=request.is_runaway(cut_short))
             yield Opening(segment.text, pause, verified)
             yield samples
@@ -189,11 +207,9 @@ class Synthesizer:
             for seed in seeds:
                 prompt, attempt = replace(planned.prompt, seed=seed, chunked=True), Attempt()
                 parts: list[Samples] = []
-                async with aclosing(self.run(prompt, request.share, needed_at)) as chunks:
+                async with aclosing(self.run(prompt, request.share, needed_in)) as chunks:
                     async for samples in chunks:
                         if not parts:
-                            if playback and not index and seed == seeds[0]:  # the listener's clock starts here
-                                playback.add(pause, guess, time.monotonic())
                             yield attempt
                             yield Opening(segment.text, pause)
                         parts.append(samples)
@@ -204,8 +220,8 @@ class Synthesizer:
                 attempt.is_withdrawn = attempt.ran_away and not attempt.has_left and seed != seeds[-1]
                 if not attempt.is_withdrawn:
                     break
-        if playback:
-            playback.correct(guess, len(samples) / SAMPLE_RATE)
+        if programme:
+            programme.end(guess, len(samples) / SAMPLE_RATE / speed)
         if len(samples):
             yield Said(segment, planned.language, samples)
         quoted = segment.text[:QUOTED_CHARACTERS]
@@ -215,7 +231,7 @@ class Synthesizer:
             request.speech.warn(f'no try matched the text of segment {index + 1}, "{quoted}"')
 
     async def _best_take(
-        self, request: _Request, planned: Planned, index: int, needed_at: float | None
+        self, request: _Request, planned: Planned, index: int, needed_in: NeededIn
     ) -> tuple[Samples, bool, bool | None]:
         """The samples, whether they reached the token limit, and whether they passed verification."""
         verifier = self.verifier if request.options.verify else None
@@ -223,7 +239,7 @@ class Synthesizer:
         spoken, takes = planned.segment.spoken, []
         for seed in request.seeds(index, tries):
             prompt = replace(planned.prompt, seed=seed)
-            async with aclosing(self.run(prompt, request.share, needed_at)) as chunks:
+            async with aclosing(self.run(prompt, request.share, needed_in)) as chunks:
                 samples = np.concatenate([chunk async for chunk in chunks])
             cut_short = self.engine.reached_limit(prompt, len(samples))
             ran_away = request.is_runaway(cut_short)
@@ -233,3 +249,8 @@ class Synthesizer:
             if not ran_away and verified is not False:
                 break
         return min(takes, key=lambda take: take[0])[1]
+
+
+def _guess_tokens(planned: Planned) -> int:
+    seconds = weigh(planned.segment.spoken) / BRISK_WEIGHT_PER_SECOND
+    return min(math.ceil(seconds * TOKENS_PER_SECOND), planned.prompt.token_limit)

@@ -7,6 +7,7 @@ import torch
 from vllm_omni_chatterbox.model.constants import START_OF_SPEECH
 
 GREEDY_BELOW = 1e-5
+NOT_FINITE = START_OF_SPEECH  # never drawn, so it can stand for a row whose logits have overflowed
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,13 @@ def sample(
     *,
     penalty_last: bool,
 ) -> torch.Tensor:
-    """Pick the token at which each row's cumulative probability passes its `uniform` in [0, 1)."""
+    """Pick the token at which each row's cumulative probability passes its `uniform` in [0, 1), or `NOT_FINITE`."""
     scores = final_scores(logits, seen, controls, penalty_last=penalty_last)
     # In float64 the sum of several thousand probabilities is the same in any order, as near as matters.
     cumulative = scores.softmax(-1).cumsum(-1, dtype=torch.float64)
     drawn = torch.searchsorted(cumulative, uniform[:, None] * cumulative[:, -1:], right=True)[:, 0]
-    drawn = drawn.clamp(max=scores.shape[1] - 1)  # only a row of NaN gets this far
-    return torch.where(controls.temperature < GREEDY_BELOW, scores.argmax(-1), drawn)
+    drawn = torch.where(controls.temperature < GREEDY_BELOW, scores.argmax(-1), drawn.clamp(max=scores.shape[1] - 1))
+    return drawn.masked_fill(cumulative[:, -1].isnan(), NOT_FINITE)
 
 
 def final_scores(

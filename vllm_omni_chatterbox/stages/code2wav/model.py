@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,19 @@ from vllm_omni.model_executor.models.output_templates import OmniOutput
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
-from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt, Joins, Utterance
-from vllm_omni_chatterbox.model.steps import Task
+from vllm_omni_chatterbox.model.s3gen.utterance import Ending, Joins, Utterance
+from vllm_omni_chatterbox.model.steps import Steps, Task
+from vllm_omni_chatterbox.request.prompt import Information, unpack_flow_prompt
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.loading import capture_graphs, load_renderer
 
 logger = logging.getLogger(__name__)
 
+TURN = "turn"  # the input that the scheduler gives
 # Outputs that the scheduler reads.
 FAULT = "fault"  # a row's error as UTF-8, or nothing
 PAUSED = "paused"  # the row's chunk is not done, and must be scheduled again
@@ -30,6 +34,17 @@ PAUSED = "paused"  # the row's chunk is not done, and must be scheduled again
 SLICE_SECONDS = 0.2  # on a CPU, where a long chunk takes seconds; each further step costs a few milliseconds
 
 Result = torch.Tensor | Exception
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What one request has rendered in a batch."""
+
+    information: Information
+    seed: int
+    chunks: list[list[int]]  # of tokens; each is rendered by itself, and their audio leaves together
+    is_last: bool
+    fault: str  # of the talker, or nothing
 
 
 class ChatterboxCode2Wav(nn.Module):
@@ -66,8 +81,9 @@ class ChatterboxCode2Wav(nn.Module):
         """An exception here would end the engine, so a row's fault becomes that row's output."""
         self.warm_up()
         request_ids = step.get("request_ids") or []  # vLLM-Omni's warm-up run has none
-        results = self._begin(dict(zip(request_ids, step.get("model_intermediate_buffer") or [], strict=False)))
-        results |= self._advance([request_id for request_id in request_ids if request_id in self._under_way])
+        payloads = zip(request_ids, step.get("model_intermediate_buffer") or [], strict=False)
+        self._begin({name: payload[TURN] for name, payload in payloads if name not in self._under_way})
+        results = self._advance(request_ids)
         self.has_paused = len(results) < len(request_ids)
 
         outputs: dict[str, list[torch.Tensor]] = {"model_outputs": [], "sr": [], FAULT: [], PAUSED: []}
@@ -75,7 +91,7 @@ class ChatterboxCode2Wav(nn.Module):
             result, message = results.get(request_id, torch.empty(0)), ""
             if isinstance(result, Exception):
                 logger.error("Request %s failed in code2wav", request_id, exc_info=result)
-                result, message = torch.empty(0), f"code2wav failed: {type(result).__name__}: {result}"
+                message, result = _describe(result), torch.empty(0)
             outputs["model_outputs"].append(result)
             outputs["sr"].append(torch.tensor(SAMPLE_RATE))
             outputs[FAULT].append(torch.tensor(list(message.encode()), dtype=torch.uint8))
@@ -94,19 +110,33 @@ class ChatterboxCode2Wav(nn.Module):
     def compute_logits(self, hidden_states: torch.Tensor) -> None:
         return None
 
-    def _begin(self, payloads: Mapping[str, Mapping[str, Any]]) -> dict[str, Result]:
-        """Makes one batch of the new chunks. Returns the faults of those that cannot be in it."""
-        faults: dict[str, Result] = {}
-        ready: dict[str, Utterance] = {}
-        for request_id, payload in payloads.items():
-            try:
-                if request_id not in self._under_way:
-                    ready[request_id] = self._receive(request_id, payload)
-            except Exception as fault:
-                faults[request_id] = fault
-        batch = Task(self._renderer.render_in_steps(list(ready.values())))
-        self._under_way |= {request_id: (batch, row) for row, request_id in enumerate(ready)}
-        return faults
+    def _begin(self, turns: Mapping[str, Turn]) -> None:
+        batch = Task(self._render(turns))
+        self._under_way |= {request_id: (batch, row) for row, request_id in enumerate(turns)}
+
+    def _render(self, turns: Mapping[str, Turn]) -> Steps[list[Result]]:
+        """All first chunks as one batch, then all second ones, and so on."""
+        audio: dict[str, list[torch.Tensor]] = {name: [] for name in turns}
+        faults: dict[str, Exception] = {}
+        utterances: dict[str, Utterance] = {}  # a request that ends meanwhile loses its entry in `_utterances`
+        for number in range(max(len(turn.chunks) for turn in turns.values())):
+            names = [name for name, turn in turns.items() if number < len(turn.chunks) and name not in faults]
+            for name, turn in ((name, turns[name]) for name in names):
+                try:
+                    utterances[name] = utterance = utterances.get(name) or self._utterance(name, turn)
+                    utterance.extend(turn.chunks[number], last=turn.is_last and number + 1 == len(turn.chunks))
+                except Exception as fault:
+                    faults[name] = fault
+            names = [name for name in names if name not in faults]
+            results = yield from self._renderer.render_in_steps([utterances[name] for name in names])
+            for name, result in zip(names, results, strict=True):
+                if isinstance(result, Exception):
+                    faults[name] = result
+                else:
+                    audio[name].append(result)
+        return [
+            faults.get(name) or (parts[0] if len(parts) == 1 else torch.cat(parts)) for name, parts in audio.items()
+        ]
 
     def _advance(self, request_ids: list[str]) -> dict[str, Result]:
         """The results of those whose batch is now done."""
@@ -118,20 +148,19 @@ class ChatterboxCode2Wav(nn.Module):
             del self._under_way[request_id]
         return results
 
-    def _receive(self, request_id: str, payload: Mapping[str, Any]) -> Utterance:
-        ids, meta = payload["ids"], payload["meta"]
-        supplied = "speech_token" in ids
+    def _utterance(self, request_id: str, turn: Turn) -> Utterance:
+        is_supplied, variant = "supplied_tokens" in turn.information, self._checkpoint.variant
+        if turn.fault:
+            raise SynthesisError(turn.fault)
         if request_id not in self._utterances:
-            voice, variant = payload["embed"], self._checkpoint.variant
-            prompt = FlowPrompt(voice["speech_token"].cpu(), voice["speech_feat"].cpu(), voice["embedding"].cpu())
             self._utterances[request_id] = Utterance(
-                prompt.first(self._settings.flow_prompt_tokens_on(self._device.type)),
-                Noise(meta["audio_seed"]),
+                unpack_flow_prompt(turn.information, self._settings.flow_prompt_tokens_on(self._device.type)),
+                Noise(turn.seed),
                 Joins(self._settings.context_tokens, self._settings.crossfade_frames),
-                Ending() if supplied else Ending(variant.added_silence_tokens, variant.drops_last_token),
+                Ending() if is_supplied else Ending(variant.added_silence_tokens, variant.drops_last_token),
             )
-        utterance = self._utterances[request_id]
-        if (offset := meta["num_processed_tokens"]) != utterance.received_tokens:
-            raise ValueError(f"a chunk begins at token {offset}, but {utterance.received_tokens} have arrived")
-        utterance.extend(ids["speech_token" if supplied else "output"], last=meta["last_chunk"])
-        return utterance
+        return self._utterances[request_id]
+
+
+def _describe(fault: Exception) -> str:
+    return str(fault) if isinstance(fault, SynthesisError) else f"code2wav failed: {type(fault).__name__}: {fault}"

@@ -1,4 +1,4 @@
-"""Removes the chunks of aborted requests from shared memory. The talker does so only if it had not finished."""
+"""Removes from shared memory the pieces that were sent for a request which has been aborted or has failed."""
 
 import threading
 import time
@@ -6,7 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from queue import SimpleQueue
 
-DELAY_SECONDS = 2.0  # for a chunk that the talker was about to send
+from vllm_omni_chatterbox.stages.pieces import piece_key
+
+DELAY_SECONDS = 2.0  # for a piece that the talker was about to send
 SHARED_MEMORY = Path("/dev/shm")
 
 
@@ -24,5 +26,5 @@ class Sweeper:
             due, request_id = self._aborted.get()
             time.sleep(max(0, due - time.monotonic()))
             for path in SHARED_MEMORY.iterdir():
-                if path.name.startswith(f"{request_id}_0_"):
+                if path.name.startswith(piece_key(request_id, "")):
                     self._remove(path.name)

@@ -1,6 +1,5 @@
-"""vLLM-Omni's scheduler, taught to take several tokens a step and to pass them on only when they are needed."""
+"""vLLM-Omni's scheduler, taught to take several tokens a step, to send them on, and to let short requests in."""
 
-import time
 from typing import Any
 
 from vllm.v1.request import Request
@@ -8,11 +7,16 @@ from vllm_omni.core.sched.omni_ar_scheduler import OmniARAsyncScheduler, OmniARS
 from vllm_omni.engine.serialization import deserialize_additional_information
 
 from vllm_omni_chatterbox.host.patches import TalkerSchedulerHooks
+from vllm_omni_chatterbox.request.prompt import is_short, unpack_talker_prompt
 from vllm_omni_chatterbox.settings import Settings
-from vllm_omni_chatterbox.stages.talker.chunk_sizes import ChunkSizes
+from vllm_omni_chatterbox.stages.pieces import Outbox
+
+SLOTS_FOR_EACH_LENT = 8  # of the talker's slots, one in so many may be lent to a short request
 
 
 class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
+    running: list[Request]
+
     def __new__(cls, *args: Any, vllm_config: Any, **kwargs: Any) -> "TalkerScheduler":
         """A pipeline names one class, but the stage config decides whether steps overlap."""
         return super().__new__(AsyncTalkerScheduler if vllm_config.scheduler_config.async_scheduling else cls)
@@ -20,10 +24,40 @@ class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._settings = Settings.of_stage(self.vllm_config.model_config)
-        self._chunk_sizes: dict[str, ChunkSizes | None] = {}
+        self._connector = self.take_over_connector()
+        self._outboxes: dict[str, Outbox] = {}
         self._reported: dict[str, int] = {}
+        self._short: set[Request] = set()
         if not self.scheduler_config.async_scheduling:
             self.num_lookahead_tokens = self._settings.tokens_per_step - 1  # room in the cache for the runner's loop
+
+    def add_request(self, request: Request) -> None:
+        information = deserialize_additional_information(request.additional_information)
+        request.additional_information = information | unpack_talker_prompt(information)
+        self._outboxes[request.request_id] = Outbox(
+            self._connector, request.external_req_id, information, self._settings
+        )
+        if is_short(information) and self._settings.deadline_order:
+            self._short.add(request)
+        super().add_request(request)
+
+    def schedule(self, *args: Any, **kwargs: Any) -> Any:
+        """While long requests fill the talker, the newest sit out for a few short ones. They keep their cache."""
+        slots = self.max_num_running_reqs
+        if len(self.running) + len(self.waiting) <= slots:
+            return super().schedule(*args, **kwargs)
+        to_lend = max(0, slots // SLOTS_FOR_EACH_LENT - len(self._short.intersection(self.running)))
+        let_in = [request for request in self.waiting if request in self._short][:to_lend]
+        for request in reversed(let_in):
+            self.waiting.remove_request(request)
+            self.waiting.prepend_request(request)
+        long = [request for request in reversed(self.running) if request not in self._short]
+        sitting_out = long[: max(0, len(self.running) + len(let_in) - slots)]
+        self.running = [request for request in self.running if request not in sitting_out]
+        try:
+            return super().schedule(*args, **kwargs)
+        finally:
+            self.running += reversed(sitting_out)
 
     def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
         for request_id, tokens in zip(model_runner_output.req_ids, model_runner_output.sampled_token_ids, strict=False):
@@ -32,14 +66,8 @@ class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
         return super().update_from_output(scheduler_output, model_runner_output)
 
     def take_tokens(self, request: Request, tokens: list[int], *args: Any, **kwargs: Any) -> tuple[list[int], bool]:
-        sizes, stopped = self._sizes_of(request), False
-        while tokens and not stopped:
-            room = sizes.must_cut_at - request.num_output_tokens if sizes else len(tokens)
-            _, stopped = super().take_tokens(request, tokens[:room], *args, **kwargs)
-            tokens, count, now = tokens[room:], request.num_output_tokens, time.monotonic()
-            if sizes and not stopped and sizes.is_due(count, now, len(self.running) / self.max_num_running_reqs):
-                sizes.cut(count, now)
-                self.chunk_transfer_adapter.save_async(None, request)  # vLLM-Omni itself sends the last
+        _, stopped = super().take_tokens(request, tokens, *args, **kwargs)
+        self._outboxes[request.request_id].send(request.output_token_ids, ended=stopped)
         # The API process only counts tokens. It hears of the first, for its metrics, and of the rest at the end.
         reported = self._reported.get(request.request_id, 0)
         if reported and not stopped:
@@ -48,15 +76,9 @@ class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
         return list(request.output_token_ids[reported:]), stopped
 
     def release(self, request: Request) -> None:
-        self._chunk_sizes.pop(request.request_id, None)
+        self._outboxes.pop(request.request_id, None)
         self._reported.pop(request.request_id, None)
-
-    def _sizes_of(self, request: Request) -> ChunkSizes | None:
-        if request.request_id not in self._chunk_sizes:
-            information, settings = deserialize_additional_information(request.additional_information), self._settings
-            sizes = ChunkSizes(settings, settings.adaptive_chunks and information.get("any_chunking", False))
-            self._chunk_sizes[request.request_id] = sizes if information["chunked"] and settings.chunking else None
-        return self._chunk_sizes[request.request_id]
+        self._short.discard(request)
 
 
 class AsyncTalkerScheduler(TalkerScheduler, OmniARAsyncScheduler):

@@ -1,0 +1,105 @@
+"""A request as code2wav's order sees it: its listener, the tokens that wait, and the work that they take."""
+
+from dataclasses import dataclass, field
+
+from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, TOKENS_PER_SECOND
+from vllm_omni_chatterbox.request.prompt import SHORT_TOKENS
+from vllm_omni_chatterbox.settings import Settings
+from vllm_omni_chatterbox.synthesis.playback import Playback
+
+# Work is counted in frames of the flow. Vocoding a token costs 7 of Turbo's on an H100, and 1 of Original's.
+TOKEN_WORK = FRAMES_PER_TOKEN + 4
+LARGEST_SIZE = 750  # in tokens; all texts of 30 s or more count as equally long
+
+
+def chunk_work(given_tokens: int, new_tokens: int) -> int:
+    """The flow also goes over the tokens that it is given: the voice's, and those before the chunk."""
+    return FRAMES_PER_TOKEN * given_tokens + TOKEN_WORK * new_tokens
+
+
+@dataclass(eq=False)
+class Job:
+    """It begins before its first tokens arrive. The talker sends them in pieces, and a turn takes those that wait."""
+
+    name: str
+    settings: Settings
+    since: float
+    voice_tokens: int
+    expected_tokens: int  # a guess; for a text's first segment, of the whole text
+    text_began: float = 0  # the same for all segments of a text, and less for an older text
+    is_later: bool = False  # not its text's first segment
+    is_stream: bool = False
+    joins_pieces: bool = False  # into one chunk; otherwise each piece is a chunk
+    speed: float = 1
+    playback: Playback = field(default_factory=Playback)
+
+    def __post_init__(self) -> None:
+        self.is_long = self.is_later or self.expected_tokens > SHORT_TOKENS
+        self.pieces: list[int] = []  # the lengths of those that wait
+        self.has_ended = False
+        self.rendered = 0  # tokens
+        self.is_under_way = False  # its turn has begun, so pieces that arrive wait for the next
+        self._plan_turn()
+
+    def arrive(self, tokens: int, *, last: bool) -> None:
+        self.pieces.append(tokens)
+        self.has_ended = last
+        if not self.is_under_way:
+            self._plan_turn()
+
+    def end_turn(self, now: float) -> None:
+        self.playback.receive(self.turn_seconds(), now)
+        self.rendered, self.is_under_way = self.rendered + sum(self.chunks), False
+        del self.pieces[: self._pieces_in_turn]
+        self._plan_turn()
+
+    def place_in_line(self, patience: float) -> float:
+        """Until when others may overtake it: `patience` seconds for each token, and for a file as long as it lasts."""
+        return self.since + self.size * (patience if self.is_stream else patience + 1 / TOKENS_PER_SECOND)
+
+    def turn_seconds(self) -> float:
+        """For how long the listener plays what the turn makes."""
+        tokens = sum(self.chunks) - (0 if self.rendered else self.settings.held_back_tokens)
+        return max(0, tokens) / TOKENS_PER_SECOND / self.speed
+
+    def is_ripe(self, *, can_wait: bool) -> bool:
+        """Every chunk pays for the voice again, so pieces wait to be joined: for longest if the listener has audio."""
+        if not self.chunks or not self.joins_pieces or self.has_ended or self.is_under_way:
+            return bool(self.chunks)
+        largest = self.settings.largest_chunk_tokens
+        return sum(self.pieces) >= (largest if can_wait else min(2 * self.rendered, largest))
+
+    def work_after_first_turn(self) -> int:
+        """A guess: a short stream's second chunk, or the start of a long one's next segment."""
+        if not self.is_long:
+            return chunk_work(self.voice_tokens, self.settings.chunk_tokens(1))
+        return chunk_work(self.voice_tokens * self._chunks_in_a_full_turn, self.settings.largest_chunk_tokens)
+
+    @property
+    def _chunks_in_a_full_turn(self) -> int:
+        return 3 if self.is_stream and not self.joins_pieces and not self.rendered else 1  # 20, 50 and 125 tokens
+
+    def _plan_turn(self) -> None:
+        """Sets the tokens in each of the next turn's `chunks`, and what they take. While none wait, that is a guess."""
+        settings, taken = self.settings, self.pieces[:1]
+        for tokens in self.pieces[1:]:
+            if sum(taken) + tokens > settings.largest_chunk_tokens:
+                break
+            taken.append(tokens)
+        self._pieces_in_turn = len(taken)
+        self.chunks = [sum(taken)] if taken and self.joins_pieces else taken
+        self.ends_with_its_turn = self.has_ended and len(taken) == len(self.pieces)
+        self.is_new_stream = self.is_stream and not self.is_later and not self.rendered
+        # For the fair order. What nobody is waiting to hear yet counts as longer than all else.
+        known = self.rendered + sum(self.pieces)
+        self.size = 2 * LARGEST_SIZE if self.is_later else min(max(self.expected_tokens, known), LARGEST_SIZE)
+
+        most = settings.largest_chunk_tokens if self.is_stream else LARGEST_SIZE
+        if self.is_stream and not self.is_later:
+            most = min(most, 2 * self.rendered + settings.first_chunk_tokens)
+        guess, given = min(self.expected_tokens, most), self.voice_tokens + settings.context_tokens
+        self.frames = FRAMES_PER_TOKEN * (given + max(self.chunks or [guess]))  # its share of `max_batch_frames`
+        self.work = sum(chunk_work(given, tokens) for tokens in self.chunks or [guess])
+        # What the turn may have grown to by the time that it comes.
+        grown = chunk_work(given * (self._chunks_in_a_full_turn if self.is_later else 1), guess)
+        self.owed = self.work if self.has_ended else max(self.work, grown)
