@@ -96,7 +96,7 @@ def test_a_mistake_is_named_in_their_form(speech):
         assert (raised.value.status_code, named in raised.value.body["detail"]["message"]) == (400, True)
 
 
-@pytest.mark.parametrize("text", ["One two. [pause:1s] Three", "One two. [pause:1s]", "# A title"])
+@pytest.mark.parametrize("text", ["One two. [pause:1s] Three", "One two. [pause:1s]", "One two"])
 def test_without_an_aligner_times_are_estimated_and_the_last_is_the_audios_end(stand_in, speech, text):
     stand_in.service.synthesizer.aligner = None
     chunks = list(speech.stream_with_timestamps("default", text=text, output_format="pcm_24000"))

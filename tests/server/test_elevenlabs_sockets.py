@@ -65,12 +65,13 @@ def test_speech_starts_at_the_first_sentence_and_an_empty_text_ends_it(stand_in,
         client.send(" ", voice_settings={"speed": 0.5, "stability": 0.5})
         client.send(SENTENCE + "And ")
         seen = client.until("audio")
-        client.send('<break time="1s" /> the rest')
+        client.send('<break time="1s" /> the rest', voice_settings={"speed": 2})
         client.send("")
         seen += client.until("isFinal")
         assert client.close_code() == 1000
     assert len(audio(seen)) == pytest.approx(7.1 * 8000, abs=10)
     assert "voice_settings.stability has no effect on this server" in seen[-1]["warnings"]
+    assert "new settings had no effect on the speech that was under way" in seen[-1]["warnings"]
     assert "characters=75 " in log()[0]
 
 

@@ -15,6 +15,7 @@ from vllm_omni_chatterbox.synthesis.words import Estimator, Word
 
 TEXT = 'Pay **$5**, "Ada". [pause:3s] Thanks!'
 WORDS = [("Pay", 0, 1 / 6), ("$5,", 1 / 6, 2 / 6), ('"Ada".', 2 / 6, 0.5), ("Thanks!", 3.5, 4)]
+CUES = [Cue("Hi.", 0, 1), Cue("Bye.", 1.1, 2)]
 
 
 def expected(words):
@@ -120,3 +121,8 @@ def test_estimates_are_in_order_and_within_the_audio(words, length, is_silent):
     spans = asyncio.run(Estimator().align(samples, RATE, words, "en"))
     assert len(spans) == len(words)
     assert (np.diff([0, *np.ravel(spans), length / RATE]) >= 0).all()
+
+
+def test_a_segments_last_character_lasts_until_its_audio_ends():
+    (timer := CharacterTimer("Hi. Bye.")).place([Word("Hi.", 0.1, 0.4), Word("Bye.", 1.2, 1.6)], CUES)
+    assert timer.take()[1] == pytest.approx([0.1, 0.2, 0.3, 0.4, 1.2, 1.3, 1.4, 1.5, 2])

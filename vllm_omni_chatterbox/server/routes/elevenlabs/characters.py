@@ -28,10 +28,6 @@ class CharacterTimer:
         self._text += text
         self._searched += _UNSPOKEN_TAG.sub(lambda tag: " " * len(tag[0]), text)
 
-    @property
-    def has_placed_all(self) -> bool:
-        return self._position == len(self._text)
-
     def place(self, words: Iterable[Word], cues: Sequence[Cue]) -> None:
         """Gives a time to each character up to the end of `words`, which are those of whole segments among `cues`."""
 

@@ -35,14 +35,14 @@ class Context:
 
     def __init__(self, connection: Connection, label: Json, request: TheirRequest) -> None:
         """`label` goes into each of its messages."""
-        self.request = request  # a new one holds from the next request to synthesis on
+        self.request = request
         self.has_timed_out = False
         self._connection, self._label = connection, label
         self._text, self._interrupted = LiveText(), asyncio.Event()
         self._has_unflushed_text, self._ends_in_space = False, True
         self._inactivity: asyncio.TimerHandle | None = None
         self._trace: Trace | None = None  # while it speaks
-        self._warnings: dict[str, None] = {}
+        self._warnings = dict.fromkeys(request.warnings)
         self._seconds, self._milliseconds_timed = 0.0, 0
         self.keep_alive()
 
@@ -54,6 +54,13 @@ class Context:
         if self._inactivity:
             self._inactivity.cancel()
         self._inactivity = asyncio.get_running_loop().call_later(self._connection.inactivity_timeout, self._time_out)
+
+    def use(self, request: TheirRequest) -> None:
+        """Speech that is under way keeps the settings that it began with."""
+        if self._trace and request.request != self.request.request:
+            self._warn(["new settings had no effect on the speech that was under way"])
+        self.request = request
+        self._warn(request.warnings)
 
     def add(self, text: str) -> None:
         if not text or (text == " " and self._ends_in_space):  # which only keeps the context alive
@@ -74,7 +81,7 @@ class Context:
         if self._has_unflushed_text or not (self.is_open or self.has_timed_out):
             if self._trace:
                 self._trace.outcome = "cancelled"
-            self._warnings["the context was closed before all of its text was spoken"] = None
+            self._warn(["the context was closed before all of its text was spoken"])
             self._interrupted.set()
         self._text.finish()
 
@@ -85,8 +92,10 @@ class Context:
         finally:
             if self._inactivity:
                 self._inactivity.cancel()
-        warnings = list(dict.fromkeys([*self.request.warnings, *self._warnings]))
-        await self._connection.send({"audio": None, "isFinal": True, "warnings": warnings, **self._label})
+        await self._connection.send({"audio": None, "isFinal": True, "warnings": list(self._warnings), **self._label})
+
+    def _warn(self, warnings: list[str]) -> None:
+        self._warnings |= dict.fromkeys(warnings[: MOST_WARNINGS - len(self._warnings)])
 
     def _release(self, extent: Flush) -> None:
         if not self._ends_in_space:  # clients know the end of a word by its space, and the next text must not join it
@@ -127,7 +136,7 @@ class Context:
         timer.place_the_rest(output.seconds)
         await self._send_times(*timer.take())
         self._seconds += output.seconds
-        self._warnings |= dict.fromkeys(output.speech.warnings[: max(0, MOST_WARNINGS - len(self._warnings))])
+        self._warn(output.speech.warnings)
 
     async def _send_times(self, characters: str, edges: list[float]) -> None:
         if not characters:

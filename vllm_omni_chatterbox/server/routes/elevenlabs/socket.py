@@ -152,7 +152,7 @@ class Session:
         if not (context and context.is_open) and not self._is_closing and (message.text or settings):
             context = self._open(id, await self._request(settings))
         elif context and settings:
-            context.request = await self._request(settings, over=context.request)
+            context.use(await self._request(settings, over=context.request))
         if context and context.is_open:
             context.keep_alive()
             context.add(message.text or "")

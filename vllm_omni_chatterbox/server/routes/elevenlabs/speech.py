@@ -73,9 +73,8 @@ async def stream_with_timestamps(request: Request, voice: str) -> Response:
             async for part in parts:
                 if isinstance(part, bytes):
                     yield line(part, "", [])
-                    continue
-                timer.place(part, output.speech.cues)
-                if not timer.has_placed_all:  # the last time waits for the audio's end
+                else:
+                    timer.place(part, output.speech.cues)
                     yield line(b"", *timer.take())
         timer.place_the_rest(output.seconds)
         yield line(b"", *timer.take())
