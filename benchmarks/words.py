@@ -4,6 +4,7 @@ PocketSphinx (`pip install pocketsphinx`) is a phone-level HMM aligner, and shar
 """
 
 import argparse
+import asyncio
 import json
 import re
 import sys
@@ -14,9 +15,10 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
-from vllm_omni_chatterbox.audio.decode import Clip, Samples, decode
+from vllm_omni_chatterbox.audio.decode import Samples, decode
 from vllm_omni_chatterbox.audio.encode import to_pcm
 from vllm_omni_chatterbox.quality.aligner import DEFAULT_ALIGNER, RATE, WhisperAligner
+from vllm_omni_chatterbox.synthesis.words import Estimator
 
 FRAMES_PER_SECOND = 100
 
@@ -34,10 +36,11 @@ def reference(samples: Samples, words: list[str]) -> np.ndarray:
 
 
 def measure(model: str, recordings: list[tuple[Samples, list[str]]]) -> dict[str, float]:
-    aligner, errors, taken = WhisperAligner(model), [], 0.0
+    aligner = Estimator() if model == "estimate" else WhisperAligner(model)
+    errors, taken = [], 0.0
     for samples, words in recordings:
         started = time.process_time()
-        spans = aligner.spans(Clip(samples, RATE), [f" {word}" for word in words], "en")
+        spans = asyncio.run(aligner.align(samples, RATE, [f" {word}" for word in words], "en"))
         taken += time.process_time() - started
         errors.append(np.abs(np.array(spans) - reference(samples, words)).ravel())
     ms = 1000 * np.concatenate(errors)
@@ -54,7 +57,7 @@ def measure(model: str, recordings: list[tuple[Samples, list[str]]]) -> dict[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", nargs="+", type=Path, help="each with its transcript beside it, as NAME.txt")
-    parser.add_argument("--aligner", nargs="+", default=[DEFAULT_ALIGNER])
+    parser.add_argument("--aligner", nargs="+", default=[DEFAULT_ALIGNER], help="Whisper models, or `estimate`")
     args = parser.parse_args()
     recordings = [
         (decode(path.read_bytes(), RATE), path.with_suffix(".txt").read_text().split()) for path in args.recordings
