@@ -166,6 +166,14 @@ def test_an_utterance_has_limits_and_the_session_goes_on(omni, stand_in, monkeyp
     assert omni.until("session.done")[-2]["error"] is False
 
 
+def test_an_utterance_is_told_of_fields_that_do_nothing(omni):
+    omni.send("session.config", stream_format="sse")
+    omni.send("input.text", text="Hello.", voice="ada")
+    omni.send("input.done")
+    warnings = omni.until("audio.done")[-1]["warnings"]
+    assert [warning.partition(" has no effect")[0] for warning in warnings] == ["stream_format", "input.text's voice"]
+
+
 def test_a_socket_that_closes_ends_its_work(omni, stand_in):
     stand_in.engine.chunks[1].clear()
     omni.send("session.config", stream_audio=True, response_format="pcm")

@@ -23,6 +23,7 @@ from vllm_omni_chatterbox.server.service import service_of
 from vllm_omni_chatterbox.synthesis.conversion import convert
 
 SPEECH = "/v1/text-to-speech/{voice}"
+CONVERSION_FIELDS: tuple[str, ...] = ("output_format", "model_id", "seed")
 RAW_UPLOAD, RAW_UPLOAD_RATE = "pcm_s16le_16", 16000
 _FORMAT = {"name": "output_format", "in": "query", "schema": {"type": "string", "default": DEFAULT_FORMAT}}
 _BODY = {"required": True, "content": {JSON: {"schema": {"type": "object"}, "example": {"text": "Hello."}}}}
@@ -90,7 +91,7 @@ async def change_voice(request: Request, voice: str, audio: UploadFile) -> Respo
     """Say the speech in `audio` again in another voice."""
     service, trace = service_of(request), trace_of(request)
     given = {**request.query_params, **await request.form()}
-    query = {name: str(given[name]) for name in ("output_format", "model_id", "seed") if name in given}
+    query = {name: str(given[name]) for name in CONVERSION_FIELDS if name in given}
     asked = await TheirRequest.parse(service, voice, query, {}, stream=request.url.path.endswith("/stream"))
     service.check_model(asked.request.model, "model_id")
     trace.note(asked.request.voice, False, 0)
