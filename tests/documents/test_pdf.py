@@ -16,12 +16,12 @@ LOCK = f"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'0' * 64}> /U <{'0' 
 
 
 def test_a_paragraph_runs_over_pages_past_heads_numbers_and_footnotes():
-    first = [line("It ended.", y=70), line("1", x=104, y=66, size=6), line("1 In June.", y=700, size=8)]
+    first = [line("It was 40", y=70), line("1", x=104, y=66, size=6), line("1 In June.", y=700, size=8)]
     pages = [[*first, *column(f"{FOG} Then the rain came down on the roofs")], column(RAIN[37:]), column(SUN)]
     for number, (page, head) in enumerate(zip(pages, ["Fog", "Rain", "Sun"], strict=True), 11):
         page += [line(f"{head}, {number}", y=40), line(f"- {number} -", x=280, y=760)]
     book = read_book(pdf(pages), markdown=False)
-    assert paragraphs(book) == ["It ended.", f"{FOG} {RAIN}", SUN]
+    assert paragraphs(book) == ["It was 40", f"{FOG} {RAIN}", SUN]
     assert left_out(book)[:4] == [
         ("notes", "1"),
         ("notes", "1 In June."),
@@ -58,6 +58,10 @@ def test_the_documents_own_words_show_whether_a_hyphen_stays():
         "The north-west wind blew through the harbour and over the north-west wall, and it did not stop until every "
         "boat in the whole harbour had lost its mast, or so the people of the town still remember it."
     )
+
+
+def test_the_ligatures_and_loose_accents_of_tex():
+    assert said(pdf([[line("We de\x0cne the o\x0ece of G¨odel.")]])) == ["We define the office of Gödel."]
 
 
 def test_raised_text_a_drop_cap_and_verse():
@@ -102,11 +106,12 @@ def test_arabic_is_ordered_by_where_it_stands():
     [
         (pdf([[PICTURE]]), "no text layer"),
         (pdf([[PICTURE, line("Scanned with an app", y=780)]] * 3), "no text layer"),
+        (pdf([[line("º¼·a¸ ´³¹É ¾T·")]]), "which letters they draw"),
         (pdf([column(FOG)], trailer=LOCK), "locked with a password"),
         (pdf([column(FOG)])[:200], "damaged"),
         (pdf([[]] * (MOST_PAGES + 1)), "limit is 5,000"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_refusals_name_the_cause(file, cause):
     with pytest.raises(ValueError, match=cause):

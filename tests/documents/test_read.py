@@ -173,7 +173,7 @@ def test_every_word_of_a_pdf_is_spoken_or_listed(pages):
     ("text", "encoding"),
     [
         *(("The “naïve” owner of the café stood there.", each) for each in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
-        *((each, "cp1252") for each in ("Don’t go.", "It costs £5.", "It was 20°C and cost €5.")),
+        *((each, "cp1252") for each in ("Don’t go.", "It’s a nice day.", "It costs £5.", "It was 20°C and cost €5.")),
         ("The owner stood at the door.", "utf-16-be"),
         ("Red \x1b[31mred\x1b[0m +AGE- ~{ab~}", "ascii"),
         ("Żółta łódź płynęła wzdłuż brzegu, a słońce świeciło nad miastem.", "cp1250"),

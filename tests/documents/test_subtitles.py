@@ -89,12 +89,13 @@ def test_captions_for_the_deaf_leave_the_dialogue(cue, spoken, listed):
 
 
 def test_a_speaker_in_the_cast_has_a_voice_until_the_narrator_goes_on():
-    cues = srt("<v Alice>Hello.</v>", "Then she left.", "MARA: I saw", "her go.", "BOB: So did I.")
+    cues = srt("<v Alice>Hello.</v>", "Then she left.", "MARA: I saw", "her go.", "BOB: So did I.", "[MARA] Oh.")
     assert [text for text, _ in timed(cues, cast={"MARA"})] == [
         "[voice:Alice] Hello. [/voice]",
         "Then she left.",
         "[voice:MARA] I saw her go. [/voice]",
         "So did I.",
+        "[voice:MARA] Oh. [/voice]",
     ]
 
 

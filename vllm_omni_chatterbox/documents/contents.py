@@ -19,7 +19,7 @@ OMISSIONS = {
     "hidden": "text that is marked as hidden, and controls such as buttons",
     "asides": "pages outside the reading order",
     "comments": "comments, and text that a tracked change deletes",
-    "metadata": "a Markdown file's front matter",
+    "metadata": "a Markdown file's front matter, or what stands above the first subtitle",
     "reasoning": "a language model's reasoning, as in <think>",
     "sounds": "subtitles' descriptions of sounds",
     "speakers": "subtitles' names of speakers",

@@ -1,6 +1,7 @@
 """Checks what a document says about itself, which goes on to terminals, file names and tags."""
 
 from dataclasses import replace
+from typing import Any
 
 import regex
 
@@ -21,7 +22,7 @@ _SCRIPTS |= {"he": "Hebrew", "ar": "Arabic", "hi": "Devanagari"}
 
 def with_fit_labels(book: Book) -> Book:
     """Each label is one line without control characters, and the language is one that the text can be in."""
-    tags = {name: _one_line(value) or None for name in _TAGS if (value := getattr(book, name))}
+    tags: dict[str, Any] = {name: _one_line(value) or None for name in _TAGS if (value := getattr(book, name))}
     chapters = [replace(chapter, title=_one_line(chapter.title)) for chapter in book.chapters]
     left_out = tuple(Omission(each.kind, _one_line(each.text)) for each in book.left_out)
     if _NOBODY.fullmatch(tags.get("author") or ""):

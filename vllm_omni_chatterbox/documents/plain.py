@@ -39,7 +39,8 @@ def read_text_file(text: str, *, markdown: bool, keep: Collection[str]) -> Book:
 def read_text(text: str, *, markdown: bool, keep: Collection[str]) -> Book:
     """`markdown` says whether the text will be read as such."""
     if script := read_script_file(text):
-        return Book([Chapter(*chapter) for chapter in script.chapters], **script.facts)
+        title, author, language = map(script.facts.get, ("title", "author", "language"))
+        return Book([Chapter(*chapter) for chapter in script.chapters], title, author, language)
     header, text, licence = ("", text, "") if "imprint" in keep else split_off_gutenberg(text)
     left_out = _omission("imprint", header)
     if markdown:  # before the headings are sought, as one in there begins no chapter

@@ -108,7 +108,7 @@ class _Reader:
 
     def file(self, file: IO[bytes], name: str) -> Book:
         """The content decides before the name, which standard input lacks and a download may have wrong."""
-        size, _, start = file.seek(0, io.SEEK_END), file.seek(0), file.read(1024)
+        start, size = file.read(1024), file.seek(0, io.SEEK_END)
         file.seek(0)
         suffix, signature = PurePath(name).suffix.lower(), start.removeprefix(b"\xef\xbb\xbf").lstrip()
         named = _FORMAT_BY_SUFFIX.get(suffix)
@@ -150,9 +150,8 @@ class _Reader:
 def _with_text(book: Book) -> Book:
     if not book.chapters:
         kinds = ", ".join(sorted({omission.kind for omission in book.left_out}))
-        raise ValueError(
-            f"it has no text to speak; {f'all was left out as {kinds}' if kinds else 'its pages may be pictures'}"
-        )
+        cause = f"all was left out as {kinds}" if kinds else "its pages may be pictures"
+        raise ValueError(f"it has no text to speak; {cause}")
     return book
 
 

@@ -1,6 +1,6 @@
 """The little of a style sheet that changes the words: 10<span class="c3">6</span> may be a power."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
 import regex
@@ -12,7 +12,7 @@ _CLASS = regex.compile(r"\s*\w*\.([\w-]+)\s*")  # a rule with any other selector
 
 
 def styles_by_class(css: str) -> dict[str, str]:
-    styles = {}
+    styles: dict[str, str] = {}
     for rule in _COMMENT.sub("", css).split("}"):
         selectors, _, declarations = rule.rpartition("{")
         if declaration := _DECLARATION.search(_SHIFT.sub(_as_alignment, declarations)):
@@ -25,7 +25,7 @@ def _as_alignment(shift: regex.Match[str]) -> str:
     return f"vertical-align: {'super' if shift[1] else 'sub'}" if "relative" in shift.string else ""
 
 
-def apply_styles(page: Element, linked: Callable[[str], Mapping[str, str]] = lambda _: {}) -> None:
+def apply_styles(page: Element, linked: Callable[[str], dict[str, str]] = lambda _: {}) -> None:
     """Copies them to the elements' own `style`. `linked` gives `styles_by_class` of the sheet at a link."""
     sheets = [styles_by_class("".join(style.text or "" for style in page.iter("style")))]
     sheets += [linked(link.attrib["href"]) for link in page.findall(".//link[@rel='stylesheet'][@href]")[:20]]

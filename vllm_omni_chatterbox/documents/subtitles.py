@@ -32,6 +32,7 @@ _STYLING = regex.compile(
     r"(?i)</?(?:[bcisu]|font|lang|span|em|strong|rb)(?:[ .][^<>]{0,200})?>|<[\d:.]{5,13}>|\{\\[^{}]{0,200}\}"
     r"|\{/?[biu]\}|<rp>[^<]{0,9}</rp>|[♪♫♬]"
 )
+_TIMED_WORD = regex.compile(r"<[\d:.]{5,13}><c>")
 _LINE_BREAK = regex.compile(r"(?i)<br ?/?>|\\(?-i:N)")
 _RUBY = regex.compile(r"(?:<ruby>|(?<=</rt>))([^<]{0,100})<rt>([^<]{0,100})")
 _RUBY_TAG = regex.compile(r"</?(?:ruby|rt)>")
@@ -41,6 +42,7 @@ _LABEL = regex.compile(
     r"(?:\[(?P<name>[^\[\]]{1,40})\]|(?P<name>\p{L}[\w.'’#-]{0,30}(?: [\w.'’#&-]{1,30}){0,2}))"
     r"(?: ?(?P<manner>\([^()]{1,40}\)|\[[^\[\]]{1,40}\]))? ?(?::(?: |$)|：)"
 )
+_NAME_IN_BRACKETS = regex.compile(r"[\[(]([^\[\]()]{1,40})[\])]:? ?")
 _NO_NAME = regex.compile(
     r"(?i)(?:warning|caution|danger|note|notice|tip|important|breaking|update|step|rule|chapter|part|lesson|question"
     r"|answer|example|number|first|second|third|remember|look|listen|ps|p\.s\.)\b|.*\b(?:is|said|says|the|this)$"
@@ -87,14 +89,12 @@ def read_subtitles(
         need = "--timed needs subtitles, and" if timed else "it holds no subtitles:"
         raise ValueError(f"{need} no line has times such as 00:00:01,000 --> 00:00:03,000")
     for cue in cues if timed else ():
-        if not cue.start <= cue.end <= LATEST_HOUR * 3600:
-            cause = (
-                "does not end after it starts"
-                if cue.end < cue.start
-                else f"ends after the limit of {LATEST_HOUR} hours"
-            )
-            raise ValueError(f"the subtitle at {clock(cue.start)} {cause}")
-    turns = reader.turns(_unrolled(sorted(cues, key=lambda cue: cue.start) if timed else cues))
+        if cue.end < cue.start:
+            raise ValueError(f"the subtitle at {clock(cue.start)} does not end after it starts")
+        if cue.end > LATEST_HOUR * 3600:
+            raise ValueError(f"the subtitle at {clock(cue.start)} ends after the limit of {LATEST_HOUR} hours")
+    cues = sorted(cues, key=lambda cue: cue.start) if timed else cues
+    turns = reader.turns(_unrolled(cues, times_words=bool(_TIMED_WORD.search(text))))
     if timed:
         spoken = tuple((_as_input(own, markdown), (own[0].cue.start, own[-1].cue.end)) for own in _utterances(turns))
         chapter = Chapter("", "", spoken)
@@ -114,18 +114,16 @@ class _Reader:
         is_vtt = text.lstrip().startswith("WEBVTT")
         starts = [at for at, line in enumerate(lines) if _TIMES.fullmatch(line) or _MEANT_AS_TIMES.match(line)]
         cues, is_numbered = [], bool(starts and starts[0] and lines[starts[0] - 1].isdecimal())
-        self._cue_lines(["", *lines[: starts[0] if starts else 0]], is_vtt)  # for the notes above the first cue
+        above = self._cue_lines(["", *lines[: starts[0] - is_numbered if starts else 0]], is_vtt)
+        self._leave_out("metadata", "" if is_vtt else " ".join(above))
         for at, following in pairwise([*starts, len(lines)]):
             if not (times := _TIMES.fullmatch(lines[at])):
                 raise ValueError(f"{lines[at][:60]!r} is not a subtitle's times, such as 00:00:01,000 --> 00:00:03,000")
             below = lines[at + 1 : following]
             if below and following < len(lines):  # the last line may be the next cue's number, or in WebVTT its name
                 is_apart = below[-2:-1] == [""]
-                below = (
-                    below[:-1]
-                    if (below[-1].isdecimal() and (is_numbered or is_apart)) or is_vtt and is_apart
-                    else below
-                )
+                if (is_numbered or is_apart) if below[-1].isdecimal() else (is_vtt and is_apart):
+                    below.pop()
             start, end = map(_seconds, times.groups())
             cues.append(_Cue(start, end, self._unstyled("\n".join(self._cue_lines(below, is_vtt)))))
         return cues
@@ -135,6 +133,8 @@ class _Reader:
         self._labels = Counter(label["name"] for turn in turns if (label := _LABEL.match(turn.text)))
         spoken = list[_Turn]()
         for turn in turns:
+            if self._cast is not None and (name := _NAME_IN_BRACKETS.match(turn.text)) and name[1] in self._cast:
+                turn = _Turn(turn.cue, turn.text[name.end() :], name[1], is_new_speaker=True)
             turn = self._without_label(replace(turn, text=self._without_sounds(turn.text)))
             turn = replace(turn, text=self._without_sounds(turn.text))
             if spoken and not turn.is_new_speaker and turn.text[:1].islower() and not _ends_sentence(spoken[-1]):
@@ -200,18 +200,21 @@ class _Reader:
     def _unless_kept(self, kind: str, text: str) -> str:
         if kind in self._keep:
             return text
-        self.left_out += [Omission(kind, " ".join(text.split()))] if is_speakable(text) else []
+        self._leave_out(kind, text)
         return ""
 
+    def _leave_out(self, kind: str, text: str) -> None:
+        self.left_out += [Omission(kind, " ".join(text.split()))] if is_speakable(text) else []
 
-def _unrolled(cues: list[_Cue]) -> list[_Cue]:
+
+def _unrolled(cues: list[_Cue], *, times_words: bool) -> list[_Cue]:
     """Automatic captions show each line again above the next. Elsewhere, what is repeated was said twice."""
     repeats = [0, *(_repeated(before, cue) for before, cue in pairwise(cues))]
     rolls = sum(
         0 < repeated < len(cue.text) or (repeated > 0 and cue.end - cue.start < _FLASH)
         for cue, repeated in zip(cues, repeats, strict=True)
     )
-    if rolls < max(2, len(cues) / 3):
+    if rolls < (1 if times_words else max(2, len(cues) / 3)):
         return cues
     return [replace(cue, text=cue.text[repeated:].strip()) for cue, repeated in zip(cues, repeats, strict=True)]
 

@@ -2,12 +2,13 @@
 
 import posixpath
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from lxml import etree
 
 from vllm_omni_chatterbox.documents.archive import Archive, resolve
 
-Node = etree._Element
+Node: TypeAlias = etree._Element
 
 
 def parse_part(archive: Archive, path: str) -> Node:

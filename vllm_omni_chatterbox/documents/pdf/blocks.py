@@ -1,23 +1,25 @@
 """Joins lines into paragraphs, across columns and pages, and tells headings and footnotes from them."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import regex
 
 from vllm_omni_chatterbox.documents.headings import LONGEST_HEADING
-from vllm_omni_chatterbox.documents.pdf.lines import Line
+from vllm_omni_chatterbox.documents.pdf.lines import Line, Run
 from vllm_omni_chatterbox.documents.pdf.right_to_left import RIGHT_TO_LEFT
 
+NOTE_MARK = "mark"  # as a run's position
 SAME_SIZE = 0.06  # the share by which two sizes of type may differ
+LARGE_TYPE = 1.12  # from this many times the body's size, type is a heading's
 USUAL_MEASURE = 30  # the width of a full line, in multiples of the size of its type
 MOST_INTERRUPTIONS = 40  # blocks, such as a figure's labels, between the two halves of a paragraph
 _STOP = regex.compile(r"""(?r)[.!?:…。！？]["'”’»」』)\]]*$""")
 BULLET = regex.compile(r"[•◦▪‣●■∙\uf0a7\uf0b7] ?")
 _ITEM = regex.compile(r"(?:\[\d{1,3}\]|\(?(?:\d{1,3}|[a-z])[.)]|[-–*]) ")
-_NOTE = regex.compile(r"(\d{1,3}|[*∗†‡§]+)[.)]? ?\D")
+_NOTE = regex.compile(r"(\d{1,3}|[*∗†‡§]+)[.)]? ?[\p{L}\"“‘]")
 _SIGN = regex.compile(r"[*∗†‡](?<=\w[^\w\s*]?.)[*∗†‡]?(?![*\w])")  # as a footnote's mark
 _CAPTION = regex.compile(r"(?i)(?:fig(?:ur[ea]|\.)|tab(?:le|la|elle|leau)|abbildung|listing) ?[\dIVX]")
 _LEADERS = regex.compile(r"(?r)(?:\. ?){4},? ?\w{1,5}$")
@@ -50,25 +52,24 @@ class Typesetter:
         self._leading = min(2.5, max(steps, key=steps.__getitem__, default=1.2))  # in multiples of the size
         body = [line for column in columns for line in column if same_size(line.size, body_size)]
         self._measure = _usual([line.width for line in body], 0.8)
-        if (
-            sum(line.width > 0.9 * self._measure and not _STOP.search(line.text) for line in body) < 2
-            or self._measure < 10 * body_size
-        ):  # nothing is wrapped
+        wrapped = sum(line.width > 0.9 * self._measure and not _STOP.search(line.text) for line in body)
+        if wrapped < 2 or self._measure < 10 * body_size:  # short lines, which say nothing of the page's width
             self._measure = max(self._measure, USUAL_MEASURE * body_size)
         self._font = Counter(line.font for line in body).most_common(1)[0][0] if body else b""
         self._is_bold = 2 * sum(line.is_bold for line in body) > len(body)
 
     def blocks(self, columns: list[list[Line]]) -> Iterator[tuple[Block, bool]]:
         """Those of one page, each with whether it is the first of its column."""
-        marks = {mark for column in columns for line in column for mark in _marks(line)}
+        marks = _marks([line for column in columns for line in column])
         for column in columns:
             start = self._start_of_notes(column, marks)
-            for at, block in enumerate(self._joined(column[:start])):
-                yield block, at == 0
+            yield from ((block, at == 0) for at, block in enumerate(self._joined(column[:start])))
             notes: list[Block] = []
             for line in column[start:]:
-                if not notes or _mark_of(line) in marks:
+                if (mark := _mark_of(line)) in marks:
                     notes.append(Block([], is_note=True))
+                    if len(runs := marks[mark]) == 1:  # so it is no power, even after a number
+                        runs[0].position = NOTE_MARK
                 notes[-1].lines.append(line)
             yield from ((note, False) for note in notes)
 
@@ -78,7 +79,7 @@ class Typesetter:
             return False
         if block.lines[0].has_cells:
             return False
-        if block.size > 1.12 * self.body_size:
+        if block.size > LARGE_TYPE * self.body_size:
             return True
         is_bold = block.lines[0].is_bold and not self._is_bold and block.size > 0.95 * self.body_size
         return is_bold and len(block.lines) < 3 and text[-1] not in ".,;" and not text[0].islower()
@@ -87,9 +88,8 @@ class Typesetter:
         """Whether it is the body's text, and so neither a caption nor a part of a figure."""
         first = block.lines[0]
         is_long = len(block.lines) > 1 or first.width > 0.5 * self._measure or _STOP.search(first.text)
-        is_body = first.size > (1 - SAME_SIZE) * self.body_size and self._font in {
-            each.font for each in block.lines[:3]
-        }
+        fonts = {line.font for line in block.lines[:3]}
+        is_body = first.size > (1 - SAME_SIZE) * self.body_size and self._font in fonts
         return is_body and bool(is_long) and not _CAPTION.match(first.text)
 
     def goes_on(self, block: Block, following: Block, *, at_a_break: bool) -> bool:
@@ -97,20 +97,16 @@ class Typesetter:
         last, first = block.lines[-1], following.lines[0]
         if not same_size(last.size, first.size) or last.is_bold != first.is_bold or _is_item(first) or first.anchors:
             return False
-        is_alike = (
-            last.font == first.font and len(block.lines) + len(following.lines) > 2 and not _CAPTION.match(first.text)
-        )
-        is_open = (not _STOP.search(last.text) or at_a_break and first.text[0].islower()) and not _LEADERS.search(
-            last.text
-        )
-        is_full = last.width + first.first_word + 3 * last.size > min(
-            self._measure, max(line.width for line in block.lines[-5:] + following.lines[:5])
-        )
-        return (
-            is_open and is_full and last.width > 8 * last.size and (first.text[0].islower() or at_a_break and is_alike)
-        )
+        widest = min(self._measure, max(line.width for line in block.lines[-5:] + following.lines[:5]))
+        if last.width < max(8 * last.size, widest - first.first_word - 3 * last.size) or _LEADERS.search(last.text):
+            return False
+        has_stopped = bool(_STOP.search(last.text))
+        if first.text[0].islower():
+            return at_a_break or not has_stopped
+        is_alike = last.font == first.font and len(block.lines) + len(following.lines) > 2
+        return at_a_break and is_alike and not has_stopped and not _CAPTION.match(first.text)
 
-    def _start_of_notes(self, column: list[Line], marks: set[str]) -> int:
+    def _start_of_notes(self, column: list[Line], marks: Container[str]) -> int:
         """Footnotes are small, end their column, and begin with a mark that is raised in the text above."""
         start = len(column)
         for at in range(len(column) - 1, -1, -1):
@@ -136,14 +132,14 @@ class Typesetter:
         return blocks
 
     def _begins_paragraph(self, above: Line, line: Line, is_short: bool) -> bool:
-        step, is_large = (line.y - above.y) / line.size, line.size > 1.12 * self.body_size
+        step, is_large = (line.y - above.y) / line.size, line.size > LARGE_TYPE * self.body_size
         if line.anchors or BULLET.match(line.text) or _LEADERS.search(above.text):
             return True
         if not 0 < step < max(1.25 * self._leading, 1.6 * is_large):
             return True
         has_stopped, is_lower = bool(_STOP.search(above.text)), line.text[0].islower()
         if not same_size(above.size, line.size) or above.is_bold != line.is_bold:
-            return has_stopped or is_short or not is_lower and max(above.size, line.size) > 1.12 * self.body_size
+            return has_stopped or is_short or not is_lower and max(above.size, line.size) > LARGE_TYPE * self.body_size
         is_indented = line.left - above.left > 0.7 * line.size and not _is_item(above)
         return (has_stopped and not is_lower and (is_short or is_indented)) or (
             _is_item(line) and (has_stopped or is_short)
@@ -162,13 +158,16 @@ def _is_item(line: Line) -> bool:
     return bool(BULLET.match(line.text) or _ITEM.match(line.text))
 
 
-def _marks(line: Line) -> Iterator[str]:
-    for run in line.runs[1:]:
-        yield from run.text.strip().split(",") if run.position == "sup" else ()
-    yield from _SIGN.findall(line.text)
+def _marks(lines: list[Line]) -> dict[str, list[Run]]:
+    """What may be a footnote's mark, with the raised runs that hold it."""
+    marks = defaultdict[str, list[Run]](list, {sign: [] for line in lines for sign in _SIGN.findall(line.text)})
+    for run in (run for line in lines for run in line.runs[1:] if run.position == "sup"):
+        for mark in filter(None, run.text.strip().split(",")):
+            marks[mark].append(run)
+    return marks
 
 
-def _mark_of(line: Line) -> str | None:
+def _mark_of(line: Line) -> str:
     if line.runs[0].position == "sup":
         return line.runs[0].text.strip()
-    return match[1] if (match := _NOTE.match(line.text)) else None
+    return match[1] if (match := _NOTE.match(line.text)) else ""

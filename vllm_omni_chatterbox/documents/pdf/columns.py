@@ -58,17 +58,15 @@ def with_drop_caps_joined(lines: list[Line]) -> list[Line]:
 
 def _gutter(lines: list[Line]) -> float | None:
     """Just left of where most long lines begin that have others wholly to their left."""
-    long = [line for line in lines if line.width >= NARROWEST_COLUMN * line.size]
+    long = list(filter(_is_long, lines))
     first_end = min((line.right for line in long), default=0)
     starts = Counter(round(line.left) for line in long if line.left > first_end)
-    best, most = None, 0
-    for start, _ in starts.most_common(2 * MOST_COLUMNS):
-        gutter = start - 3
+
+    def fit(gutter: float) -> float:
         beside = min(sum(line.right <= gutter for line in long), sum(line.left >= gutter for line in long))
-        score = beside * len(long) - sum(line.left < gutter < line.right for line in lines) * len(long) // 4
-        if best is None or score > most:
-            best, most = gutter, score
-    return best
+        return beside - sum(line.left < gutter < line.right for line in lines) / 4
+
+    return max((start - 3 for start, _ in starts.most_common(2 * MOST_COLUMNS)), key=fit, default=None)
 
 
 def _bands(lines: list[Line], gutter: float) -> Iterator[list[Line]]:
@@ -95,15 +93,17 @@ def _crosses(line: Line, gutter: float) -> bool:
 
 def _are_columns(left: list[Line], right: list[Line], gutter: float) -> bool:
     """Prose fills its column, which a table's first cells do not."""
-    long = [line for line in left if line.width >= NARROWEST_COLUMN * line.size]
+    long = list(filter(_is_long, left))
     if len(long) < 2 or not right or any(_crosses(line, gutter) for line in left):
         return False
     room = gutter - min(line.left for line in left)
     is_prose = median(line.width for line in long) > 0.6 * room or _gutter(left) is not None
-    has_text = 3 * sum(len(line.text) for line in right if line.width >= NARROWEST_COLUMN * line.size) > sum(
-        len(line.text) for line in right
-    )
-    return is_prose and has_text
+    in_long_lines = sum(len(line.text) for line in right if _is_long(line))
+    return is_prose and 3 * in_long_lines > sum(len(line.text) for line in right)
+
+
+def _is_long(line: Line) -> bool:
+    return line.width >= NARROWEST_COLUMN * line.size
 
 
 def _runs_leftwards(lines: list[Line]) -> bool:
@@ -126,21 +126,17 @@ def _in_order(lines: list[Line]) -> list[Line]:
 
 def _join(line: Line, following: Line) -> bool:
     """Whether `following` stands beside `line`, to which it is then added."""
-    gap, drop = following.left - line.right, abs(following.y - line.y)
-    last = line.runs[-1].text
-    if drop < 0.5 * line.size:
-        is_label = (
-            len(line.runs) == 1
-            and len(last) < 9
-            and not any(map(str.isalpha, last))
-            and not following.text[0].isdecimal()
-        )
-        is_cell = gap > GAP_BETWEEN_CELLS * line.size and last[-1:] not in ".,;:!?" and not is_label
-        line.runs += [Run(", " if is_cell else " "), *following.runs]
-        line.is_bold &= following.is_bold
-        line.has_cells |= is_cell
-    else:
+    if abs(following.y - line.y) >= 0.5 * line.size:
         return False
+    text, is_apart = (
+        "".join(run.text for run in line.runs[-3:]),
+        following.left - line.right > GAP_BETWEEN_CELLS * line.size,
+    )
+    is_label = len(text) < 9 and not any(map(str.isalpha, text)) and not following.text[0].isdecimal()  # "2.1"
+    is_cell = is_apart and text[-1] not in ".,;:!?" and not is_label
+    line.runs += [Run(", " if is_cell else " "), *following.runs]
+    line.is_bold &= following.is_bold
+    line.has_cells |= is_cell
     line.left, line.right = min(line.left, following.left), max(line.right, following.right)
     line.anchors += following.anchors
     return True

@@ -24,7 +24,7 @@ MOST_PAGES = 5_000
 MOST_LINES_A_PAGE = 20_000
 MOST_BOOKMARKS = 20_000
 _PDFIUM = threading.Lock()  # it is not safe in two threads at once, even for two documents
-_NO_LETTER = regex.compile(r"[\p{Cc}\p{Co}\ufffd]")
+_NO_LETTER = regex.compile(r"[\p{Cc}\p{Co}\ufffd¢-ª¬-º¼-¾]")  # what a font's private codes come out as
 
 
 @dataclass(frozen=True)

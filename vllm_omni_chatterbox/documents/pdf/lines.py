@@ -23,9 +23,14 @@ NARROWEST_SPACE = 0.15
 WIDEST_LETTERS = 0.52  # on average, in a line of prose
 DROP_CAP = 1.8  # the least size of one
 
+UNKNOWN_SIZE = 10.01  # for bitmap fonts, which tell none; no rounded size equals it
 SHORTEST_STRETCH = 20  # characters
 _DRAWN_LINE = regex.compile(r"[^\s\x02][^\r\n\x02]*(?:\x02|(?<=\S))|\x02")
 _WORD = regex.compile(r"\d+|[*∗†‡]+|[^\s\d*∗†‡]+")
+_CONTROL = regex.compile(r"[\0\x01\x03-\x08\x0b\x0c\x0e-\x1f]")
+# TeX's older fonts give only their own codes for these.
+_TEX_LIGATURES = dict(zip("\x0b\x0c\r\x0e\x0f\x1b\x1c\x1d\x1e\x1f", "ﬀﬁﬂﬃﬄ" * 2, strict=True))
+_TEX_LIGATURE = regex.compile(rf"[{''.join(_TEX_LIGATURES)}](?!\n)(?:(?=[a-z]{{2}})|(?<=[A-Za-z]{{2}}.))")
 _TIGHT_LABEL = regex.compile(r"^\d{1,3}[.)](?=\p{Lu})")  # of a list's item
 _BOLD = regex.compile(rb"(?i)bold|black|demi|heavy|medi|cmbx|sfbx")
 _HYPHEN_AT_A_BREAK = "\2"  # as PDFium gives it
@@ -76,16 +81,12 @@ class _Scanner:
     """Asks about the two ends of each piece of a line, and not about each character, which is slow."""
 
     def __init__(self, page: pypdfium2.PdfTextPage) -> None:
-        self._handle, count = page.raw, page.count_chars()
-        self._characters = page.get_text_range(errors="replace").replace("\ufffe", _HYPHEN_AT_A_BREAK)
-        if len(self._characters) != count:  # that call skips control characters, and joins UTF-16's pairs
-            codes = map(partial(pdfium.FPDFText_GetUnicode, page.raw), range(count))
-            self._characters = "".join([chr(code) if 0 < code < 0x110000 else "\ufffd" for code in codes])
+        self._handle, self._characters = page.raw, _characters_of(page)
         self._x, self._y = ctypes.c_double(), ctypes.c_double()
         self._box, self._matrix = pdfium.FS_RECTF(), pdfium.FS_MATRIX()
         self._font = ctypes.create_string_buffer(128)
         self._type = cache(self._type_at)
-        self._places: Sequence[int] = range(count)  # of each character, among PDFium's
+        self._places: Sequence[int] = range(len(self._characters))  # of each character, among PDFium's
         if not self._characters.isascii() and RIGHT_TO_LEFT.search(self._characters):
             ordered = reading_order(self._characters, self._box_at)
             self._places, self._characters = [at for at, _ in ordered], "".join(each for _, each in ordered)
@@ -98,17 +99,8 @@ class _Scanner:
             if not (lines and self._extend(lines[-1], space, text, start, end)):
                 size, angle = self._type(start)
                 left, right, y = self._place(start, end, angle)
-                lines.append(
-                    Line(
-                        [Run(text)],
-                        left,
-                        right,
-                        y,
-                        size,
-                        angle,
-                        first_word=(right - left) * len(text.split()[0]) / len(text),
-                    )
-                )
+                first_word = (right - left) * len(text.split()[0]) / len(text)
+                lines.append(Line([Run(text)], left, right, y, size, angle, first_word=first_word))
                 samples.append([])
             if not lines[-1].runs[-1].position:
                 samples[-1].append((len(text), start))
@@ -125,25 +117,21 @@ class _Scanner:
 
     def _pieces(self) -> Iterator[tuple[int, int]]:
         """Spans of characters on one baseline and with no wide gap: most of a line of prose, or else a word or less."""
-        spans = [match.span() for match in _DRAWN_LINE.finditer(self._characters)][::-1]
+        spans = self._spans(_DRAWN_LINE, 0, len(self._characters))[::-1]
         while spans:
             start, end = spans.pop()
+            middle = self._characters.find(" ", (start + end) // 2, end)
             if end - start >= SHORTEST_STRETCH and self._is_one_stretch(start, end):
                 yield start, end
-            elif (
-                middle := self._characters.find(" ", (start + end) // 2, end)
-            ) > 0 and end - start > 2 * SHORTEST_STRETCH:
-                spans += [
-                    match.span()
-                    for ends in ((middle, end), (start, middle))
-                    for match in _DRAWN_LINE.finditer(self._characters, *ends)
-                ]
+            elif end - start > 2 * SHORTEST_STRETCH and middle > 0:
+                spans += self._spans(_DRAWN_LINE, middle, end) + self._spans(_DRAWN_LINE, start, middle)
             else:
-                for first, last in (word.span() for word in _WORD.finditer(self._characters, start, end)):
-                    is_level = last - first == 1 or self._baseline(self._places[first]) == self._baseline(
-                        self._places[last - 1]
-                    )
+                for first, last in self._spans(_WORD, start, end):
+                    is_level = last - first == 1 or self._baseline(first) == self._baseline(last - 1)
                     yield from [(first, last)] if is_level else pairwise(range(first, last + 1))
+
+    def _spans(self, pattern: regex.Pattern[str], start: int, end: int) -> list[tuple[int, int]]:
+        return [match.span() for match in pattern.finditer(self._characters, start, end)]
 
     def _is_one_stretch(self, start: int, end: int) -> bool:
         """Whether it was drawn in one go, and its letters fill its width."""
@@ -155,8 +143,8 @@ class _Scanner:
         left, right, _ = self._place(first, last, angle)
         return right - left < WIDEST_LETTERS * size * (end - start)
 
-    def _baseline(self, index: int) -> float:
-        pdfium.FPDFText_GetCharOrigin(self._handle, index, self._x, self._y)
+    def _baseline(self, at: int) -> float:
+        pdfium.FPDFText_GetCharOrigin(self._handle, self._places[at], self._x, self._y)
         return self._y.value
 
     def _extend(self, line: Line, space: str, text: str, start: int, end: int) -> bool:
@@ -169,7 +157,7 @@ class _Scanner:
                 return False
             if size > DROP_CAP * line.size and len(line.text) > 5:
                 return False
-            if size < 0.9 * line.size:
+            if size < 0.9 * line.size or size == UNKNOWN_SIZE and abs(shift) > 0.12 * size:
                 position = "sup" if shift < 0 else "sub"
             elif line.size < 0.9 * size and len(line.text) < 6 and gap <= WIDEST_SPACE * size:  # a note's own mark
                 line.runs, line.y, line.size = [Run(line.text, "sup" if shift > 0 else "")], y, size
@@ -209,17 +197,28 @@ class _Scanner:
         scale = abs(matrix.a * matrix.d - matrix.b * matrix.c) / (math.hypot(matrix.a, matrix.b) or 1)
         size, angle = abs(pdfium.FPDFText_GetFontSize(self._handle, index)) * scale, math.atan2(matrix.b, matrix.a)
         if not math.isfinite(size + angle):
-            return 1, 0
-        return max(1, round(size, 1)), 5 * round(math.degrees(angle) / 5)
+            return UNKNOWN_SIZE, 0
+        return round(size, 1) if size > 1.5 else UNKNOWN_SIZE, 5 * round(math.degrees(angle) / 5)
 
     def _font_at(self, index: int) -> bytes:
         length = pdfium.FPDFText_GetFontInfo(self._handle, index, self._font, len(self._font), None)
         return self._font.value.rpartition(b"+")[2] if 0 < length <= len(self._font) else b""
 
 
+def _characters_of(page: pypdfium2.PdfTextPage) -> str:
+    """One for each of PDFium's places."""
+    text, count = page.get_text_range(errors="replace").replace("\ufffe", _HYPHEN_AT_A_BREAK), page.count_chars()
+    if len(text) != count:  # that call skips control characters, and joins UTF-16's pairs
+        codes = map(partial(pdfium.FPDFText_GetUnicode, page.raw), range(count))
+        text = "".join([chr(code) if code < 0x110000 else "\0" for code in codes])
+    text = _TEX_LIGATURE.sub(lambda code: _TEX_LIGATURES[code[0]], text)
+    return _CONTROL.sub("\ufffd", text)
+
+
 def _composed(text: str) -> str:
     """TeX draws an accent as a character of its own, before its letter. UTF-16's pairs come as two characters too."""
     if text.isascii() and "`" not in text:
         return text
+    text = regex.sub("[ﬀ-ﬄ]", lambda ligature: unicodedata.normalize("NFKC", ligature[0]), text)
     text = _LOOSE_ACCENT.sub(lambda pair: pair[2].replace("ı", "i") + _ACCENTS[pair[1]], text)
     return unicodedata.normalize("NFC", text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))

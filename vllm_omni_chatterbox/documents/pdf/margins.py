@@ -31,6 +31,10 @@ class _Row:
     text: str
 
     @cached_property
+    def wording(self) -> str:
+        return "".join(filter(str.isalpha, self.text)).casefold()
+
+    @cached_property
     def keys(self) -> set[tuple[str, int]]:
         """What it shares with the same head on other pages: its words, or how its number differs from the page's."""
         numbers = [value_of(match[1] or match[2]) for match in _NUMBER_AT_AN_END.finditer(self.text[:300])]
@@ -48,6 +52,7 @@ def take_margins(pages: list[list[Line]], body_size: float) -> list[list[tuple[s
     for row in edges:
         heights[round(row.lines[0].y)].append(row)
     occupied = Counter(y for lines in pages for y in {round(line.y) for line in lines})
+    wordings = Counter(row.wording for row in edges)
     taken: list[list[tuple[str, str]]] = [[] for _ in pages]
     for y, rows in sorted(heights.items()):
         near = [row for close in (y - 1, y, y + 1) for row in heights.get(close, ())]
@@ -57,6 +62,8 @@ def take_margins(pages: list[list[Line]], body_size: float) -> list[list[tuple[s
         for row in rows:
             is_number = bool(_PAGE_NUMBER.fullmatch(row.text))
             is_head = share > 0.5 and (id(row) in repeated or share > 0.7 and len(row.text.split()) <= MOST_WORDS)
+            # On a scan's pages, a head's height varies.
+            is_head |= len(row.wording) > 20 and wordings[row.wording] > max(2, len(pages) / 4)
             is_last = is_number and row.lines[0].y >= max(line.y for line in pages[row.page])
             if is_head or is_last and (id(row) in repeated or row.text.strip("-–— ") == str(row.page + 1)):
                 taken[row.page].append(("page-numbers" if is_number else "running-heads", row.text))

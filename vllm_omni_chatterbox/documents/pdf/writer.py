@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 import regex
 
 from vllm_omni_chatterbox.documents.html import LINE_BREAK, OMIT
-from vllm_omni_chatterbox.documents.pdf.blocks import BULLET, MOST_INTERRUPTIONS, Block, Typesetter
+from vllm_omni_chatterbox.documents.pdf.blocks import BULLET, MOST_INTERRUPTIONS, NOTE_MARK, Block, Typesetter
 from vllm_omni_chatterbox.documents.pdf.lines import Line, Run
 from vllm_omni_chatterbox.text.wrapping import unwrapped
 
@@ -38,7 +38,7 @@ class Writer:
     def _items(self, margins: list[list[tuple[str, str]]], tilted: list[list[Line]]) -> list[Block | tuple[str, str]]:
         """What interrupts a paragraph follows it."""
         items: list[Block | tuple[str, str]] = []
-        recent: list[Block] = []  # since the last heading
+        recent: list[Block] = []  # since the last bookmark
         for columns, margin, aside in zip(self._pages, margins, tilted, strict=True):
             for block, is_first in self._typesetter.blocks(columns):
                 if block.is_note:
@@ -49,7 +49,7 @@ class Writer:
                     recent = [begun]
                 else:
                     items.append(block)
-                    recent = [] if block.lines[0].anchors else [*recent[-MOST_INTERRUPTIONS:], block]
+                    recent = [block] if block.lines[0].anchors else [*recent[-MOST_INTERRUPTIONS:], block]
             items += [*margin, *(("pictures", line.text) for line in aside)]
         return items
 
@@ -77,7 +77,8 @@ class Writer:
             else:
                 last.text = self._before(last.text, following.text)
         for position, runs in groupby((run for line in block.lines for run in line.runs), lambda run: run.position):
-            SubElement(paragraph, position or "span").text = "".join(run.text for run in runs)
+            role = {"role": "noteref"} if position == NOTE_MARK else {}
+            SubElement(paragraph, position or "span", role).text = "".join(run.text for run in runs)
 
     def _before(self, line: str, following: str) -> str:
         """`line` as it is joined to the next. The document's other words show whether a hyphen is a word's own."""
