@@ -2,13 +2,15 @@
 
 import os
 import shutil
-from io import StringIO
+from io import BytesIO, StringIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import av
 import pytest
 
 from tests.cli.spoken import STORY, names
+from tests.documents.epubs import epub
 from tests.support import cli
 from vllm_omni_chatterbox import Chatterbox
 from vllm_omni_chatterbox.cli import convert
@@ -108,3 +110,21 @@ def test_control_characters_reach_no_terminal_name_or_tag(server):
         assert (file.metadata["title"], file.metadata["album"]) == ("One two", "A book")
     assert r"no/\x1b[2J\u202e.wav" in shown
     assert shown.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(("name", "publisher"), [("a.m4b", "comment"), ("a.mp3", "publisher"), ("a.flac", "publisher")])
+def test_a_books_series_date_publisher_and_description_are_tags(say, name, publisher):
+    facts = "<dc:date>2019-05-02</dc:date><dc:publisher>Gull Press</dc:publisher><dc:description>Wet.</dc:description>"
+    facts += '<meta name="calibre:series" content="Weather"/><meta name="calibre:series_index" content="2"/>'
+    package = ZipFile(BytesIO(epub())).read("OEBPS/content.opf").decode().replace("<metadata>", f"<metadata>{facts}")
+    Path("book.epub").write_bytes(epub(changed={"OEBPS/content.opf": package}))
+    say("--file", "book.epub", "-o", name)
+    with av.open(name) as file:
+        tags = file.metadata
+    description = tags.get("description") or tags["comment"]  # FFmpeg's name for it in a FLAC
+    assert [tags["grouping"], tags["date"], tags[publisher], description] == [
+        "Weather #2",
+        "2019-05-02",
+        "Gull Press",
+        "Wet.",
+    ]

@@ -108,6 +108,18 @@ def test_quoted_speech_goes_to_the_dialogue_voice(say, clips, clip):
     assert second == {"said Ada’s aunt.": False, "“Don’t go there,”": True, "“It is late.”": True}
 
 
+def test_the_dry_runs_script_is_the_same_book(say, dry_run):
+    Path("book.epub").write_bytes(
+        epub(PAGES | {"two.xhtml": "<p>“It costs $5,” she said. He paid *2.</p><hr/><p>So.</p>"})
+    )
+    script = dry_run("--file", "book.epub", "--dialogue-voice", "ada")
+    Path("script.txt").write_text("\n".join(script))
+    assert dry_run("--file", "script.txt") == script
+    say("--file", "book.epub", "--dialogue-voice", "ada", "-o", "1.flac", "--seed", 0)
+    say("--file", "script.txt", "-o", "2.flac", "--seed", 0)
+    assert np.array_equal(heard("1.flac"), heard("2.flac"))
+
+
 def test_a_servers_own_lexicon_is_read_before_the_numbers(say, server):
     server.model["lexicon"] = {"3M": "the tape firm", "firm": "company"}
     (request,) = say("Buy from 3M.")
@@ -214,6 +226,26 @@ def test_dubbing_keeps_to_the_times_and_reports_what_does_not_fit(say, server, c
         ("07", "ends", "1.0"),
         ("09", "starts", "0.5"),
     ]
+
+
+def test_a_sentence_over_three_cues_is_one_utterance_and_a_cue_of_no_length_is_reported(say, server, caplog):
+    Path("talk.srt").write_text(
+        "1\n00:00:01,000 --> 00:00:02,000\nWe walk to the\n\n2\n00:00:02,000 --> 00:00:03,000\nisland and\n\n"
+        "3\n00:00:03,000 --> 00:00:04,000\nback.\n\n4\n00:00:05,000 --> 00:00:05,000\nYes.\n"
+    )
+    assert texts(say("--file", "talk.srt", "--timed", "--subtitles", "made.srt")) == [
+        "We walk to the island and back.",
+        "Yes.",
+    ]
+    assert [start for _, start, _ in cues("made.srt")] == [1, 5]
+    assert re.findall(r"(\S+)  ends \S+ s late: (.*)", caplog.text) == [("00:00:05.0", "Yes.")]
+
+
+def test_what_is_left_out_is_listed_and_can_be_kept(dry_run, caplog):
+    Path("page.html").write_text("<p>It was a long day.</p><p hidden>Nobody saw this line.</p>")
+    assert dry_run("--file", "page.html") == ["It was a long day."]
+    assert re.search(r'hidden \(.*\): "Nobody saw this line."', caplog.text)
+    assert dry_run("--file", "page.html", "--keep", "Notes, hidden") == ["It was a long day. Nobody saw this line."]
 
 
 def test_a_book_streams_to_a_pipe_as_it_is_recorded(say, server):

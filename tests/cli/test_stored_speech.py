@@ -234,7 +234,9 @@ def test_a_frozen_server_is_given_up_and_a_slow_one_is_not(say, server, monkeypa
             eventually(lambda: server.health_checks > 3)
         else:
             eventually(lambda: list(Path().glob("*/*/*.take")))
-            monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.1)
+            monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.5)
+            checks = server.health_checks
+            eventually(lambda: server.health_checks > checks + 2)  # one with the usual patience may be on its way
             server.on_health = thawed.wait
             thawed.wait()
         return speak(body)

@@ -76,7 +76,8 @@ class Connection:
 
     async def _patiently(self, answer: Awaitable[T]) -> T:
         """Slow speech and a frozen server are equally silent, but only the first still answers /health."""
-        waiting, watching = asyncio.ensure_future(answer), asyncio.ensure_future(self._watch())
+        waiting = asyncio.ensure_future(answer)
+        watching = asyncio.ensure_future(self._watch(waiting))
         try:
             await asyncio.wait([waiting, watching], return_when=asyncio.FIRST_COMPLETED)
             return (waiting if waiting.done() else watching).result()
@@ -85,8 +86,8 @@ class Connection:
             watching.cancel()
             await asyncio.gather(waiting, watching, return_exceptions=True)
 
-    async def _watch(self) -> Any:
-        while True:
+    async def _watch(self, waiting: asyncio.Future[Any]) -> Any:
+        while not waiting.done():
             await asyncio.sleep(QUIET_SECONDS)
             async with httpx.AsyncClient(timeout=ANSWER_SECONDS, verify=_certificates()) as client:
                 await client.get(f"{self.url}/health")
