@@ -24,5 +24,15 @@ def schema(routers: Iterable[APIRouter]) -> dict[str, Any]:
     """The OpenAPI document of these routes alone, with the API key as an option."""
     routes = [route for router in routers for route in router.routes]
     document = get_openapi(title="Chatterbox on vLLM-Omni", version="1", routes=routes)
-    document.setdefault("components", {})["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for name, body in document["components"]["schemas"].items():
+        if name.startswith("Body_"):  # FastAPI's name for a form
+            _leave_blank(body["properties"].values())
     return document | {"security": [{}, {"key": []}]}
+
+
+def _leave_blank(fields: Iterable[dict[str, Any]]) -> None:
+    """Swagger UI would fill in "string" or 0 for a field with no default, and send that."""
+    for field in fields:
+        if "default" not in field:
+            field.setdefault("examples", [""])
