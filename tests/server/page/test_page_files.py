@@ -1,6 +1,8 @@
 from playwright.sync_api import expect
 
+from tests.documents.docxs import docx, paragraph
 from tests.documents.epubs import epub
+from tests.documents.pdfs import line, pdf
 from tests.server.page.actions import file_of, press, reload, text_box
 from vllm_omni_chatterbox.server.routes import page as routes
 
@@ -18,19 +20,31 @@ def drop(page, files):
 
 def test_text_that_files_replaced_comes_back(page):
     text_box(page).fill("Typed")
-    for encoding in ("utf-16", "cp1252"):
-        drop(page, {"a.txt": f"Café in {encoding}".encode(encoding)})
-        expect(text_box(page)).to_have_value(f"Café in {encoding}")
+    texts = {"utf-16": "We met at the café.", "cp1252": "A café au lait, please."}
+    for encoding, text in texts.items():
+        drop(page, {"a.txt": text.encode(encoding)})
+        expect(text_box(page)).to_have_value(text)
     reload(page)
-    for text in ("Café in utf-16", "Typed", "Café in cp1252"):
+    for text in (texts["utf-16"], "Typed", texts["cp1252"]):
         press(page, "Bring it back")
         expect(text_box(page)).to_have_value(text)
 
 
 def test_documents_are_read_and_joined_in_their_order(page):
     book = epub({"one.xhtml": "<h1>Rain</h1><p>It began.</p>", "two.xhtml": "<h1>Sun</h1><p>It ended.</p>"}, {})
-    drop(page, {"a & b?.epub": book, "c.srt": b"1\n00:00:01,000 --> 00:00:02,000\nGood <i>day</i>.\n"})
-    expect(text_box(page)).to_have_value("# Rain\n\nIt began.\n\n# Sun\n\nIt ended.\n\nGood day.")
+    files = {
+        "a & b?.epub": book,
+        "c.srt": b"1\n00:00:01,000 --> 00:00:02,000\nGood <i>day</i>.\n",
+        "d.docx": docx(paragraph("From Word.")),
+        "e.pdf": pdf([[line("From a PDF.")]]),
+        "f.md": b"---\ntitle: Notes\n---\nThe end.",
+    }
+    drop(page, files)
+    paragraphs = ["# Rain", "It began.", "# Sun", "It ended.", "Good day.", "From Word.", "From a PDF.", "The end."]
+    expect(text_box(page)).to_have_value("\n\n".join(paragraphs))
+    expect(page.locator("#left-out")).to_have_text("Left out: a Markdown file's front matter.")
+    text_box(page).fill("Typed")
+    expect(page.locator("#left-out")).to_be_hidden()
 
 
 def test_a_file_that_cannot_be_read_is_named_and_changes_nothing(page):
