@@ -1,19 +1,22 @@
 """How a server lives and ends. The shared one is drained at the very end of its tests."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
+from benchmarks.harness import serving
 from tests import support
-from tests.support import SENTENCES, SPEECH, assert_same_audio, eventually, is_gone, metric, speak
+from tests.support import SENTENCES, SPEECH, assert_same_audio, chunk_files, eventually, is_gone, metric, speak
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.server import shutdown
 
@@ -109,3 +112,47 @@ def test_a_drain_lets_audio_flow_to_its_end_and_the_exit_status_is_0(demo_server
     assert_same_audio(from_pcm(received), whole)
     assert demo_server.process.wait(60) == 0
     eventually(lambda: all(map(is_gone, processes)))
+
+
+@pytest.mark.own_engine
+def test_an_idle_server_unloads_and_wakes_and_one_hung_replica_ends_it(tmp_path):
+    replicas = json.dumps({"1": {"num_replicas": 2, "devices": "1,2"}})
+    flags = ["--model", "demo", "--unload-after", 2, "--watchdog-seconds", 4, "--stage-overrides", replicas]
+    with (tmp_path / "log").open("wb") as log, serving(flags, stderr=log) as server, support.client(server) as http:
+        before, stages, loaded = speak(http, "Hello."), stages_of(server), server.memory_bytes()
+        assert len(stages) == 3, server.processes()
+        eventually(lambda: all(map(is_gone, stages)))
+        eventually(lambda: server.memory_bytes() < 0.6 * loaded)
+        for path in (
+            "/health",
+            "/ping",
+            "/metrics",
+            "/v1/models",
+            "/v1/audio/models",
+            "/v1/audio/voices",
+            "/v2/voices",
+        ):
+            assert http.get(path).status_code == 200
+        assert http.post(f"{SPEECH}/preview", json={"input": "Hi."}).status_code == 200
+        assert (http.get("/health").json(), stages_of(server)) == ({"status": "healthy", "loaded": False}, [])
+
+        with ThreadPoolExecutor() as pool:
+            for samples in pool.map(lambda _: speak(http, "Hello."), range(2)):
+                assert_same_audio(samples, before)
+
+        processes, chunks = server.processes(), chunk_files()
+        next(stage for stage in stages_of(server) if "stage1_replica1" in stage.name()).suspend()
+        replies = []  # every second request goes to the stopped replica, and the other keeps delivering
+        with ThreadPoolExecutor(64) as pool:
+            while server.process.poll() is None and len(replies) < 100:
+                replies.append(pool.submit(http.post, SPEECH, json={"input": "Hi.", "max_new_tokens": 2}))
+                with suppress(subprocess.TimeoutExpired):
+                    server.process.wait(0.3)
+            assert server.process.poll() == 1
+    answered = [reply.result() for reply in replies if not isinstance(reply.exception(), httpx.TransportError)]
+    assert sum(response.status_code == 200 for response in answered) >= 2
+    assert "code2wav (replica 1)" in next(each for each in answered if each.status_code == 500).text
+    assert "the engine hangs: code2wav (replica 1)" in (tmp_path / "log").read_text()
+    eventually(lambda: all(map(is_gone, processes)))
+    left = chunk_files() - chunks
+    eventually(lambda: not left & chunk_files())  # another engine's may be among them, but not for long

@@ -18,7 +18,7 @@ from vllm_omni_chatterbox.audio.decode import Clip, Samples
 from vllm_omni_chatterbox.audio.formats import SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.host import patches
-from vllm_omni_chatterbox.host.launch import encode_voices_on_gpu
+from vllm_omni_chatterbox.host.gpu.start import encode_voices_on_gpu
 from vllm_omni_chatterbox.host.pipeline import TALKER_STAGE
 from vllm_omni_chatterbox.host.registration import NAME
 from vllm_omni_chatterbox.host.serving import Host

@@ -1,9 +1,9 @@
 """All on the server's side that shapes the sound, so that a client which stores speech knows when it is stale."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -37,7 +37,7 @@ class Identity:
         """Of the weights, the settings and the lexicon. Users' caches are keyed by it, so its recipe must stay."""
         model, settings = self._host.model, audible(self._host.settings.model_dump(exclude_defaults=True))
         parts = [checkpoint_digest(model.checkpoint), settings, dict(model.lexicon.entries)]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+        return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     def details(self) -> dict[str, Any]:
         """The stage config's own sampling controls, the lexicon, and the hash of each saved voice's clip."""
@@ -58,4 +58,4 @@ class Identity:
 
     def _clip_hashes(self, names: Iterable[str]) -> dict[str, str | None]:
         saved = {name: self._host.model.voices.store.get(name) for name in names}
-        return {name: voice and hashlib.sha256(voice.read_audio()).hexdigest() for name, voice in saved.items()}
+        return {name: sha256(voice.read_audio()).hexdigest() if voice else None for name, voice in saved.items()}

@@ -16,7 +16,7 @@ from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.host.client import OmniEngine
 from vllm_omni_chatterbox.host.cpu.stage_template import release_templates
-from vllm_omni_chatterbox.host.launch import encode_voices_on_gpu
+from vllm_omni_chatterbox.host.gpu.start import encode_voices_on_gpu
 from vllm_omni_chatterbox.host.serving import Host
 from vllm_omni_chatterbox.server.config import OTHERS_MODEL_PREFIXES, ServerConfig
 from vllm_omni_chatterbox.server.http.errors import Refusal

@@ -35,7 +35,8 @@ async def watch_for_hangs(engine: OmniEngine, try_out: Callable[[], Awaitable[No
     A replica hangs if it does not answer for `patience` seconds, and the engine if work waits that long for any audio.
     On a CPU either can take minutes, so there the time does not count while a stage computes or waits for a core.
     """
-    silence, stalls, silent_since = _Stall(), defaultdict(_Stall), None
+    silence, silent_since = _Stall(), None
+    stalls: defaultdict[str, _Stall] = defaultdict(_Stall)  # by replica
     trial: asyncio.Task[None] | None = None
 
     async def try_quietly() -> None:

@@ -55,10 +55,12 @@ def describe(error: Exception, trace: Trace | None = None) -> tuple[int, dict[st
         status, code, message = CLIENT_CLOSED_REQUEST, "client_left", "the client left"
     elif isinstance(error, SpeechCutShort):
         status, code, message = 500, "speech_cut_short", str(error)
+    elif isinstance(error, SynthesisError):  # its traceback would show only how we waited for the engine
+        logger.error("Request %s failed: %s", trace.id if trace else "", error)
+        status, code, message = 500, "synthesis_failed", str(error)
     else:
         logger.error("Request %s failed", trace.id if trace else "", exc_info=error)
-        known = isinstance(error, SynthesisError)
-        status, code, message = 500, "synthesis_failed", str(error) if known else "an internal error; see the log"
+        status, code, message = 500, "synthesis_failed", "an internal error; see the log"
     if trace:
         trace.outcome = code
     if status not in (500, CLIENT_CLOSED_REQUEST):
