@@ -78,6 +78,7 @@ def test_without_an_outline_headings_begin_chapters(size, bold):
         for at, text in enumerate([FOG, RAIN, SUN], 1)
     ]
     assert titles(read_book(pdf(pages))) == ["Chapter 1", "Chapter 2", "Chapter 3"]
+    assert len(read_book(pdf(pages, [("Title", 0, 40), ("Author", 0, 40)])).chapters) == 3
 
 
 def test_the_outline_wins_and_may_point_into_a_page():

@@ -31,10 +31,13 @@ def book_of(tree: Element, outline: Outline, *, markdown: bool, keep: Collection
         leave_out_gutenberg([whole])
     if "contents" not in keep:
         leave_out_contents(whole, outline)
-    return divided(whole, outline, markdown)
+    book = divided(whole, outline, markdown)
+    # Some outlines have only the title and the author.
+    return divided(whole, {}, markdown) if outline and len(book.chapters) < 2 else book
 
 
 def divided(whole: list[Paragraph], outline: Outline, markdown: bool) -> Book:
+    """As `book_of`, from paragraphs of which nothing more is to be left out."""
     # As in a text file, an empty line follows each paragraph.
     lines = [line for paragraph in whole for line in (paragraph.text, "")]
     marked = [
