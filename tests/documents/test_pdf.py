@@ -81,6 +81,14 @@ def test_without_an_outline_headings_begin_chapters(size, bold):
     assert len(read_book(pdf(pages, [("Title", 0, 40), ("Author", 0, 40)])).chapters) == 3
 
 
+def test_a_title_on_two_lines_is_one_title():
+    title = [line("Weather:", y=30, size=20), line("A Diary", y=70, size=20)]
+    book = read_book(
+        pdf([[*title, line("Fog", y=120, size=14), *column(FOG, y=150)], [line("Sun", size=14), *column(SUN, y=150)]])
+    )
+    assert (book.title, titles(book)) == ("Weather: A Diary", ["Fog", "Sun"])
+
+
 def test_the_outline_wins_and_may_point_into_a_page():
     pages = [[line("Large", y=60, size=16), *column(FOG), *column(RAIN, y=300)], column(SUN)]
     book = read_book(pdf(pages, [("One", 0, 40), ("Two", 0, 285), ("Three", 1, 0)]), markdown=False)

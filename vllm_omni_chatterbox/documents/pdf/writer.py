@@ -28,6 +28,7 @@ class Writer:
         ranks = {rank: level for level, rank in enumerate(sorted(set(map(_rank, headings))), 1)}
         levels = {id(heading): min(6, ranks[_rank(heading)]) for heading in headings}
         tree = Element("body")
+        items = _with_titles_joined(items, levels)
         for item in items:
             if isinstance(item, Block):
                 self._write_block(item, levels.get(id(item), 0), tree)
@@ -94,6 +95,16 @@ class Writer:
             return line
         rest, space, end = line.rpartition(" ")
         return rest + space + unwrapped(f"{end}\n{start}").removesuffix(start)
+
+
+def _with_titles_joined(items: list[Block | tuple[str, str]], levels: dict[int, int]) -> list[Block | tuple[str, str]]:
+    """A title's lines may stand far apart. As two headings they would pass for the book's only chapters."""
+    match items:
+        case [Block() as first, Block() as second, *rest] if levels.get(id(first)) == levels.get(id(second)) == 1:
+            if list(levels.values()).count(1) == 2 and not second.lines[0].anchors:
+                first.lines += second.lines
+                return [first, *rest]
+    return items
 
 
 def _rank(heading: Block) -> tuple[int, int]:
