@@ -41,8 +41,9 @@ class Noise:
         """Blocks are drawn from their starts. The last is drawn only as far as needed, which changes no value."""
         first = start - start % BLOCK_FRAMES
         frames, generator = torch.empty(end - first, width, dtype=torch.float32, device="cpu"), torch.Generator()
-        for number, block in enumerate(frames.split(BLOCK_FRAMES), first // BLOCK_FRAMES):
-            block.normal_(generator=generator.manual_seed(self._hash(purpose, number)))
+        for offset in range(0, end - first, BLOCK_FRAMES):
+            generator.manual_seed(self._hash(purpose, (first + offset) // BLOCK_FRAMES))
+            frames[offset : offset + BLOCK_FRAMES].normal_(generator=generator)
         return frames[start - first :]
 
     def _hash(self, purpose: str, index: int) -> int:

@@ -19,6 +19,7 @@ from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.synthesis.engine import Engine
+from vllm_omni_chatterbox.synthesis.live import Flush
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.plan import Planned, Planner, Step
 from vllm_omni_chatterbox.synthesis.playback import Programme
@@ -79,7 +80,7 @@ class Synthesizer:
 
     async def speak(
         self,
-        text: str | AsyncIterable[str],
+        text: str | AsyncIterable[str | Flush],
         speaker: Speaker,
         options: Options,
         *,

@@ -105,7 +105,7 @@ class Utterance:
         prompt, first = self._prompt, self._first_context_token
         start, end = (len(prompt.mel) + FRAMES_PER_TOKEN * token for token in (first, len(self._tokens)))
         return FlowRow(
-            tokens=torch.cat([prompt.tokens, torch.tensor(self._tokens[first:], device="cpu")]),
+            tokens=torch.cat([prompt.tokens, torch.tensor(self._tokens[first:], dtype=torch.long, device="cpu")]),
             prompt_mel=prompt.mel,
             xvector=prompt.xvector,
             noise=torch.cat([self._prompt_noise, self._noise.mel(start, end)]),
@@ -142,14 +142,14 @@ class Utterance:
         """Closes the chunk, and returns the samples that are now final. Until here, it can be done again."""
         offset, end = self._offset, self._end
         self._settled, self._tail = self._settleable, self._next_tail
-        samples = samples[self.emitted_samples - offset : end - offset].clone()
+        samples = samples[self.emitted_samples - offset : end - offset]
         overlap = len(self._held)
         if overlap:
             samples[:overlap] = self._held.lerp(samples[:overlap], _raised_cosine(overlap))
         released = len(samples)
         if not self.complete:
             released = max(0, released - self._joins.crossfade_frames * SAMPLES_PER_FRAME)
-        self._held = samples[released:]
+        self._held = samples[released:].clone()  # or it would keep the whole batch's samples
         self.emitted_samples += released
         return samples[:released]
 

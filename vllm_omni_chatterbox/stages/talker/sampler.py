@@ -9,6 +9,7 @@ import torch
 
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
 from vllm_omni_chatterbox.model.graphs import Capture
+from vllm_omni_chatterbox.model.layers import upload
 from vllm_omni_chatterbox.model.left_out import on_trial
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.t3.sampling import SamplingControls, sample
@@ -101,7 +102,7 @@ class BatchSampler:
     def draw_next(self, logits: torch.Tensor) -> torch.Tensor:
         """Goes on from the last draw, whose tokens the host need not have seen."""
         draws = [noise.token_draw(step) for noise, step in zip(self._noises, self._lengths, strict=True)]
-        uniform = to_device(draws, torch.float64, self._device)
+        uniform = upload(torch.from_numpy(np.array(draws)), self._device)
         self._lengths = [length + 1 for length in self._lengths]
         if self._graph:
             return self._graph.draw(logits, uniform)
