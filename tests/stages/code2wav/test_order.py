@@ -116,6 +116,24 @@ def test_a_long_text_waits_for_a_place_but_not_for_ever_and_a_short_one_needs_no
     assert stage.chosen(1) == ["short"]
 
 
+@pytest.mark.parametrize(("short_ones", "first"), [(1, "short 0"), (2, "book")])
+def test_only_a_lone_short_request_may_take_time_that_a_long_one_needs(short_ones, first):
+    stage = Stage(1, 1)
+    stage.add("book", 300, dry_at=1.3, is_later=True, ended=True)
+    for number in range(short_ones):
+        stage.add(f"short {number}", 20)
+    assert stage.chosen(1)[0] == first
+
+
+@pytest.mark.parametrize(("shared", "tokens", "joins"), [(False, 100, True), (False, 700, False), (True, 100, False)])
+def test_a_file_joins_a_new_streams_batch_only_where_that_costs_the_listener_little(shared, tokens, joins):
+    stage = Stage(shared=shared)
+    stage.add("file", tokens, tokens=tokens, ended=True)
+    stage.add("stream", 20)
+    stage.add("another", since=9)
+    assert stage.chosen() == ["stream", "file"][: 1 + joins]
+
+
 def test_where_the_stages_take_turns_a_book_stands_back_until_the_talker_has_spoken_a_short_request():
     stage = Stage(1, 1, shared=True)
     stage.add("book", 300, tokens=5000, ended=True)
