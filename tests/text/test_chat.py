@@ -25,6 +25,7 @@ CITATIONS = {
     "Done ([bbc.com](https://bbc.com/a)).\n\n[1]: https://a.org": "Done.",
     "Done. \ue200cite\ue202turn0search0\ue201 :contentReference[oaicite:0]{index=0}": "Done.",
     "See [5] or arr[1]. It is [1, 2].": "See [five] or arr[one]. It is [one, two].",
+    "Sort [3, 1, 2]. The matrix [1, 2].": "Sort [three, one, two]. The matrix [one, two].",
     "[1] Smith said `it[2].`": "[one] Smith said it[two].",
 }
 TAGS = {
@@ -33,6 +34,7 @@ TAGS = {
     "<answer>42</answer> <laugh> <mood>Fine</mood> [S1] [sarcastically]": "forty-two [laugh] Fine",
     "A <script> tag, List<String>, <Enter>, <your name>.": "A <script> tag, List<String>, <Enter>, <your name>.",
     "10<sup>6</sup> or 1<sup>1</sup>/<sub>2</sub> cups": "ten to the power of six or one and a half cups",
+    "<think>Hm.</think><result>\nDone.\n</result>": "Done.",
     "<tr><td>A</td><td>B.</td></tr>": "A, B.",
     "It ends ****1234, not **1234**.": "It ends one two three four, not one thousand two hundred thirty-four.",
 }

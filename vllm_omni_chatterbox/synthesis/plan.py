@@ -14,7 +14,7 @@ from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.request.options import DEFAULT_TOKEN_LIMIT, Options
 from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.synthesis.engine import Engine
-from vllm_omni_chatterbox.synthesis.live import passages
+from vllm_omni_chatterbox.synthesis.live import Flush, passages
 from vllm_omni_chatterbox.synthesis.preview import preview_json
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.text.lexicon import Lexicon
@@ -61,7 +61,7 @@ class Planner:
         steps = self._plan(text) if self._is_quick(text) else await asyncio.to_thread(self._plan, text)
         return steps or [Pause(SILENCE_FOR_NOTHING)]
 
-    async def live(self, pieces: AsyncIterable[str]) -> AsyncGenerator[Step, None]:
+    async def live(self, pieces: AsyncIterable[str | Flush]) -> AsyncGenerator[Step, None]:
         gap, language = 0.0, self.model.language(self.speaker, self.options)
         ready = passages(pieces, language, normalize=self.options.normalize, lexicon=self._lexicon)
         async with aclosing(ready):

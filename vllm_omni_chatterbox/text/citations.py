@@ -30,7 +30,8 @@ _BEFORE_A_STOP = regex.compile(r"[*_]{0,3} ?(?:[.,;:!?|)。，、；](?!\w(?<!\p
 _NEEDS_AN_OBJECT = regex.compile(
     r"(?i)in|of|by|to|from|with|on|at|as|than|like|see|cf|and|or|is|are|was|be|becomes?|equals?|returns?|gives?|gets?"
     r"|yields?|prints?|press|choose|select|type|options?|steps?|items?|ref(?:erence)?s?|sources?|eq(?:uation)?s?"
-    r"|interval|range|array|list|vector|shape|input|output|index|siehe|von|ist|und|voir|dans|est|et|de|en|es|véase"
+    r"|interval|range|array|list|vector|matrix|tuple|set|sequence|numbers|values|shape|input|output|index|into|for"
+    r"|siehe|von|ist|und|voir|dans|est|et|de|en|es|véase"
 )
 _VARIABLE = regex.compile(r"[A-Za-z]|\w*_\w*|\p{Ll}+\p{Lu}\w*|arr|arg[sv]|nums|lst|dp|row|col|matrix")
 
@@ -56,6 +57,9 @@ def _cites(line: str, start: int, end: int) -> bool:
         return False
     word, is_attached = before["word"], line[start] != " "
     if not before["marks"] and (_NEEDS_AN_OBJECT.fullmatch(word) or is_attached and _VARIABLE.fullmatch(word)):
+        return False
+    numbers = [int(number) for number in regex.findall(r"\d+", line[start:end].partition("]")[0])]
+    if numbers != sorted(set(numbers)):  # data, since sources are cited in order
         return False
     is_sure = "][" in line[start:end] or "](" in line[start:end] or is_attached and not word.islower()
     return is_sure or bool(_BEFORE_A_STOP.match(line, end)) or is_attached and bool(before["marks"])

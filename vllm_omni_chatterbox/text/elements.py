@@ -99,5 +99,5 @@ def _replacement(tag: re.Match[str], warn: Warn) -> str:
 def _opens_an_element(tag: re.Match[str], before: str) -> bool:
     """Not the "<String>" of "List<String>", nor a key or a placeholder among words."""
     after = tag.string[tag.end() : tag.end() + 1]
-    has_its_own_line = before[-1:] in ("", "\n") and after == "\n"
+    has_its_own_line = before.rstrip(" ")[-1:] in ("", "\n") and after == "\n"
     return tag["name"].islower() and (has_its_own_line or after.isalnum() or after == "<") and not before[-1:].isalnum()

@@ -139,7 +139,7 @@ def read(
     if sum(len(edit.words) for edit in edits) > MOST_GROWTH * (len(text) + 1000):
         raise ValueError(f"its pronunciations make it more than {MOST_GROWTH} times as long")
     spoken = Traced.of(text).edit(_apart(edits, len(text)))
-    stops = [Edit(*stop.span(), ".\n") for stop in _OPEN_PARAGRAPH_END.finditer(spoken.text)]
+    stops = [Edit(stop.start(), stop.end(), ".\n") for stop in _OPEN_PARAGRAPH_END.finditer(spoken.text)]
     return text, spoken.edit(_apart(stops + readings(spoken.text, language), len(spoken.text)) if normalize else stops)
 
 

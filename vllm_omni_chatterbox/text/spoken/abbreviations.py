@@ -143,4 +143,4 @@ def _in_prose(language: str) -> list[Rule]:
 
 def _monsieur(match: Match, _: object) -> str | None:
     follows_a_name = compiled(r"(?<![.!?] )(?<=[^\n])\b[A-ZÀ-Þ][\w-]*\.? \Z|\b[A-Z]\. \Z").search(before(match))
-    return None if follows_a_name else "monsieur"
+    return None if follows_a_name or ends_in(before(match), "point|lettre|taille|vitamine|type") else "monsieur"
