@@ -149,6 +149,7 @@ class LocalBackend:
             setup.on_start()
 
         from vllm_omni_chatterbox.host.client import OmniEngine
+        from vllm_omni_chatterbox.host.gpu.start import encode_voices_on_gpu
         from vllm_omni_chatterbox.quality.aligner import load_aligner
         from vllm_omni_chatterbox.quality.verifier import load_verifier
         from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
@@ -156,7 +157,7 @@ class LocalBackend:
         verifier = load_verifier(setup.recognizer, setup.verify_tries)
         aligner = load_aligner(setup.word_timestamps, setup.aligner)
         omni = launch.start_engine(model.folder, launch.stage_config(setup.stage_config, self._settings))
-        launch.encode_voices_on_gpu(model.voices, omni)
+        encode_voices_on_gpu(model.voices, omni)
         engine = OmniEngine(omni, model.ending)
         logger.info("Started in %.0f s", time.monotonic() - started)
         return Synthesizer(model, engine, engine.slots, verifier, aligner, logs_warnings=False), omni.shutdown

@@ -13,7 +13,6 @@ from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.checkpoint.files import cache_folder
 from vllm_omni_chatterbox.host import patches, stage_logs
 from vllm_omni_chatterbox.host.cpu.stage_template import forking_stages, start_template
-from vllm_omni_chatterbox.host.gpu.start import encode_voices_on_gpu as encode_voices_on_gpu
 from vllm_omni_chatterbox.host.gpu.start import fit_to_cards
 from vllm_omni_chatterbox.host.process import ending_stages_on_failure, set_environment, without_main_module
 from vllm_omni_chatterbox.host.registration import claim_folder
