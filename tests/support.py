@@ -8,6 +8,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -66,7 +67,10 @@ def eventually(condition, seconds=30):
 
 
 def is_gone(process):
-    return not process.is_running() or process.status() == "zombie"
+    try:
+        return not process.is_running() or process.status() == "zombie"
+    except psutil.NoSuchProcess:  # it went between the two questions
+        return True
 
 
 def chunk_files(request_prefix="speech"):

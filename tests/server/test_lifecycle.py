@@ -119,10 +119,13 @@ def test_an_idle_server_unloads_and_wakes_and_one_hung_replica_ends_it(tmp_path)
     replicas = json.dumps({"1": {"num_replicas": 2, "devices": "1,2"}})
     flags = ["--model", "demo", "--unload-after", 2, "--watchdog-seconds", 4, "--stage-overrides", replicas]
     with (tmp_path / "log").open("wb") as log, serving(flags, stderr=log) as server, support.client(server) as http:
-        before, stages, loaded = speak(http, "Hello."), stages_of(server), server.memory_bytes()
-        assert len(stages) == 3, server.processes()
-        eventually(lambda: all(map(is_gone, stages)))
-        eventually(lambda: server.memory_bytes() < 0.6 * loaded)
+        before = speak(http, "Hello.")
+        with http.stream("POST", SPEECH, json={"input": " ".join(SENTENCES * 5)}):  # which keeps it loaded
+            stages, loaded = stages_of(server), server.memory_bytes()
+            assert len(stages) == 3, server.processes()
+            forked_from = {stage.parent() for stage in stages} - {server.processes()[0]}
+        eventually(lambda: all(map(is_gone, [*stages, *forked_from])))
+        assert server.memory_bytes() < 0.6 * loaded
         for path in (
             "/health",
             "/ping",
