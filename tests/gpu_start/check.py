@@ -39,7 +39,8 @@ ALL_CARDS = CARDS | {
     "old-driver": replace(CARDS["4090"], driver="550.54.15"),
     "busy": replace(CARDS["4090"], used_mb=21000),
 }
-NOT_FOR_US = re.compile(r"^import time:.*\| +(flashinfer|\S*minimax_m3\S*)$", re.MULTILINE)
+# An import that fails is listed too, so FlashInfer shows by one of its parts.
+NOT_FOR_US = re.compile(r"^import time:.*\| +(flashinfer\.version|\S*minimax_m3\S*)$", re.MULTILINE)
 
 
 def start(case, flags, environment, folder):
