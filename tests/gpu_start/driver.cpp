@@ -157,7 +157,8 @@ int cudaGetLastError() { int error = last_error; return last_error = 0, error; }
 int cudaPeekAtLastError() { return last_error; }
 int cudaFuncGetAttributes(cudaFuncAttributes* found) {
   *found = {};
-  found->ptxVersion = found->binaryVersion = 10 * card().major + card().minor;
+  int generation = 10 * card().major + card().minor;
+  found->ptxVersion = found->binaryVersion = generation == 89 ? 86 : generation;  // the nearest that torch holds
   return found->maxThreadsPerBlock = 1024, found->numRegs = 32, 0;
 }
 int cudaFuncSetAttribute(void*, int which, int value) {
