@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import nn
-from transformers import AutoModel
+from transformers import AutoModel, DynamicCache
 from transformers.pytorch_utils import Conv1D
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
@@ -62,6 +62,11 @@ def report_flow(weights: Weights, prompt: FlowPrompt, tokens: torch.Tensor, repe
     print(f"exact, with another seed: mean mel error {(run(1, seed=2)[0] - exact).abs().mean():.3f}", flush=True)
 
 
+class HalfCache(DynamicCache):
+    def update(self, keys: torch.Tensor, values: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        return super().update(keys.half().float(), values.half().float(), *args, **kwargs)
+
+
 def report_talker(model: LoadedModel, speaker: Speaker, tokens: torch.Tensor) -> None:
     """Transformers' backbone reads the same speech each time, with its products made by the CPU talker's kernel."""
     weights, voice, options = Weights(model.checkpoint), speaker.voice, Options()
@@ -75,7 +80,10 @@ def report_talker(model: LoadedModel, speaker: Speaker, tokens: torch.Tensor) ->
             if isinstance(layer, nn.Linear | Conv1D):
                 product = Linear(layer.weight if isinstance(layer, nn.Linear) else layer.weight.T, layer.bias, bits)
                 layer.forward = partial(_multiply, product)
-        hidden = backbone(inputs_embeds=rows.transpose(0, 1)).last_hidden_state[:, len(ids) - 1 :]
+        cache = DynamicCache() if bits == 32 else HalfCache()
+        hidden = backbone(inputs_embeds=rows.transpose(0, 1), past_key_values=cache).last_hidden_state[
+            :, len(ids) - 1 :
+        ]
         scores = ends.logits(hidden[0] + model.variant.controls.get("cfg_weight", 0) * (hidden[0] - hidden[-1]))
         return (scores := scores[:, :END_OF_SPEECH]) - scores.mean(-1, keepdim=True)
 

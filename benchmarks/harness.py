@@ -146,5 +146,5 @@ def metric(http: httpx.Client, name: str, label: str = "") -> float:
 
 def _is_healthy(url: str) -> bool:
     with suppress(httpx.HTTPError):
-        return httpx.get(f"{url}/health", trust_env=False).is_success
+        return httpx.get(f"{url}/health", trust_env=False, verify=False).is_success  # spares loading certificates
     return False

@@ -3,8 +3,10 @@
 import io
 import json
 import wave
+from unittest.mock import patch
 
 import pytest
+from transformers import DynamicCache
 
 from benchmarks.harness import command, serving
 from tests import support
@@ -24,9 +26,14 @@ def expected(seeded):
         if weight.ndim == 2:  # as the server stores them by default
             weight.data = weight.data.half().float()
 
+    def store_in_half(cache, keys, values, *rest, store=DynamicCache.update):
+        return store(cache, keys.half().float(), values.half().float(), *rest)
+
     def audio(clip, seed, tokens, options):
         oracle.use_voice(clip)
-        return watermarked(oracle_audio(oracle, oracle.talk(TEXT, seed, tokens, options).audio_tokens, seed))
+        with patch.object(DynamicCache, "update", store_in_half):
+            spoken = oracle.talk(TEXT, seed, tokens, options).audio_tokens
+        return watermarked(oracle_audio(oracle, spoken, seed))
 
     return audio
 

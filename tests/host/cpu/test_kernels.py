@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from vllm_omni_chatterbox.host.cpu.kernels import dense_attention, paged_attention, rowwise
+from vllm_omni_chatterbox.host.cpu.kernels import crowding, dense_attention, paged_attention, rowwise
 from vllm_omni_chatterbox.host.cpu.kernels.compiler import start_threads
+from vllm_omni_chatterbox.host.cpu.kernels.float16 import HAS_FLOAT16, as_array
 from vllm_omni_chatterbox.host.cpu.kernels.linear import Linear
 from vllm_omni_chatterbox.model.layers import attend
 
@@ -90,13 +91,18 @@ def test_a_score_that_is_not_a_number_is_not_hidden():
 
 
 @settings(max_examples=25)
-@given(st.lists(st.integers(1, 20), min_size=1, max_size=4), st.sampled_from([1, 2]))
-def test_paged_attention_is_causal_attention_however_the_tokens_arrive(steps, branches):
+@given(st.lists(st.integers(1, 20), min_size=1, max_size=4), st.sampled_from([1, 2]), st.booleans())
+def test_paged_attention_is_causal_attention_however_the_tokens_arrive(steps, branches, in_half):
     length, heads, size = sum(steps), 3, 8
     requests = torch.randn(2, length, branches, 3, heads, 64)
     query, key, value = requests.permute(3, 0, 2, 4, 1, 5)
+    stored = torch.float16 if in_half and HAS_FLOAT16 else torch.float32
+    key, value = key.to(stored).float(), value.to(stored).float()
     exact = F.scaled_dot_product_attention(query, key, value, is_causal=True).permute(0, 3, 1, 2, 4)
-    cache, tables = np.full((20, branches * heads, size, 128), np.nan, np.float32), torch.randperm(20).int().view(2, 10)
+    cache, tables = (
+        as_array(torch.full((20, branches * heads, size, 128), torch.nan, dtype=stored)),
+        torch.randperm(20).int().view(2, 10),
+    )
     for positions in torch.arange(length).split(steps):
         batch = requests[:, positions].flatten(0, 1), tables.repeat_interleave(len(positions), 0), positions.repeat(2)
         qkv, block_tables, places = (each.numpy() for each in batch)
@@ -113,3 +119,18 @@ def test_the_flows_attention_is_pytorchs_for_rows_of_any_length(lengths, skipped
     mask = torch.zeros(padding.shape).masked_fill(padding, -torch.inf) if padding.any() else None
     arguments = query[:, skipped % frames :], key, value, heads, mask
     assert error(dense_attention.attend(*arguments), attend(*arguments)) < 1e-5
+
+
+def test_threads_give_way_on_a_crowded_machine_and_come_back(monkeypatch, tmp_path):
+    assert crowding._scheduled()[0] > 0 or not crowding.SCHEDULED.exists()
+    chosen, totals = [], np.zeros(2, int)
+    monkeypatch.setattr(crowding, "SCHEDULED", tmp_path / "schedstat")
+    monkeypatch.setattr(crowding.numba, "set_num_threads", chosen.append)
+    monkeypatch.setattr(crowding.numba, "get_num_threads", lambda: chosen[-1])
+    threads, seen = crowding.Threads(8), []
+    for milliseconds in (200, 5), (5, 50), (95, 50), (50, 150), (150, 50), (200, 0):  # on a core, and waiting
+        totals += np.array(milliseconds) * 10**6
+        crowding.SCHEDULED.write_text(f"{totals[0]} {totals[1]} 7\n")
+        threads.adapt()
+        seen.append(chosen[-1])
+    assert seen == [8, 8, 4, 1, 1, 8]

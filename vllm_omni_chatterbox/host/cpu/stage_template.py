@@ -19,13 +19,7 @@ from typing import Any
 
 from vllm_omni_chatterbox.host import patches, stage_logs
 
-PRELOADED = [
-    "vllm_omni_chatterbox.host.stage_main",
-    "vllm_omni.engine.stage_engine_core_proc",
-    "vllm_omni_chatterbox.host.cpu.workers",
-    "vllm_omni_chatterbox.stages.talker.model",
-    "vllm_omni_chatterbox.stages.code2wav.model",
-]
+PRELOADED = [f"{__package__}.stage_imports"]
 READ_ON_IMPORT = {"VLLM_OMNI_INPUT_WAIT_TIMEOUT_S": "14400"}  # as the shipped stage configs set it
 
 _templates: list["Template"] = []  # those not yet released

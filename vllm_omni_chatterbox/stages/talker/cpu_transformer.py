@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 import torch
 from torch import nn
@@ -18,10 +19,14 @@ from vllm.model_executor.models.gpt2 import GPT2Model
 
 from vllm_omni_chatterbox.host.cpu.kernels import paged_attention, rowwise
 from vllm_omni_chatterbox.host.cpu.kernels.compiler import start_threads
+from vllm_omni_chatterbox.host.cpu.kernels.crowding import Threads
+from vllm_omni_chatterbox.host.cpu.kernels.float16 import HAS_FLOAT16, as_array
 from vllm_omni_chatterbox.host.cpu.kernels.linear import Linear, fits
 from vllm_omni_chatterbox.model.constants import HEAD_SIZE
 
 logger = logging.getLogger(__name__)
+
+LEAST_WEIGHTS_FOR_THREADS = 10_000_000  # below, a loop is over before a second thread has woken
 
 Norm = tuple[np.ndarray, np.ndarray, float]  # gain, bias and epsilon
 
@@ -39,11 +44,13 @@ class Layer:
 
 
 class CpuTransformer(nn.Module):
-    """Called as vLLM's models are. Weights are stored in `bits` bits, and all else is float32."""
+    """Called as vLLM's models are. Weights have `bits` bits, and below 32 the cache has 16. Sums have 32."""
 
     def __init__(self, model: nn.Module, bits: int) -> None:
         super().__init__()
         self.bits = bits
+        is_small = sum(each.numel() for each in model.parameters()) < LEAST_WEIGHTS_FOR_THREADS
+        self._threads = Threads(1 if is_small else numba.get_num_threads())
         is_gpt2 = isinstance(model, GPT2Model)
         self._layers = (
             [_gpt2_layer(each, bits) for each in model.h]
@@ -54,6 +61,9 @@ class CpuTransformer(nn.Module):
         self._learned_positions = model.wpe.weight.detach().numpy() if is_gpt2 else None
         self._rotations = None if is_gpt2 else model.layers[0].self_attn.rotary_emb.cos_sin_cache.numpy()
         self.attention_layers = nn.ModuleList(layer.attention for layer in self._layers)  # vLLM's loader looks for them
+        if bits < 32 and HAS_FLOAT16:
+            for attention in self.attention_layers:
+                attention.kv_cache_torch_dtype = torch.float16
 
     def forward(
         self, ids: None, positions: torch.Tensor, earlier_ranks: None, embeddings: torch.Tensor
@@ -61,6 +71,7 @@ class CpuTransformer(nn.Module):
         """`embeddings` are `[tokens, width]`, or `[tokens, branches, width]`."""
         if not (by_layer := get_forward_context().attn_metadata):  # a dummy run, with no cache
             return torch.zeros_like(embeddings)
+        self._threads.adapt()
         batch, places = by_layer[self._layers[0].attention.layer_name], positions.numpy()
         block_tables = batch.block_table.numpy().repeat(np.diff(batch.query_start_loc.numpy()), axis=0)
         rotations = None if self._rotations is None else self._rotations[places]
@@ -72,7 +83,7 @@ class CpuTransformer(nn.Module):
             qkv = qkv.reshape(len(places), -1, 3, heads, HEAD_SIZE)
             if rotations is not None:
                 paged_attention.rotate(qkv, rotations)
-            cache = layer.attention.kv_cache.numpy()
+            cache = as_array(layer.attention.kv_cache)
             attended = paged_attention.attend(qkv, cache, block_tables, places)
             update = layer.attention_out(attended.reshape(stream.shape))
             hidden = layer.mlp_in(rowwise.add_and_normalise(stream, update, *layer.mlp_norm))

@@ -10,11 +10,13 @@ from typing import Any
 
 import numba
 import torch
+from numba.core.registry import cpu_target
 
 from vllm_omni_chatterbox.checkpoint.files import cache_folder
 
 logger = logging.getLogger(__name__)
 
+FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # the processor's, as in "+avx2"
 # Numba notices a change only in a function's own file, so the cache is named after them all.
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 

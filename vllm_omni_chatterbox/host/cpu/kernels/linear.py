@@ -5,12 +5,12 @@ import numpy as np
 import torch
 
 from vllm_omni_chatterbox.host.cpu.kernels.compiler import compiled
-from vllm_omni_chatterbox.host.cpu.kernels.tiles import BLOCK, FEATURES, PANEL, tile
+from vllm_omni_chatterbox.host.cpu.kernels.float16 import HAS_FLOAT16, as_array
+from vllm_omni_chatterbox.host.cpu.kernels.tiles import BLOCK, PANEL, tile
 
 GROUP = 64  # outputs that a thread takes at a time
 PANELS = GROUP // PANEL
 FLOAT16_MAX = torch.finfo(torch.float16).max
-HAS_FLOAT16 = "-f16c" not in FEATURES
 
 _one_row, _two_rows, _four_rows, _six_rows = tile(1, PANELS), tile(2, PANELS // 2), tile(4, 1), tile(6, 1)
 
@@ -26,8 +26,8 @@ class Linear:
             scales = (blocks.abs().amax(2) / 127).clamp(min=torch.finfo(torch.float32).tiny)
             weight = (blocks / scales[..., None]).round_().flatten(1).to(torch.int8)
         elif bits == 16 and HAS_FLOAT16:
-            weight = weight.clamp(-FLOAT16_MAX, FLOAT16_MAX).half().view(torch.uint16)
-        self._weights, self._scales = _as_panels(weight.numpy()), _as_panels(scales.numpy())
+            weight = weight.clamp(-FLOAT16_MAX, FLOAT16_MAX).half()
+        self._weights, self._scales = _as_panels(as_array(weight)), _as_panels(scales.numpy())
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         out = np.empty((len(x), len(self._bias)), np.float32)

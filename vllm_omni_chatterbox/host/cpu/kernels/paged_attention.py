@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from vllm_omni_chatterbox.host.cpu.kernels.compiler import compiled
+from vllm_omni_chatterbox.host.cpu.kernels.float16 import narrowed, widened
 from vllm_omni_chatterbox.host.cpu.kernels.rowwise import unscaled_softmax
 from vllm_omni_chatterbox.model.constants import HEAD_SIZE
 
@@ -51,8 +52,8 @@ def _attend_head(
     for token, position in enumerate(positions):
         slot = cache[block_tables[token, position // size], cached_head, position % size]
         for index in range(HEAD_SIZE):
-            slot[index] = qkv[token, branch, 1, head, index]
-            slot[HEAD_SIZE + index] = qkv[token, branch, 2, head, index]
+            slot[index] = narrowed(qkv[token, branch, 1, head, index], slot)
+            slot[HEAD_SIZE + index] = narrowed(qkv[token, branch, 2, head, index], slot)
     scores = np.empty(positions.max() + 1, np.float32)
     for token, position in enumerate(positions):
         query, mixed = qkv[token, branch, 0, head] * SCALE, np.zeros(HEAD_SIZE, np.float32)
@@ -61,7 +62,7 @@ def _attend_head(
             for key in range(min(size, position + 1 - start)):
                 score = np.float32(0)
                 for index in range(HEAD_SIZE):
-                    score += query[index] * keys[key, index]
+                    score += query[index] * widened(keys[key, index])
                 scores[start + key] = score
         total = unscaled_softmax(scores[: position + 1])
         for start in range(0, position + 1, size):
@@ -69,6 +70,6 @@ def _attend_head(
             for key in range(min(size, position + 1 - start)):
                 share = scores[start + key]
                 for index in range(HEAD_SIZE):
-                    mixed[index] += share * values[key, HEAD_SIZE + index]
+                    mixed[index] += share * widened(values[key, HEAD_SIZE + index])
         for index in range(HEAD_SIZE):
             out[token, branch, head, index] = mixed[index] / total

@@ -10,10 +10,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+from vllm_omni_chatterbox.host.cpu.kernels.compiler import FEATURES
+
 PANEL = 32 if "+avx512f" in FEATURES else 16  # two registers
 BLOCK = 32  # inputs that share a scale, where the weights have 8 bits
 PREFETCH_BYTES = 1024
