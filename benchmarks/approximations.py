@@ -69,7 +69,7 @@ class HalfCache(DynamicCache):
 
 def report_talker(model: LoadedModel, speaker: Speaker, tokens: torch.Tensor) -> None:
     """Transformers' backbone reads the same speech each time, with its products made by the CPU talker's kernel."""
-    weights, voice, options = Weights(model.checkpoint), speaker.voice, Options()
+    weights, voice, options = Weights(model.checkpoint), speaker.voice, Options.parse({})
     backbone, ends = AutoModel.from_config(read_config(model.folder)[1]).eval(), weights.embeddings_and_head()
     backbone.load_state_dict(dict(weights.backbone_tensors()), strict=False)
     ids = model.prompt(sentence(0), speaker, options).token_ids
@@ -79,7 +79,7 @@ def report_talker(model: LoadedModel, speaker: Speaker, tokens: torch.Tensor) ->
         for layer in backbone.modules():
             if isinstance(layer, nn.Linear | Conv1D):
                 product = Linear(layer.weight if isinstance(layer, nn.Linear) else layer.weight.T, layer.bias, bits)
-                layer.forward = partial(_multiply, product)
+                layer.forward = partial(_multiply, product)  # type: ignore[method-assign]
         cache = DynamicCache() if bits == 32 else HalfCache()
         hidden = backbone(inputs_embeds=rows.transpose(0, 1), past_key_values=cache).last_hidden_state[
             :, len(ids) - 1 :

@@ -14,8 +14,10 @@ from torch import nn
 from vllm.config import VllmConfig
 from vllm.forward_context import get_forward_context
 from vllm.model_executor.layers.attention import Attention
+from vllm.model_executor.layers.layernorm import RMSNorm
 from vllm.model_executor.layers.linear import LinearBase
-from vllm.model_executor.models.gpt2 import GPT2Model
+from vllm.model_executor.models.gpt2 import GPT2Block, GPT2Model
+from vllm.model_executor.models.llama import LlamaDecoderLayer, LlamaModel
 
 from vllm_omni_chatterbox.host.cpu.kernels import paged_attention, rowwise
 from vllm_omni_chatterbox.host.cpu.kernels.compiler import start_threads
@@ -46,7 +48,7 @@ class Layer:
 class CpuTransformer(nn.Module):
     """Called as vLLM's models are. Weights have `bits` bits, and below 32 the cache has 16. Sums have 32."""
 
-    def __init__(self, model: nn.Module, bits: int) -> None:
+    def __init__(self, model: GPT2Model | LlamaModel, bits: int) -> None:
         super().__init__()
         self.bits = bits
         is_small = sum(each.numel() for each in model.parameters()) < LEAST_WEIGHTS_FOR_THREADS
@@ -62,8 +64,8 @@ class CpuTransformer(nn.Module):
         self._rotations = None if is_gpt2 else model.layers[0].self_attn.rotary_emb.cos_sin_cache.numpy()
         self.attention_layers = nn.ModuleList(layer.attention for layer in self._layers)  # vLLM's loader looks for them
         if bits < 32 and HAS_FLOAT16:
-            for attention in self.attention_layers:
-                attention.kv_cache_torch_dtype = torch.float16
+            for layer in self._layers:
+                layer.attention.kv_cache_torch_dtype = torch.float16
 
     def forward(
         self, ids: None, positions: torch.Tensor, earlier_ranks: None, embeddings: torch.Tensor
@@ -108,7 +110,7 @@ def use_cpu_transformer(backbone: nn.Module, config: VllmConfig, bits: int) -> N
         logger.warning("int8_talker is left out: it needs the talker's dtype, eager mode and cache as in cpu.yaml")
 
 
-def _gpt2_layer(block: nn.Module, bits: int) -> Layer:
+def _gpt2_layer(block: GPT2Block, bits: int) -> Layer:
     return Layer(
         _norm(block.ln_1),
         _take(block.attn.c_attn, bits),
@@ -121,7 +123,7 @@ def _gpt2_layer(block: nn.Module, bits: int) -> Layer:
     )
 
 
-def _llama_layer(block: nn.Module, bits: int) -> Layer:
+def _llama_layer(block: LlamaDecoderLayer, bits: int) -> Layer:
     return Layer(
         _norm(block.input_layernorm),
         _take(block.self_attn.qkv_proj, bits),
@@ -134,7 +136,7 @@ def _llama_layer(block: nn.Module, bits: int) -> Layer:
     )
 
 
-def _norm(norm: nn.Module) -> Norm:
+def _norm(norm: nn.LayerNorm | RMSNorm) -> Norm:
     gain = norm.weight.detach().numpy()
     if isinstance(norm, nn.LayerNorm):
         return gain, norm.bias.detach().numpy(), norm.eps
