@@ -125,8 +125,7 @@ def test_threads_give_way_on_a_crowded_machine_and_come_back(monkeypatch, tmp_pa
     assert crowding._scheduled()[0] > 0 or not crowding.SCHEDULED.exists()
     chosen, totals = [], np.zeros(2, int)
     monkeypatch.setattr(crowding, "SCHEDULED", tmp_path / "schedstat")
-    monkeypatch.setattr(crowding.numba, "set_num_threads", chosen.append)
-    monkeypatch.setattr(crowding.numba, "get_num_threads", lambda: chosen[-1])
+    monkeypatch.setattr(crowding, "set_threads", chosen.append)
     threads, seen = crowding.Threads(8), []
     for milliseconds in (200, 5), (5, 50), (95, 50), (50, 150), (150, 50), (200, 0):  # on a core, and waiting
         totals += np.array(milliseconds) * 10**6

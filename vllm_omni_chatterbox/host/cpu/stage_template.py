@@ -90,7 +90,7 @@ class ForkedStage(context.ForkServerProcess):
 
     def run(self) -> None:
         environment, outputs = vars(self)["inherited"]
-        os.environ.update(environment.items() - os.environ.items())  # setting them all would break vLLM's process title
+        os.environ.update(environment)
         for standard, output in enumerate(outputs, 1):
             os.dup2(descriptor := output.detach(), standard)
             os.close(descriptor)

@@ -5,6 +5,7 @@ from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
 
 from typing import Any
 
+import torch
 from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 from vllm_omni.worker.gpu_ar_model_runner import GPUARModelRunner
 from vllm_omni.worker.gpu_generation_model_runner import GPUGenerationModelRunner
@@ -13,6 +14,8 @@ from vllm_omni.worker.mixins import OmniWorkerMixin
 from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
 from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.cache_size import cache_need
+from vllm_omni_chatterbox.host.cpu.kernels.compiler import start_threads
+from vllm_omni_chatterbox.host.cpu.kernels.crowding import Threads
 from vllm_omni_chatterbox.host.cpu.timers import coarse_timers
 from vllm_omni_chatterbox.host.cpu.turns import Turns
 from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
@@ -76,3 +79,12 @@ class AutoregressiveWorker(Worker):
 
 class GenerationWorker(Worker):
     model_runner_cls = GenerationRunner
+
+    def load_model(self, *args: Any, **kwargs: Any) -> None:
+        super().load_model(*args, **kwargs)
+        self._threads = Threads(torch.get_num_threads()) if start_threads() else None
+
+    def execute_model(self, scheduler_output: Any) -> Any:
+        if self._threads:
+            self._threads.adapt()
+        return super().execute_model(scheduler_output)

@@ -22,7 +22,7 @@ from vllm_omni_chatterbox.stages.code2wav.sweeper import Sweeper
 from vllm_omni_chatterbox.stages.pieces import Inbox, Piece, joins_pieces
 from vllm_omni_chatterbox.synthesis.playback import Playback
 
-LONGEST_IDLE_STEP_SECONDS = 0.01  # new requests and aborts are seen only between steps
+LOOKS_IN_AN_IDLE_STEP = 10  # for pieces; new requests and aborts are seen only between steps
 CACHED_VOICE_TOKENS = 25  # reading a voice's cached keys costs about as much as going over so many tokens
 
 
@@ -126,7 +126,7 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         self._fetch()
         batch = self._order.choose(time.monotonic())
         is_idle = self._order.jobs and not (batch or self._batch)
-        for _ in range(round(LONGEST_IDLE_STEP_SECONDS / self._rest_seconds) if is_idle else 0):
+        for _ in range(LOOKS_IN_AN_IDLE_STEP if is_idle else 0):
             time.sleep(self._rest_seconds)
             if self._fetch() and (batch := self._order.choose(time.monotonic())):
                 break

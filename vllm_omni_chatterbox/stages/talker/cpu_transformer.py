@@ -7,7 +7,6 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 import torch
 from torch import nn
@@ -52,7 +51,7 @@ class CpuTransformer(nn.Module):
         super().__init__()
         self.bits = bits
         is_small = sum(each.numel() for each in model.parameters()) < LEAST_WEIGHTS_FOR_THREADS
-        self._threads = Threads(1 if is_small else numba.get_num_threads())
+        self._threads = Threads(1 if is_small else torch.get_num_threads())
         is_gpt2 = isinstance(model, GPT2Model)
         self._layers = (
             [_gpt2_layer(each, bits) for each in model.h]

@@ -41,13 +41,16 @@ def compiled(*, parallel: bool = False) -> Callable[[Callable[..., Any]], Any]:
 @cache
 def start_threads() -> bool:
     """False if Numba cannot use OpenMP. Threads of its own would fight PyTorch's for the cores."""
-    threads = torch.get_num_threads()
     numba.config.THREADING_LAYER = "omp"
     try:
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        set_threads(torch.get_num_threads())  # Numba resets the count as it starts
     except ValueError:
         logger.warning("The model runs without its own loops, which is slower: install the OpenMP library (libgomp1)")
         return False
-    # Numba has reset the count. `torch.set_num_threads` would also make MKL's attention fifty times slower.
-    ctypes.CDLL(None).omp_set_num_threads(threads)
     return numba.threading_layer() == "omp"
+
+
+def set_threads(count: int) -> None:
+    """For our loops and PyTorch's. `torch.set_num_threads` would also make MKL's attention fifty times slower."""
+    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    ctypes.CDLL(None).omp_set_num_threads(count)

@@ -1,12 +1,12 @@
 """Takes fewer threads while other programs fill the cores.
 
-A token needs over a hundred parallel loops, and on a crowded machine each waits for a thread that has no core. The
-loops give the same bits on any number of threads. PyTorch's operators do not, so they keep theirs.
+A token or a chunk needs hundreds of parallel loops, and on a crowded machine each waits for a thread that has no core.
+Our loops give the same bits on any number of threads, and PyTorch's differ by rounding.
 """
 
 from pathlib import Path
 
-import numba
+from vllm_omni_chatterbox.host.cpu.kernels.compiler import set_threads
 
 SCHEDULED = Path("/proc/thread-self/schedstat")  # nanoseconds on a core, and waiting for one
 WINDOW_NANOSECONDS = 150e6
@@ -15,8 +15,8 @@ CROWDED_SHARE, QUIET_SHARE = 0.6, 0.85  # of that time, on a core
 
 class Threads:
     def __init__(self, most: int) -> None:
-        self._most, self._since = most, _scheduled()
-        numba.set_num_threads(most)
+        self._most, self._count, self._since = most, most, _scheduled()
+        set_threads(most)
 
     def adapt(self) -> None:
         now = _scheduled()
@@ -25,9 +25,10 @@ class Threads:
             return
         self._since, share = now, running / (running + waiting)
         if share < CROWDED_SHARE:
-            numba.set_num_threads(max(1, int(numba.get_num_threads() * share)))
+            self._count = max(1, int(self._count * share))
         elif share > QUIET_SHARE:
-            numba.set_num_threads(self._most)
+            self._count = self._most
+        set_threads(self._count)
 
 
 def _scheduled() -> list[int]:

@@ -1,5 +1,8 @@
 """Linear layers whose weights are stored in 32, 16 or 8 bits. Activations and sums stay in float32."""
 
+import mmap
+from contextlib import suppress
+
 import numba
 import numpy as np
 import torch
@@ -40,7 +43,13 @@ def fits(weight: torch.Tensor) -> bool:
 
 
 def _as_panels(matrix: np.ndarray) -> np.ndarray:
-    return matrix.reshape(len(matrix) // PANEL, PANEL, matrix.shape[1]).transpose(0, 2, 1).copy()
+    """In huge pages where Linux has them, since a step walks through all the weights."""
+    memory = mmap.mmap(-1, matrix.nbytes or 1, flags=mmap.MAP_PRIVATE)
+    with suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    panels = np.ndarray((len(matrix) // PANEL, matrix.shape[1], PANEL), matrix.dtype, memory)
+    panels[:] = matrix.reshape(len(panels), PANEL, matrix.shape[1]).transpose(0, 2, 1)
+    return panels
 
 
 @compiled(parallel=True)
