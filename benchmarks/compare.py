@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -28,25 +28,17 @@ from vllm_omni_chatterbox.settings import PRESETS
 
 TOKENS = 100
 CLIENTS = 8
-NEW_HIGH_BYTES = 30 * 2**20
 THREAD_POLICIES = ("ACTIVE", "PASSIVE")  # Resemble's package is given whichever suits it
 
 
 @contextmanager
-def peak_memory() -> Iterator[list[int]]:
-    """Of all this process's descendants together, start-up included, with shared pages counted once.
-
-    Proportional set sizes take long to read, on the cores that are being timed. So they are read only at a new high.
-    """
+def peak_of(measure: Callable[[], int]) -> Iterator[list[int]]:
     peak, done = [0], threading.Event()
 
     def watch() -> None:
-        highest = 0
         while not done.wait(0.5):
             with suppress(psutil.Error):
-                children = psutil.Process().children(recursive=True)
-                if (resident := sum(child.memory_info().rss for child in children)) > highest + NEW_HIGH_BYTES:
-                    highest, peak[0] = resident, max(peak[0], sum(child.memory_full_info().pss for child in children))
+                peak[0] = max(peak[0], measure())
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -55,17 +47,31 @@ def peak_memory() -> Iterator[list[int]]:
         done.set()
 
 
+def proportional_bytes() -> int:
+    """Of this process's descendants, with shared pages counted once. It is too slow to ask beside timed work."""
+    return sum(child.memory_full_info().pss for child in psutil.Process().children(recursive=True))
+
+
+def resident_bytes(processes: list[psutil.Process]) -> int:
+    return sum(process.memory_info().rss for process in processes)
+
+
 def time_ours(folder: Path, voices: Path, arguments: list[str]) -> dict[str, Any]:
     def bodies(first: int, count: int, *, stream: bool, tokens: int = TOKENS) -> list[dict[str, Any]]:
         fields = {"voice": "voice", "max_new_tokens": tokens, "stream": stream}
         return [{"input": sentence(index), "seed": index, **fields} for index in range(first, first + count)]
 
-    with peak_memory() as peak, serving(["--model", folder, "--voices-dir", voices, *arguments]) as server:
-        run_requests(server.url, bodies(0, 1, stream=False, tokens=4), 1)
-        with talker_step(server.url, folder) as step:
-            single, _ = run_requests(server.url, bodies(1, 2, stream=False), 1)
-        streamed, _ = run_requests(server.url, bodies(3, 2, stream=True), 1, leave_after=FIRST_AUDIO_SECONDS)
-        batch, wall = run_requests(server.url, bodies(5, CLIENTS, stream=False), CLIENTS)
+    with ExitStack() as running:
+        with peak_of(proportional_bytes) as starting:
+            server = running.enter_context(serving(["--model", folder, "--voices-dir", voices, *arguments]))
+            run_requests(server.url, bodies(0, 1, stream=False, tokens=4), 1)
+        processes = server.processes()
+        with peak_of(lambda: resident_bytes(processes)) as working:
+            with talker_step(server.url, folder) as step:
+                single, _ = run_requests(server.url, bodies(1, 2, stream=False), 1)
+            streamed, _ = run_requests(server.url, bodies(3, 2, stream=True), 1, leave_after=FIRST_AUDIO_SECONDS)
+            batch, wall = run_requests(server.url, bodies(5, CLIENTS, stream=False), CLIENTS)
+        counted_again = resident_bytes(processes) - proportional_bytes()
     return {
         "seconds": [timing.latency for timing in single],
         "audio_seconds": [timing.audio for timing in single],
@@ -73,7 +79,7 @@ def time_ours(folder: Path, voices: Path, arguments: list[str]) -> dict[str, Any
         "talker_step": step,
         "batch_seconds": wall,
         "batch_audio_seconds": sum(timing.audio for timing in batch),
-        "peak_memory_bytes": peak[0],
+        "peak_memory_bytes": max(starting[0], working[0] - counted_again),
     }
 
 
