@@ -73,9 +73,12 @@ def report_talker(model: LoadedModel, speaker: Speaker, tokens: torch.Tensor) ->
     backbone, ends = AutoModel.from_config(read_config(model.folder)[1]).eval(), weights.embeddings_and_head()
     backbone.load_state_dict(dict(weights.backbone_tensors()), strict=False)
     ids = model.prompt(sentence(0), speaker, options).token_ids
-    rows = ends.span_rows(torch.cat([torch.tensor(ids), tokens]), 0, len(ids), voice.speaker, voice.talker_tokens, 0.5)
+    sequence = torch.cat([torch.tensor(ids), tokens])
 
     def logits(bits: int) -> torch.Tensor:
+        if bits < 32:
+            ends.text_emb.half()
+        rows = ends.span_rows(sequence, 0, len(ids), voice.speaker, voice.talker_tokens, 0.5)
         for layer in backbone.modules():
             if isinstance(layer, nn.Linear | Conv1D):
                 product = Linear(layer.weight if isinstance(layer, nn.Linear) else layer.weight.T, layer.bias, bits)

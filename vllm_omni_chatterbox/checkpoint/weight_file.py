@@ -57,6 +57,11 @@ class WeightFile:
             read_bytes += tensor.nbytes
             yield name, tensor
 
+    def view(self, names: Iterable[str]) -> Iterator[tuple[str, torch.Tensor]]:
+        """For brief use: the tensors are the file's own pages where it can be mapped, and go when they are dropped."""
+        get_tensor = self._open()
+        return ((name, get_tensor(self._prefix + name).float()) for name in names)
+
     def size(self, name: str, axis: int) -> int:
         if name not in self.shapes:
             raise CheckpointError(f"{self.path} lacks the tensor {name}")

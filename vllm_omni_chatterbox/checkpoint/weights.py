@@ -82,9 +82,10 @@ class Weights:
         return _load(VoiceEncoder, WeightFile(self._checkpoint.voice_encoder))
 
     def speech_tokenizer(self) -> "SpeechTokenizer":
+        """Quick to make, as it reads from the file. It is large, so drop it after use or move it to a GPU."""
         from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
 
-        return _load(lambda: SpeechTokenizer(self.s3gen_size), self._s3gen, "tokenizer.")
+        return _load(lambda: SpeechTokenizer(self.s3gen_size), self._s3gen, "tokenizer.", in_place=True)
 
     @cached_property
     def _talker(self) -> WeightFile:
@@ -95,12 +96,13 @@ class Weights:
         return WeightFile(self._checkpoint.s3gen)
 
 
-def _load(build: Callable[[], Network], file: WeightFile, prefix: str = "") -> Network:
+def _load(build: Callable[[], Network], file: WeightFile, prefix: str = "", *, in_place: bool = False) -> Network:
     with torch.device("meta"):
         network = build()
     shapes = layout.used(layout.published_shapes(network, prefix))
     file.require(shapes)
-    assign(network, {name.removeprefix(prefix): tensor for name, tensor in file.read(shapes)})
+    tensors = file.view(shapes) if in_place else file.read(shapes)
+    assign(network, {name.removeprefix(prefix): tensor for name, tensor in tensors})
     return network
 
 

@@ -1,5 +1,7 @@
 """Matrix products through oneDNN. PyTorch's own go through MKL, which runs at half the speed on AMD."""
 
+from typing import cast
+
 import torch
 from torch import nn
 
@@ -21,7 +23,6 @@ def use_onednn(network: nn.Module) -> None:
     capability = torch.backends.cpu.get_cpu_capability()
     if not torch.backends.mkldnn.is_available() or not capability.startswith("AVX"):
         return
-    for parent in list(network.modules()):
-        for name, layer in list(parent.named_children()):
-            if isinstance(layer, nn.Linear):
-                parent.register_module(name, PackedLinear(layer))
+    # By name, so that each layer is freed as its packed copy is made.
+    for name in [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]:
+        network.set_submodule(name, PackedLinear(cast(nn.Linear, network.get_submodule(name))))

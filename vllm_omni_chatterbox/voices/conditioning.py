@@ -55,7 +55,8 @@ class VoiceBuilder:
     @torch.inference_mode()
     def tokens(self, samples: Samples) -> list[int]:
         """From speech at 16 kHz."""
-        return self._cpu.tokenizer.tokenize([whisper_log_mel(torch.tensor(samples))])[0].tolist()
+        [[tokens]] = self._cpu.tokenize([whisper_log_mel(torch.tensor(samples))])
+        return tokens.tolist()
 
 
 def _trial_clip(seconds: int, rate: int) -> Samples:

@@ -49,14 +49,18 @@ class ClipEncoder:
         )
         columns = (
             self._voice_encoder.speakers(windows),
-            self.tokenizer.tokenize(talker_mels),
-            self.tokenizer.tokenize(flow_mels),
+            *self.tokenize(talker_mels, flow_mels),
             self._campplus(fbanks),
         )
         return [Encoding(*(part.cpu() for part in parts)) for parts in zip(*columns, strict=True)]
 
+    def tokenize(self, *batches: Sequence[torch.Tensor]) -> list[list[torch.Tensor]]:
+        """The tokens of each batch of mels. Only a GPU keeps the tokenizer, whose half gigabyte is seldom needed."""
+        tokenizer = self._weights.speech_tokenizer() if self._device.type == "cpu" else self._gpu_tokenizer
+        return [tokenizer.tokenize(mels) for mels in batches]
+
     @cached_property
-    def tokenizer(self) -> "SpeechTokenizer":
+    def _gpu_tokenizer(self) -> "SpeechTokenizer":
         return self._weights.speech_tokenizer().to(self._device)
 
     @cached_property

@@ -68,7 +68,7 @@ class EmbeddingsAndHead(nn.Module):
         return torch.cat([self.cond_enc["spkr_enc"](speaker[None]), self.speech_emb(tokens)])[:, None]
 
     def text_rows(self, ids: torch.Tensor, first_position: int) -> torch.Tensor:
-        return self.text_emb(ids)[:, None]
+        return self.text_emb(ids).float()[:, None]
 
     def speech_rows(self, ids: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         return self.speech_emb(ids)[:, None]

@@ -57,15 +57,18 @@ class ChatterboxTalker(nn.Module):
         loaded = self.backbone.model.load_weights(self._weights.backbone_tensors())
         if missing := dict(self.backbone.model.named_parameters()).keys() - loaded:
             raise ValueError(f"no tensor was loaded into {', '.join(sorted(missing))}")
-        # These few layers stay in float32 whatever the backbone's type.
         device = next(self.backbone.parameters()).device
+        if current_platform.is_cpu():  # before more is loaded, as this frees memory
+            from vllm_omni_chatterbox.stages.talker.cpu_transformer import use_cpu_transformer
+
+            use_cpu_transformer(self.backbone, self._vllm_config, self._settings.cpu_talker_bits)
+        # These few layers compute in float32 whatever the backbone's type.
         self.embeddings = self._weights.embeddings_and_head().to(device)
         del self._weights
         if current_platform.is_cpu():
             use_onednn(self.embeddings)
-            from vllm_omni_chatterbox.stages.talker.cpu_transformer import use_cpu_transformer
-
-            use_cpu_transformer(self.backbone, self._vllm_config, self._settings.cpu_talker_bits)
+            if getattr(self.backbone.model, "bits", 32) < 32:
+                self.embeddings.text_emb.half()  # Turbo's is a third as large as its transformer
         elif self._settings.cuda_graphs and current_platform.is_cuda():
             self.use_sampler_graphs(cuda_capture())
 

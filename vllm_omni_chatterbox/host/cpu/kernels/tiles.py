@@ -17,6 +17,7 @@ from vllm_omni_chatterbox.host.cpu.kernels.compiler import FEATURES
 PANEL = 32 if "+avx512f" in FEATURES else 16  # two registers
 BLOCK = 32  # inputs that share a scale, where the weights have 8 bits
 PREFETCH_BYTES = 1024
+LINE_BITS = 512  # of the cache
 
 FLOAT, INDEX, INT = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 VECTOR = ir.VectorType(FLOAT, PANEL)
@@ -57,42 +58,52 @@ class _Tile:
         sums = [[cgutils.alloca_once_value(code, self._load(bias.data, each)) for each in panels] for _ in rows]
         sources, matrices = [self._item(x, each) for each in rows], [self._item(weights, each) for each in panels]
 
-        if self._stored == types.int8:
+        if self._stored == types.int8:  # arithmetic bounds these, so a block is summed first and scaled once
             with cgutils.for_range(code, code.sdiv(inputs, INDEX(BLOCK))) as block:
-                steps = [self._load(self._item(scales, each), block.index) for each in panels]
-                with cgutils.for_range(code, INDEX(BLOCK)) as within:
-                    index = code.add(code.mul(block.index, INDEX(BLOCK)), within.index)
-                    read = [
-                        code.fmul(self._weights(each, index), step) for each, step in zip(matrices, steps, strict=True)
-                    ]
-                    self._add_products(sums, sources, index, read)
+                unscaled = [[cgutils.alloca_once_value(code, VECTOR(None)) for _ in panels] for _ in rows]
+                first = code.mul(block.index, INDEX(BLOCK))
+                self._add_products(unscaled, sources, matrices, first, code.add(first, INDEX(BLOCK)))
+                for row_sums, parts in zip(sums, unscaled, strict=True):
+                    for total, part, each in zip(row_sums, parts, panels, strict=True):
+                        self._add_product(total, code.load(part), self._load(self._item(scales, each), block.index))
         else:
-            with cgutils.for_range(code, inputs) as loop:
-                self._add_products(sums, sources, loop.index, [self._weights(each, loop.index) for each in matrices])
+            self._add_products(sums, sources, matrices, INDEX(0), inputs)
 
         for each, row_sums in zip(rows, sums, strict=True):
             for column, total in zip(panels, row_sums, strict=True):
                 code.store(code.load(total), self._vector_at(self._item(out, each), column), align=1)
 
-    def _add_products(self, sums: list[list[Any]], sources: list[Any], index: Any, weights: list[Any]) -> None:
-        code = self._code
-        kind = ir.FunctionType(VECTOR, [VECTOR] * 3)
-        multiply_add = cgutils.get_or_insert_function(code.module, kind, f"llvm.fmuladd.v{PANEL}f32")
-        for source, row_sums in zip(sources, sums, strict=True):
-            first = code.insert_element(VECTOR(ir.Undefined), code.load(code.gep(source, [index])), INT(0))
-            repeated = code.shuffle_vector(first, first, ir.VectorType(INT, PANEL)(None))
-            for total, weight in zip(row_sums, weights, strict=True):
-                code.store(code.call(multiply_add, [repeated, weight, code.load(total)]), total)
+    def _add_products(
+        self, sums: list[list[Any]], sources: list[Any], matrices: list[Any], first: Any, end: Any
+    ) -> None:
+        """Over the inputs from `first` to `end`, a cache line of each panel at a time."""
+        code, in_a_line = self._code, max(1, LINE_BITS // (PANEL * self._stored.bitwidth))
+        with cgutils.for_range_slice(code, first, end, INDEX(in_a_line)) as (start, _):
+            for panel in matrices:
+                self._prefetch(self._vector_at(panel, start))
+            for index in [code.add(start, INDEX(offset)) for offset in range(in_a_line)]:
+                weights = [self._weights(panel, index) for panel in matrices]
+                for source, row_sums in zip(sources, sums, strict=True):
+                    value = code.insert_element(VECTOR(ir.Undefined), code.load(code.gep(source, [index])), INT(0))
+                    repeated = code.shuffle_vector(value, value, ir.VectorType(INT, PANEL)(None))
+                    for total, weight in zip(row_sums, weights, strict=True):
+                        self._add_product(total, repeated, weight)
 
-    def _weights(self, panel: Any, index: Any) -> Any:
-        """One input's weights, as float32."""
-        code, address = self._code, self._vector_at(panel, index)
+    def _add_product(self, total: Any, left: Any, right: Any) -> None:
+        code, kind = self._code, ir.FunctionType(VECTOR, [VECTOR] * 3)
+        multiply_add = cgutils.get_or_insert_function(code.module, kind, f"llvm.fmuladd.v{PANEL}f32")
+        code.store(code.call(multiply_add, [left, right, code.load(total)]), total)
+
+    def _prefetch(self, address: Any) -> None:
+        code, kind = self._code, ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
         ahead = cgutils.pointer_add(code, address, PREFETCH_BYTES, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
         code.call(
             cgutils.get_or_insert_function(code.module, kind, "llvm.prefetch.p0"), [ahead, INT(0), INT(3), INT(1)]
         )
-        stored = code.load(address, align=1)
+
+    def _weights(self, panel: Any, index: Any) -> Any:
+        """One input's weights, as float32."""
+        code, stored = self._code, self._load(panel, index)
         if self._stored == types.uint16:
             return code.fpext(code.bitcast(stored, ir.VectorType(ir.HalfType(), PANEL)), VECTOR)
         return code.sitofp(stored, VECTOR) if self._stored == types.int8 else stored
