@@ -50,4 +50,4 @@ def _add_hollow_graph(self: Batched, rows: int, length: int, example: Callable[[
 
 def _on_one_frame(source: Any, f0: torch.Tensor, phases: torch.Tensor, noise: torch.Tensor) -> Any:
     """It runs outside the graphs, so its calls count."""
-    return noise, source(f0[:1], phases, noise[:1])[1].expand(len(f0), -1)
+    return noise, source(f0[:, :1], phases, noise[:, :1])[1].expand(*f0.shape, -1)

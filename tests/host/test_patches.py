@@ -5,6 +5,7 @@ import asyncio
 import inspect
 import logging
 import re
+import threading
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -58,7 +59,8 @@ RELIED_ON = [
     ("_omni_enum", "vllm_omni.platforms.interface:OmniPlatform", "self._omni_enum == OmniPlatformEnum."),
     ("_build_add_request_message", f"{ENGINE}._build_add_request_message", "prompt = prompt_transform_func("),
     ("get_output_blocking_async", "vllm_omni.entrypoints.async_omni_base", "await engine.get_output_blocking_async("),
-    ("_format_table", "vllm_omni.metrics.stats", '_format_table("Overall Summary"'),
+    ("_put", "janus:Queue", "self._put(item)"),
+    ("skip_unlogged_summaries", "vllm_omni.entrypoints.omni_base", "  req_state.metrics.build_and_log_summary()\n"),
     ("collect_no_more", "vllm.v1.engine.core", "gc.unfreeze()"),
     ("starting_stages_as", "vllm_omni.engine.stage_engine_core_proc_manager", "context = get_mp_context()"),
     ("STAGE_PROCESS_NAME", "vllm_omni.engine.stage_engine_core_proc_manager", f'"{patches.STAGE_PROCESS_NAME}'),
@@ -74,7 +76,8 @@ def test_it_is_still_there(name, place, code):
     owner = resolve_name(place)
     parts = [inspect.getmodule(base) for base in owner.__mro__] if inspect.isclass(owner) else [owner]
     assert name in inspect.getsource(patches)
-    assert any(code in inspect.getsource(part) for part in parts if inspect.getmodule(part).__name__.startswith("vllm"))
+    theirs = [part for part in parts if inspect.getmodule(part).__name__.startswith(("vllm", "janus"))]
+    assert any(code in inspect.getsource(part) for part in theirs)
 
 
 def private_names(path):
@@ -116,8 +119,9 @@ def test_outputs_that_wait_are_all_taken_in_one_turn_of_the_event_loop():
         loop.call_soon(other_work.append, "ran")
         assert [await engine.get_output_blocking_async(timeout=5) for _ in range(50)] == list(range(50))
         assert not other_work
-        loop.call_soon(engine.output_queue.sync_q.put, "late")
-        assert await engine.get_output_blocking_async(timeout=5) == "late"
+        assert await engine.get_output_blocking_async(timeout=0.01) is None
+        threading.Timer(0.05, engine.output_queue.sync_q.put, ["late"]).start()
+        assert await asyncio.wait_for(engine.get_output_blocking_async(timeout=600), 30) == "late"
 
     asyncio.run(drain())
 
@@ -125,6 +129,6 @@ def test_outputs_that_wait_are_all_taken_in_one_turn_of_the_event_loop():
 @pytest.mark.parametrize(("level", "is_laid_out"), [(logging.INFO, True), (logging.WARNING, False)])
 def test_a_table_of_timings_is_laid_out_only_for_a_log_that_shows_it(level, is_laid_out, caplog):
     stats = resolve_name("vllm_omni.metrics.stats")
-    patches.skip_unlogged_tables()
+    patches.skip_unlogged_summaries()
     with caplog.at_level(level, stats.logger.name):
-        assert ("1,234" in stats._format_table("Timings", {"tokens": 1234}, ["tokens"])) == is_laid_out
+        assert bool(stats.OrchestratorAggregator(2, True, 0.0, 1).build_and_log_summary()) == is_laid_out

@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import weakref
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ from tests.support import RATE, synthetic_clip
 from vllm_omni_chatterbox import InvalidRequest, VoiceStore
 from vllm_omni_chatterbox.audio.decode import Clip, decode
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
+from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.request.model import LoadedModel
 from vllm_omni_chatterbox.voices import library as library_module
 from vllm_omni_chatterbox.voices.library import CACHED_VOICES
@@ -144,3 +146,10 @@ def test_of_a_long_clip_the_start_of_its_speech_is_taken(library):
 def test_turbo_needs_five_seconds(seeded):
     with pytest.raises(InvalidRequest, match="needs 5 s"):
         LoadedModel(seeded("turbo")).voices.find(synthetic_clip(3))
+
+
+def test_the_cpu_keeps_no_speech_tokenizer_between_two_voices(library, monkeypatch):
+    made, make = [], Weights.speech_tokenizer
+    monkeypatch.setattr(Weights, "speech_tokenizer", lambda self: made.append(weakref.ref(it := make(self))) or it)
+    library.find(CLIP)
+    assert [reference() for reference in made] == [None]

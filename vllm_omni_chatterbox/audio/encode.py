@@ -21,7 +21,8 @@ _PROMPT_WRITES = {"flush_packets": "1", "page_duration": "20000", "id3v2_version
 
 
 def to_pcm(samples: Samples) -> bytes:
-    return (samples * 32768).round().clip(-32768, 32767).astype("<i2").tobytes()
+    scaled = samples * 32768
+    return scaled.round(out=scaled).clip(-32768, 32767, out=scaled).astype("<i2").tobytes()
 
 
 def from_pcm(data: bytes) -> Samples:

@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class Checkpoint:
     trained_languages: tuple[str, ...] | None = None  # unknown of anything that may be a fine-tune
     summary: str = field(default="", compare=False)  # one line: what was recognised, and what came from the base
 
-    @property
+    @cached_property
     def is_demo(self) -> bool:
         return is_demo_file(self.talker)
 

@@ -13,7 +13,7 @@ import torch
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
-from vllm_omni_chatterbox.host.patches import skip_unlogged_tables, take_waiting_outputs_at_once
+from vllm_omni_chatterbox.host.patches import skip_unlogged_summaries, take_waiting_outputs_at_once
 from vllm_omni_chatterbox.host.replicas import Look, Replicas, local_stages
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending
 from vllm_omni_chatterbox.request.prompt import Prompt
@@ -34,7 +34,7 @@ class OmniEngine:
         self._replicas = Replicas(omni)
         self._prefix = f"speech-{uuid.uuid4().hex[:8]}"
         take_waiting_outputs_at_once(omni.engine)
-        skip_unlogged_tables()
+        skip_unlogged_summaries()
 
     def token_limit(self, prompt: Prompt) -> int:
         room = self._omni.model_config.max_model_len - len(prompt.token_ids)

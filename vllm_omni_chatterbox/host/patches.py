@@ -12,9 +12,10 @@ import queue
 import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial, wraps
+from inspect import unwrap
 from types import SimpleNamespace
 from typing import Any
 
@@ -112,28 +113,38 @@ def take_waiting_outputs_at_once(engine: Any) -> None:
     """
     import janus
 
-    outputs, waiter = engine.output_queue.sync_q, ThreadPoolExecutor(1, thread_name_prefix="engine-outputs")
+    outputs, put, arrival = engine.output_queue.sync_q, engine.output_queue._put, Future[None]()
+
+    def put_and_wake(output: Any) -> None:
+        put(output)
+        if not (awaited := arrival).done():
+            awaited.set_result(None)
 
     async def next_output(timeout: float) -> Any:
+        nonlocal arrival
+        arrival = Future()  # before the look, so that no output slips between the two
         with suppress(queue.Empty, janus.SyncQueueShutDown):
-            if outputs.qsize():
-                return outputs.get_nowait()
-            return await asyncio.get_running_loop().run_in_executor(waiter, outputs.get, True, timeout)
+            if not outputs.qsize():
+                await asyncio.wait([asyncio.wrap_future(arrival)], timeout=timeout)
+            return outputs.get_nowait()
         if not engine.is_alive():
             raise RuntimeError("the engine's orchestrator has stopped")
         return None
 
-    engine.get_output_blocking_async = next_output
+    engine.output_queue._put, engine.get_output_blocking_async = put_and_wake, next_output
 
 
-def skip_unlogged_tables() -> None:
+def skip_unlogged_summaries() -> None:
     """vLLM-Omni lays out tables of each request's timings even when its log would drop them."""
-    from vllm_omni.metrics import stats, utils
+    from vllm_omni.metrics import stats
 
-    def table(*arguments: Any, **options: Any) -> str:
-        return utils._format_table(*arguments, **options) if stats.logger.isEnabledFor(logging.INFO) else ""
+    summarise = unwrap(stats.OrchestratorAggregator.build_and_log_summary)
 
-    stats._format_table = table
+    @wraps(summarise)
+    def if_logged(timings: Any) -> dict[str, Any]:
+        return summarise(timings) if stats.logger.isEnabledFor(logging.INFO) else {}
+
+    stats.OrchestratorAggregator.build_and_log_summary = if_logged
 
 
 def uploaded_clip(handler: Any, name: str) -> tuple[Any, int] | None:

@@ -3,8 +3,8 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -14,6 +14,16 @@ logger = logging.getLogger(__name__)
 
 FOLDER = "/dev/shm/"
 REMEMBERED_KEYS = 4096  # code2wav fetches pieces between any two batches, so older ones are long gone
+
+
+@contextmanager
+def _opened(path: str, flags: int) -> Iterator[int]:
+    """Python's `open` makes twice the system calls."""
+    file = os.open(path, flags, 0o600)
+    try:
+        yield file
+    finally:
+        os.close(file)
 
 
 class PacedPollingConnector(SharedMemoryConnector):
@@ -29,8 +39,9 @@ class PacedPollingConnector(SharedMemoryConnector):
         """The file gets its name once it is whole, so the reader needs no lock."""
         encoded, path = msgspec.msgpack.encode(data), FOLDER + put_key
         try:
-            with open(os.open(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(encoded)
+            with _opened(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
+                if os.write(file, encoded) < len(encoded):
+                    raise OSError("a piece was cut short")
             os.rename(path + ".new", path)
         except OSError as error:
             logger.error("Shared memory takes no more: %s", error)
@@ -43,8 +54,8 @@ class PacedPollingConnector(SharedMemoryConnector):
 
     def get(self, from_stage: str, to_stage: str, get_key: str, metadata: Any = None) -> tuple[Any, int] | None:
         try:
-            with open(FOLDER + get_key, "rb", buffering=0) as file:
-                encoded = file.readall()
+            with _opened(FOLDER + get_key, os.O_RDONLY) as file:
+                encoded = os.read(file, os.fstat(file).st_size)
         except FileNotFoundError:
             return None
         self.cleanup(get_key)

@@ -70,10 +70,9 @@ class Prompt:
         information = cast(Information, {**self.controls, "seed": self.seed})
         information["token_limit"], information["chunked"] = self.token_limit, self.chunked
         information["chosen"] = [*self.chosen, *(["seed"] if self.seed is not None else [])]
-        flow = self.voice.flow
-        information["talker_prompt"] = _packed(self.voice.speaker, self.voice.talker_tokens)
-        information["flow_prompt"] = _packed(flow.tokens, flow.mel, flow.xvector)
-        information["flow_tokens"] = len(flow.tokens)
+        information["talker_prompt"] = self.voice.packed_for_talker
+        information["flow_prompt"] = self.voice.packed_for_flow
+        information["flow_tokens"] = len(self.voice.flow.tokens)
         if self.supplied_tokens is not None:
             information["supplied_tokens"] = list(self.supplied_tokens)
         information["expected_tokens"] = (
@@ -109,11 +108,6 @@ def unpack_flow_prompt(information: Information, most_tokens: int) -> FlowPrompt
     count = information["flow_tokens"]
     tokens, mel, xvector = _unpacked(information["flow_prompt"], count, count * (1 + FRAMES_PER_TOKEN * MEL_BANDS))
     return FlowPrompt(tokens[:most_tokens].long(), mel.view(-1, MEL_BANDS)[: FRAMES_PER_TOKEN * most_tokens], xvector)
-
-
-def _packed(*parts: torch.Tensor) -> bytes:
-    """As float32, which holds every token's id exactly."""
-    return b"".join(np.ascontiguousarray(part.numpy(), "<f4").data for part in parts)
 
 
 def _unpacked(packed: bytes, *cuts: int) -> tuple[torch.Tensor, ...]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from vllm_omni_chatterbox.checkpoint.weight_file import read_pickled_tensors
@@ -28,6 +29,19 @@ class Voice:
     @cached_property
     def talker_digest(self) -> str:
         return hashlib.sha256(self.speaker.numpy().tobytes() + self.talker_tokens.numpy().tobytes()).hexdigest()
+
+    @cached_property
+    def packed_for_talker(self) -> bytes:
+        return _packed(self.speaker, self.talker_tokens)
+
+    @cached_property
+    def packed_for_flow(self) -> bytes:
+        return _packed(self.flow.tokens, self.flow.mel, self.flow.xvector)
+
+
+def _packed(*parts: torch.Tensor) -> bytes:
+    """As float32, which holds every token's id exactly."""
+    return b"".join(np.ascontiguousarray(part.numpy(), "<f4").data for part in parts)
 
 
 def matched_prompt(tokens: torch.Tensor, mel: torch.Tensor, xvector: torch.Tensor) -> FlowPrompt:

@@ -43,6 +43,13 @@ def test_graphs_give_what_eager_gives_however_they_were_used_before(seeded, name
     assert not caplog.records
 
 
+def test_what_an_earlier_batch_left_in_a_graph_reaches_no_row():
+    batched = Batched("summer", lambda lengths, x: x + x.sum(1, keepdim=True), CPU)
+    batched.add_graphs([(2, 8)], lambda length: (torch.randn(length),), replaying)
+    batched([(torch.full((8,), torch.nan),)] * 2)
+    assert batched([(torch.ones(3),)]).tolist() == [[4] * 3 + [3] * 5]
+
+
 def failing(run):
     raise RuntimeError("out of memory")
 

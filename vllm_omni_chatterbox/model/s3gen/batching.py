@@ -27,7 +27,10 @@ class _Bucket:
         unused = len(self.lengths) - len(lengths)  # rows of length 1, as attention to nothing is not a number
         self.lengths.copy_(upload(torch.tensor(lengths + [1] * unused), self.lengths.device))
         for buffer, given in zip(self.inputs, inputs, strict=True):
-            buffer.zero_()[: len(given), : given.shape[1]] = upload(given, buffer.device)
+            rows, length = buffer[: len(given)], given.shape[1]  # no row reads another, so the rest may hold anything
+            rows[:, :length] = upload(given, buffer.device)
+            if length < rows.shape[1]:
+                rows[:, length:].zero_()
 
 
 class Batched:
@@ -45,11 +48,11 @@ class Batched:
 
     def __call__(self, rows: Sequence[Row]) -> torch.Tensor:
         """A row's result is followed by padding, which the caller cuts off."""
-        return self.run_padded(*_padded(rows))
+        return self.run_padded(*padded(rows))
 
     def in_steps(self, rows: Sequence[Row], eager: Callable[..., Steps[torch.Tensor]]) -> Steps[torch.Tensor]:
         """As a call, with `eager` as the network's own steps. A graph is a single step."""
-        lengths, inputs = _padded(rows)
+        lengths, inputs = padded(rows)
         if smallest_fit(self._graphs, len(lengths), max(lengths)):
             return self.run_padded(lengths, inputs)
         return (yield from eager(*self._arguments(lengths, inputs)))
@@ -86,7 +89,7 @@ class Batched:
             return self._network(bucket.lengths, *bucket.inputs)
 
         # Every input differs from the captured one, and each row's length, or a graph that ignored it would pass.
-        shorter, inputs = _padded([example(length - (1 + row) * length // (2 * rows + 2)) for row in range(rows)])
+        shorter, inputs = padded([example(length - (1 + row) * length // (2 * rows + 2)) for row in range(rows)])
         others = shorter, [0.5 * given if given.is_floating_point() else given for given in inputs]
         bucket.fill(*others)
         expected = eager()
@@ -106,6 +109,7 @@ class Batched:
         return self._storage[slot][: like.numel()].view(like.shape)
 
 
-def _padded(rows: Sequence[Row]) -> tuple[list[int], list[torch.Tensor]]:
+def padded(rows: Sequence[Row]) -> tuple[list[int], list[torch.Tensor]]:
+    """The rows' lengths, and each input as one batch."""
     columns = zip(*rows, strict=True)
     return [len(row[0]) for row in rows], [pad_sequence(list(column), batch_first=True) for column in columns]

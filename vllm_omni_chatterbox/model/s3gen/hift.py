@@ -84,20 +84,20 @@ class HarmonicSource(nn.Module):
         self.l_linear = nn.Linear(HARMONICS, 1)
 
     def forward(self, f0: torch.Tensor, phases: torch.Tensor, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """One row's source, `[frames, samples]`, and the phases after each frame, from which a stream goes on.
+        """The source, `[..., frames, samples]`, and the phases after each frame, from which a stream goes on.
 
         Phases are in cycles, and add up in float64 so that a long utterance loses no precision.
         """
-        cycles_per_sample = f0.double()[:, None] * torch.arange(1, HARMONICS + 1, device=f0.device) / SAMPLE_RATE
+        cycles_per_sample = f0.double()[..., None] * torch.arange(1, HARMONICS + 1, device=f0.device) / SAMPLE_RATE
         cycles_per_frame = cycles_per_sample * SAMPLES_PER_FRAME
-        after = phases + cycles_per_frame.cumsum(0)
+        after = phases[..., None, :] + cycles_per_frame.cumsum(-2)
         before = ((after - cycles_per_frame) % 1).float()
         ramp = torch.arange(1, SAMPLES_PER_FRAME + 1, device=f0.device)[:, None]
-        sines = (2 * torch.pi * (before[:, None] + ramp * cycles_per_sample.float()[:, None])).sin()
-        voiced = (f0 > VOICED_ABOVE_HZ)[:, None]
+        sines = (ramp * cycles_per_sample.float()[..., None, :]).add_(before[..., None, :]).mul_(2 * torch.pi).sin_()
+        voiced = (f0 > VOICED_ABOVE_HZ)[..., None]
         # The model adds noise to each harmonic; their weighted sum is one Gaussian of this deviation.
         deviation = torch.where(voiced, VOICED_NOISE, SINE_AMPLITUDE / 3) * self.l_linear.weight.norm()
-        mixed = self.l_linear(sines * (SINE_AMPLITUDE * voiced[..., None]))[..., 0]
+        mixed = self.l_linear(sines.mul_(SINE_AMPLITUDE * voiced[..., None]))[..., 0]
         return (mixed + deviation * noise).tanh(), after % 1
 
 

@@ -9,9 +9,10 @@ import torch
 
 from vllm_omni_chatterbox.model.constants import MEL_BANDS, SAMPLES_PER_FRAME
 from vllm_omni_chatterbox.model.graphs import Capture
+from vllm_omni_chatterbox.model.layers import upload
 from vllm_omni_chatterbox.model.onednn import use_onednn
 from vllm_omni_chatterbox.model.s3gen import shapes, speedups
-from vllm_omni_chatterbox.model.s3gen.batching import Batched, Row
+from vllm_omni_chatterbox.model.s3gen.batching import Batched, Row, padded
 from vllm_omni_chatterbox.model.s3gen.estimator import AttentionKernel
 from vllm_omni_chatterbox.model.s3gen.flow import Flow, FlowRow
 from vllm_omni_chatterbox.model.s3gen.hift import HiFT, SnakeKernel
@@ -121,9 +122,13 @@ class Renderer:
     ) -> Steps[list[torch.Tensor]]:
         yield
         pitches = self._pitch([(mels[index],) for index in group])
+        _, inputs = padded(
+            [work[index].source_row(pitch[: len(mels[index])]) for index, pitch in zip(group, pitches, strict=True)]
+        )
+        sources = self._hift.m_source(*(upload(given, pitches.device) for given in inputs))
         rows = [
-            (mels[index], work[index].excite(mels[index], pitch[: len(mels[index])], self._hift.m_source))
-            for index, pitch in zip(group, pitches, strict=True)
+            (mels[index], work[index].with_source_context(mels[index], source, phases))
+            for index, source, phases in zip(group, *sources, strict=True)
         ]
         rendered = yield from self._vocoder.in_steps(rows, self._hift.in_steps)
         audio = [work[index].shape(samples[: len(mels[index])]) for index, samples in zip(group, rendered, strict=True)]

@@ -22,7 +22,7 @@ from vllm_omni_chatterbox.model.constants import (
 from vllm_omni_chatterbox.model.layers import upload
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.flow import FlowRow
-from vllm_omni_chatterbox.model.s3gen.hift import HARMONICS, HarmonicSource
+from vllm_omni_chatterbox.model.s3gen.hift import HARMONICS
 
 SETTLING_FRAMES = 10  # 0.2 s that the vocoder and the watermark hear before a chunk's first sample
 
@@ -120,12 +120,15 @@ class Utterance:
             [self._tail.mel.to(mel), mel[FRAMES_PER_TOKEN * (self._settled - self._first_context_token) :]]
         )
 
-    def excite(self, mel: torch.Tensor, f0: torch.Tensor, harmonics: HarmonicSource) -> torch.Tensor:
-        """The vocoder's source, which goes on in phase from the previous chunk's."""
-        first_new, old = FRAMES_PER_TOKEN * self._settled, len(self._tail.mel)
-        noise = upload(self._noise.source(first_new, first_new + len(mel) - old), mel.device)
-        new_source, phases = harmonics(f0[old:], upload(self._tail.phases, mel.device), noise)
-        source = torch.cat([self._tail.source.to(mel), new_source])
+    def source_row(self, f0: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """What `HarmonicSource` needs for the new frames, to go on in phase from the previous chunk."""
+        first_new, new = FRAMES_PER_TOKEN * self._settled, f0[len(self._tail.mel) :]
+        return new, upload(self._tail.phases, f0.device), self._noise.source(first_new, first_new + len(new))
+
+    def with_source_context(self, mel: torch.Tensor, new_source: torch.Tensor, phases: torch.Tensor) -> torch.Tensor:
+        """From `HarmonicSource`'s results, which may be padded, the source for all of `mel`."""
+        old = len(self._tail.mel)
+        source = torch.cat([self._tail.source.to(mel), new_source[: len(mel) - old]])
         settling = FRAMES_PER_TOKEN * (self._settleable - self._settled)
         kept = slice(max(0, old + settling - SETTLING_FRAMES - self._joins.crossfade_frames), old + settling)
         self._next_tail = _Tail(mel[kept].clone(), source[kept].clone(), phases[settling - 1].clone())

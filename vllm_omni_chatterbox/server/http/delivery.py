@@ -46,11 +46,11 @@ class SpeechResponse(FlowingResponse):
     def __init__(self, output: Output, framed: AsyncGenerator[bytes, None] | None = None, media_type: str = "") -> None:
         """Without `framed`, the body is the audio itself."""
         super().__init__(framed or output.audio(), media_type or output.delivery.media_type)
-        self._output, self._is_bare = output, framed is None
+        self._output, output.is_bare = output, framed is None
 
     def headers_now(self) -> dict[str, str]:
         speech, length = self._output.speech, self._output.length
         headers = super().headers_now() | {"x-seed": str(speech.seed)}
-        if self._is_bare and length is not None:
+        if self._output.is_bare and length is not None:
             headers["content-length"] = str(length)
         return headers | warnings_header(speech.warnings)

@@ -20,6 +20,7 @@ from vllm_omni_chatterbox.synthesis.words import Word
 FILE_BYTES_IN_MEMORY = 4 * 2**20
 BLOCK_BYTES = 3 * 2**16  # a multiple of 3, so that blocks in base64 can be joined
 PART_SAMPLES = SAMPLE_RATE  # some clients refuse a long line
+BARE_PART_SAMPLES = 8 * SAMPLE_RATE  # plain samples with nothing around them; each part costs a write
 
 _encoders = ThreadPoolExecutor(thread_name_prefix="encoder")  # their own, so that no slow job holds up a stream
 
@@ -48,6 +49,7 @@ class Output:
         self.speech, self.delivery, self._trace = speech, delivery, trace
         self.length: int | None = None  # of a whole file, known from its first part on
         self.fails_if_cut_short = True  # unless the reply has a better way to say that a segment ran away
+        self.is_bare = False  # its bytes are a reply's whole body
         self._samples = 0
 
     def parts(self) -> AsyncGenerator[bytes | list[Word], None]:
@@ -102,14 +104,15 @@ class Output:
         """It yields whenever the encoder may have written."""
         # Plain samples take less time than the hop to a thread would.
         is_plain = self.delivery.rate == SAMPLE_RATE and not ALL_FORMATS[self.delivery.format].codec
+        size = BARE_PART_SAMPLES if is_plain and self.is_bare else PART_SAMPLES
         async with aclosing(self._trace.measured(self.speech)) as chunks:
             async for chunk in chunks:
                 self._samples += len(chunk)
-                for start in range(0, len(chunk), PART_SAMPLES):
+                for start in range(0, len(chunk), size):
                     if is_plain:
-                        encoder.write(chunk[start : start + PART_SAMPLES])
+                        encoder.write(chunk[start : start + size])
                     else:
-                        await asyncio.wrap_future(_encoders.submit(encoder.write, chunk[start : start + PART_SAMPLES]))
+                        await asyncio.wrap_future(_encoders.submit(encoder.write, chunk[start : start + size]))
                     yield
         encoder.close()
         yield
