@@ -147,6 +147,14 @@ def test_where_the_stages_take_turns_a_book_stands_back_until_the_talker_has_spo
     assert stage.order.choose(0.5) is book
 
 
+@pytest.mark.parametrize(("now", "chosen"), [(0.05, ["book"]), (0.15, []), (0.3, ["book"])])
+def test_an_overdue_short_request_gets_the_talker_even_before_a_books_listener_but_not_for_ever(now, chosen):
+    stage = Stage(1, 1, shared=True)
+    stage.add("book", 300, dry_at=0.4, is_later=True, ended=True)
+    stage.add("short")
+    assert stage.chosen(now) == chosen
+
+
 def test_a_piece_that_comes_while_a_batch_is_paused_waits_for_the_next_turn():
     stage = Stage(shared=True)
     job = stage.add("stream", 20)

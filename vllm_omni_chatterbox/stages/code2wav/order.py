@@ -91,6 +91,8 @@ class Order:
         is_overdue = len(short) == 1 and now > short[0].since + self._seconds(self._overhead + short[0].work)
         if is_overdue and short[0].is_ripe(can_wait=short[0] in deadlines):
             return short
+        if is_overdue and self._shares_processor and now < short[0].place_in_line(self._patience()):
+            return []  # the talker goes first, but not for ever: the tokens may be lost
         # A batch on a GPU cannot be paused, so long work goes in smaller ones, and more so if a short request is near.
         long_frames = self._settings.max_batch_frames * (3 if all(job.has_ended for job in short) else 1) // 4
         spare = self._spare(deadlines, now)
@@ -124,8 +126,7 @@ class Order:
         self, deadlines: Deadlines, spare: float, places: float, long_frames: int, now: float
     ) -> tuple[list[Job], bool]:
         """The jobs that `spare` seconds pay for, and whether those ran out."""
-        # A request may be overtaken for twice as long as it would take if all shared the time equally.
-        patience = 2 * len(self.jobs) * self._pace * TOKEN_WORK
+        patience = self._patience()
         chosen, frames, work, talker_goes_first = list[Job](), 0, self._overhead, False
         promised, shortest_turn = 0, math.inf  # the work of new streams' next turns, and when the first of them is due
         for job in sorted(self.jobs.values(), key=lambda job: job.place_in_line(patience)):
@@ -176,6 +177,10 @@ class Order:
     def _would_hold_up(self, first: Job, other: Job) -> bool:
         """If it joined `first`'s batch. Without an overhead to share, a listener need not wait for any file."""
         return other.size > 4 * first.size or (first.is_stream and not other.is_stream and not self._overhead)
+
+    def _patience(self) -> float:
+        """Seconds for each token: twice what a request would take if all shared the time equally."""
+        return 2 * len(self.jobs) * self._pace * TOKEN_WORK
 
     def _seconds(self, work: float) -> float:
         return MARGIN * self._pace * work
