@@ -1,5 +1,8 @@
 """Small building blocks that several networks use. Sequences are `[batch, time, channels]` throughout."""
 
+from collections.abc import Callable
+from typing import cast
+
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -44,6 +47,12 @@ def prepare(network: nn.Module) -> None:
     for layer in list(network.modules()):
         if callable(rearrange := getattr(layer, "prepare", None)):
             rearrange()
+
+
+def replace_linear_layers(network: nn.Module, replacement: Callable[[nn.Linear], nn.Module]) -> None:
+    """By name, so that each layer is freed as its replacement is made."""
+    for name in [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]:
+        network.set_submodule(name, replacement(cast(nn.Linear, network.get_submodule(name))))
 
 
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -1,9 +1,9 @@
 """Matrix products through oneDNN. PyTorch's own go through MKL, which runs at half the speed on AMD."""
 
-from typing import cast
-
 import torch
 from torch import nn
+
+from vllm_omni_chatterbox.model.layers import replace_linear_layers
 
 TYPICAL_ROWS = 1024
 
@@ -23,6 +23,4 @@ def use_onednn(network: nn.Module) -> None:
     capability = torch.backends.cpu.get_cpu_capability()
     if not torch.backends.mkldnn.is_available() or not capability.startswith("AVX"):
         return
-    # By name, so that each layer is freed as its packed copy is made.
-    for name in [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)]:
-        network.set_submodule(name, PackedLinear(cast(nn.Linear, network.get_submodule(name))))
+    replace_linear_layers(network, PackedLinear)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from vllm_omni_chatterbox.host.cpu.kernels import crowding, dense_attention, paged_attention, rowwise
+from vllm_omni_chatterbox.host.cpu.kernels import crowding, dense_attention, dense_linear, paged_attention, rowwise
 from vllm_omni_chatterbox.host.cpu.kernels.compiler import start_threads
 from vllm_omni_chatterbox.host.cpu.kernels.float16 import HAS_FLOAT16, as_array
 from vllm_omni_chatterbox.host.cpu.kernels.linear import Linear
@@ -35,12 +35,23 @@ def error(ours, exact):
 @pytest.mark.parametrize("bits", ERRORS)
 @pytest.mark.parametrize("has_bias", [True, False])
 def test_a_product_errs_by_the_rounding_of_its_weights_and_is_the_same_in_any_batch(bits, has_bias):
-    weight, bias, x = torch.randn(192, 96), torch.randn(192) if has_bias else None, torch.randn(21, 96)
+    weight, bias, x = torch.randn(192, 96), torch.randn(192) if has_bias else None, torch.randn(105, 96)
     layer = Linear(weight, bias, bits)
     together, (least, most) = layer(x.numpy()), ERRORS[bits]
     assert least <= error(together, F.linear(x, weight, bias)) < most
     for rows in range(1, len(x)):
         assert np.array_equal(layer(x[-rows:].numpy()), together[-rows:])
+
+
+@pytest.mark.parametrize(("capability", "replaced"), [("AVX2", [True, False]), ("AVX512", [False, False])])
+def test_the_flows_layers_that_fit_are_tiled_on_avx2_alone_and_give_what_they_gave(capability, replaced, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    network = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.Linear(64, 5)).requires_grad_(False)
+    x = torch.randn(2, 32, 70).mT
+    expected = network(x)
+    dense_linear.use_in(network)
+    assert [isinstance(layer, dense_linear.TiledLinear) for layer in network] == replaced
+    assert error(network(x), expected) < ERRORS[32][1]
 
 
 def test_an_outlier_costs_only_its_own_block_its_precision():

@@ -11,7 +11,7 @@ from vllm_omni.worker.gpu_ar_model_runner import GPUARModelRunner
 from vllm_omni.worker.gpu_generation_model_runner import GPUGenerationModelRunner
 from vllm_omni.worker.mixins import OmniWorkerMixin
 
-from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
+from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory, reuse_freed_memory
 from vllm_omni_chatterbox.host import patches
 from vllm_omni_chatterbox.host.cache_size import cache_need
 from vllm_omni_chatterbox.host.cpu.kernels.compiler import start_threads
@@ -82,6 +82,7 @@ class GenerationWorker(Worker):
 
     def load_model(self, *args: Any, **kwargs: Any) -> None:
         super().load_model(*args, **kwargs)
+        reuse_freed_memory()
         self._threads = Threads(torch.get_num_threads()) if start_threads() else None
 
     def execute_model(self, scheduler_output: Any) -> Any:

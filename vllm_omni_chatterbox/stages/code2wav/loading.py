@@ -27,9 +27,10 @@ def load_flow(weights: Weights, settings: Settings) -> Flow:
 def load_renderer(weights: Weights, settings: Settings, device: torch.device) -> Renderer:
     flow, on_gpu = load_flow(weights, settings), device.type == "cuda"
     if device.type == "cpu":
-        from vllm_omni_chatterbox.host.cpu.kernels import dense_attention
+        from vllm_omni_chatterbox.host.cpu.kernels import dense_attention, dense_linear
 
         dense_attention.use_in(flow)
+        dense_linear.use_in(flow)
     if not settings.watermark:
         logger.warning("The watermark is switched off")
     return Renderer(

@@ -12,6 +12,7 @@ from vllm_omni_chatterbox.host.cpu.kernels.float16 import HAS_FLOAT16, as_array
 from vllm_omni_chatterbox.host.cpu.kernels.tiles import BLOCK, PANEL, tile
 
 GROUP = 64  # outputs that a thread takes at a time
+ROWS = 48  # that stay in the cache while the panels of a group pass
 PANELS = GROUP // PANEL
 FLOAT16_MAX = torch.finfo(torch.float16).max
 
@@ -63,12 +64,13 @@ def _multiply(x: np.ndarray, weights: np.ndarray, scales: np.ndarray, bias: np.n
             for panel in range(first, first + PANELS, PANELS // 2):
                 _two_rows(x, 0, weights, scales, bias, panel, out)
         else:
-            for panel in range(first, first + PANELS):
-                row = 0
-                while row < rows:
-                    if rows - row <= 4 or rows - row in (7, 8):
-                        _four_rows(x, row, weights, scales, bias, panel, out)
-                        row += 4
-                    else:
-                        _six_rows(x, row, weights, scales, bias, panel, out)
-                        row += 6
+            for start in range(0, rows, ROWS):
+                for panel in range(first, first + PANELS):
+                    row, end = start, min(rows, start + ROWS)
+                    while row < end:
+                        if end - row <= 4 or end - row in (7, 8):
+                            _four_rows(x, row, weights, scales, bias, panel, out)
+                            row += 4
+                        else:
+                            _six_rows(x, row, weights, scales, bias, panel, out)
+                            row += 6
