@@ -163,7 +163,7 @@ class Synthesizer:
                 if programme:
                     programme.playback.receive(len(block) / SAMPLE_RATE, time.monotonic())
                 yield block
-                gives_way = self.engine.running and not (block[:1].any() or block.any())
+                gives_way = not block.any() and self.engine.running
                 await asyncio.sleep(len(block) / SAMPLE_RATE / FASTEST_SILENCE if gives_way else 0)
 
     async def _jobs(
