@@ -39,6 +39,12 @@ def collect_rarely() -> None:
     atexit.register(gc.freeze)
 
 
+def collect_promptly() -> None:
+    """For a server whose start-up objects vLLM has frozen. A request that is cut short keeps audio in cycles."""
+    gc.collect()  # quick by now; Python spaces its full collections by how many objects the last one kept
+    gc.set_threshold(10_000, 1, 1)
+
+
 @contextmanager
 def without_main_module() -> Iterator[None]:
     """A spawned stage would import the user's script again, and one with no `__main__` guard would loop."""

@@ -17,6 +17,7 @@ from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.host.client import OmniEngine
 from vllm_omni_chatterbox.host.cpu.stage_template import release_templates
 from vllm_omni_chatterbox.host.gpu.start import encode_voices_on_gpu
+from vllm_omni_chatterbox.host.process import collect_promptly
 from vllm_omni_chatterbox.host.serving import Host
 from vllm_omni_chatterbox.server.config import OTHERS_MODEL_PREFIXES, ServerConfig
 from vllm_omni_chatterbox.server.http.errors import Refusal
@@ -56,6 +57,7 @@ class Service:
         except Exception as error:
             failures.append(str(error))
             raise
+        collect_promptly()
         shutdown = Shutdown(app.state.server, self.queue, engine, self.config.drain_seconds)
         for number in (signal.SIGTERM, signal.SIGINT):  # in place of vLLM-Omni's, which stop the engine first
             asyncio.get_running_loop().add_signal_handler(number, shutdown.on_signal)

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # the processor's, as in "+avx2"
 # Numba notices a change only in a function's own file, so the cache is named after them all.
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_PROCESS = ctypes.CDLL(None)
 
 
 def compiled(*, parallel: bool = False) -> Callable[[Callable[..., Any]], Any]:
@@ -53,4 +54,4 @@ def start_threads() -> bool:
 def set_threads(count: int) -> None:
     """For our loops and PyTorch's. `torch.set_num_threads` would also make MKL's attention fifty times slower."""
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
-    ctypes.CDLL(None).omp_set_num_threads(count)
+    _PROCESS.omp_set_num_threads(count)

@@ -1,4 +1,4 @@
-"""The flow's linear layers on AVX2, where our tiles are a fifth faster than oneDNN's. With AVX-512 that is untimed."""
+"""The flow's linear layers on AVX2, where our tiles are a fifth faster than oneDNN's. With AVX-512 they only tie."""
 
 import torch
 from torch import nn
