@@ -3,6 +3,7 @@
 # This import swaps torch's CUDA streams and events for stubs, so it comes first.
 from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
 
+import time
 from typing import Any
 
 import torch
@@ -20,6 +21,8 @@ from vllm_omni_chatterbox.host.cpu.timers import coarse_timers
 from vllm_omni_chatterbox.host.cpu.turns import Turns
 from vllm_omni_chatterbox.host.talker_runner import SeveralTokensRunner
 from vllm_omni_chatterbox.settings import Settings
+
+TRIM_EVERY_SECONDS = 60
 
 
 class AutoregressiveRunner(SeveralTokensRunner, GPUARModelRunner, CPUModelRunner):
@@ -83,9 +86,13 @@ class GenerationWorker(Worker):
     def load_model(self, *args: Any, **kwargs: Any) -> None:
         super().load_model(*args, **kwargs)
         reuse_freed_memory()
+        self._trimmed_at = time.monotonic()
         self._threads = Threads(torch.get_num_threads()) if start_threads() else None
 
     def execute_model(self, scheduler_output: Any) -> Any:
         if self._threads:
             self._threads.adapt()
+        if time.monotonic() - self._trimmed_at > TRIM_EVERY_SECONDS:
+            return_freed_memory()  # batches of ever new sizes leave holes in the heap
+            self._trimmed_at = time.monotonic()
         return super().execute_model(scheduler_output)
