@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a 
 from benchmarks.rehearsal.server import rehearsing
 from benchmarks.streaming import measure
 
-FIELDS = {"voice": "voice", "max_new_tokens": 100, "seed": None}
+FIELDS = {"voice": "voice", "max_new_tokens": 100}
 
 
 def main() -> None:
@@ -23,14 +23,16 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=3, help="for each client")
     parser.add_argument("--sentences", type=int, nargs="+", default=[1, 12], help="in each request")
     parser.add_argument("--deadline-order", nargs="+", choices=["true", "false"], default=["true", "false"])
+    parser.add_argument("--seeded", action="store_true", help="give each request a seed, and so fixed chunks")
     args = parser.parse_args()
+    fields = FIELDS if args.seeded else FIELDS | {"seed": None}
     for slowness in args.slowness:
         for order in args.deadline_order:
             setting = f"deadline_order={order}"
             with rehearsing("paced", "turbo", args.clients, setting, CARD_SLOWNESS=str(slowness)) as server:
-                measure(server.url, 1, 1, 1, FIELDS)
+                measure(server.url, 1, 1, 1, fields)
                 for sentences in args.sentences:
-                    figures = measure(server.url, args.clients, args.clients * args.requests, sentences, FIELDS)
+                    figures = measure(server.url, args.clients, args.clients * args.requests, sentences, fields)
                     case = {"slowness": slowness, "deadline_order": order, "sentences": sentences}
                     print(json.dumps(case | figures), flush=True)
 

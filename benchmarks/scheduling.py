@@ -9,7 +9,7 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
-from benchmarks.rehearsal.simulation import Cpu, Gpu, a_minute, beside_books, crowd, four_seconds
+from benchmarks.rehearsal.simulation import TEXTS, Cpu, Gpu, beside_books, crowd
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.job import Job
 from vllm_omni_chatterbox.stages.code2wav.order import Batch, Order
@@ -24,20 +24,20 @@ MACHINES: dict[str, tuple[Gpu | Cpu, int, float]] = {
     "CPU, demo": (Cpu(1), 8, 1),
 }
 AFTER = (0.05, 0.3, 0.6, 1, 1.5, 2, 3, 5, 8, 13, 20, 40)
-SEEDS = range(3)
+SEEDS = range(8)
 
 
 def under_overload(name: str) -> dict[str, object]:
     (machine, clients, _), figures = MACHINES[name], dict[str, object]()
-    for segments in (four_seconds, a_minute):
+    for length, segments in TEXTS.items():
         for seeded in (False, True):
             ours, plain = (
                 [crowd(machine, clients, segments, seeded=seeded, seed=seed, deadline_order=order) for seed in SEEDS]
                 for order in (True, False)
             )
             texts, plain_texts = ([text for texts, _ in runs for text in texts] for runs in (ours, plain))
-            figures[segments.__name__ + ", seeded" * seeded] = {
-                "gap_free": [round(sum(t.is_gap_free for t in each) / len(each), 2) for each in (texts, plain_texts)],
+            figures[length + ", seeded" * seeded] = {
+                "gap_free": [round(sum(t.is_gap_free for t in each) / len(each), 3) for each in (texts, plain_texts)],
                 "first_audio_s": round(median(text.first_audio for text in texts), 1),
                 "throughput_kept": round(sum(rate for _, rate in ours) / sum(rate for _, rate in plain), 2),
             }

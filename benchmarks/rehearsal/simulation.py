@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.rehearsal.card import Card
 from vllm_omni_chatterbox.settings import Settings
-from vllm_omni_chatterbox.stages.code2wav.job import Job
+from vllm_omni_chatterbox.stages.code2wav.job import GUESSED_SHARE, Job
 from vllm_omni_chatterbox.stages.code2wav.order import Batch, Order
 from vllm_omni_chatterbox.synthesis.playback import Playback, Programme
 from vllm_omni_chatterbox.synthesis.slots import Share, Slots, Ticket, no_listener
@@ -19,7 +19,7 @@ from vllm_omni_chatterbox.synthesis.slots import Share, Slots, Ticket, no_listen
 VOICE_TOKENS = 250
 SLICE_SECONDS = 0.2
 IDLE_SECONDS = 0.02
-GUESSED_SHARE = 0.8  # of a segment's real length
+WAY_SECONDS = 0.05  # from a text's audio, through a busy server, to its next segment in the stages
 
 
 class Gpu:
@@ -132,8 +132,11 @@ class Simulation:
             place = text.programme.begin(GUESSED_SHARE * text.segments[index] / 25, self.now)
             needed_in = partial(text.programme.needed_in, place) if text.stream and place is not None else no_listener
             ticket, text.begun = Ticket(text.share, not index, needed_in, lambda: None), index + 1
-            ticket.on_turn = partial(self._submit, text, index, ticket)
+            ticket.on_turn = partial(self._send, text, index, ticket)
             self._slots.enter(ticket)
+
+    def _send(self, text: Text, index: int, ticket: Ticket) -> None:
+        self._at(self.now + (WAY_SECONDS if index else 0), partial(self._submit, text, index, ticket))
 
     def _submit(self, text: Text, index: int, ticket: Ticket) -> None:
         tokens, needed_in = text.segments[index], ticket.needed_in(self.now)
@@ -156,6 +159,7 @@ class Simulation:
         lent = [job for job in self._talking if not job.is_long][: self.machine.slots // 8]
         if not (rows := list(dict.fromkeys([*lent, *self._talking]))[: self.machine.slots]):
             return
+        token_seconds = self.machine.token_seconds(len(rows))
 
         def step() -> None:
             for job in rows:
@@ -164,14 +168,14 @@ class Simulation:
                 made = min(total, made + self.machine.tokens_per_step)
                 size = self.settings.chunk_tokens(0 if job.joins_pieces else pieces)
                 if job.is_stream and sent + size <= made - (made == total):
-                    job.arrive(size, last=False)
+                    job.arrive(size, last=False, now=self.now, token_seconds=token_seconds)
                     sent, pieces = sent + size, pieces + 1
                 self._talking[job] = made, sent, pieces
                 if made == total:
                     job.arrive(total - sent, last=True)
                     del self._talking[job]
 
-        self._talker_free = self.now + self.machine.tokens_per_step * self.machine.token_seconds(len(rows))
+        self._talker_free = self.now + self.machine.tokens_per_step * token_seconds
         self._at(self._talker_free, step)
 
     def _render(self) -> None:
@@ -213,16 +217,17 @@ class Simulation:
             self._unanswered.pop(text)()
 
 
-def four_seconds(chance: random.Random) -> list[int]:
-    return [100]
-
-
-def one_segment(chance: random.Random) -> list[int]:
-    return [chance.randint(30, 500)]
-
-
 def a_minute(chance: random.Random, segments: int = 5) -> list[int]:
     return [chance.randint(50, 120), *(chance.randint(200, 400) for _ in range(segments - 1))]
+
+
+TEXTS: dict[str, Segments] = {
+    "4 s": lambda chance: [100],
+    "1 to 20 s": lambda chance: [chance.randint(30, 500)],
+    "2 paragraphs of 4 s": lambda chance: [100] * 2,
+    "8 paragraphs of 4 s": lambda chance: [100] * 8,
+    "50 s": a_minute,
+}
 
 
 def crowd(

@@ -39,6 +39,14 @@ def test_every_token_arrives_once_in_pieces_that_do_not_depend_on_the_steps(info
     assert not chunk_files(request)
 
 
+def test_a_piece_tells_the_talkers_pace_without_the_wait_for_its_first_step(monkeypatch):
+    outbox, inbox, _ = boxes(any_chunking=True)
+    for now, count in [(5, 10), (5.2, 20), (5.3, 30), (5.9, 40)]:
+        monkeypatch.setattr(pieces.time, "monotonic", lambda now=now: now)
+        outbox.send([1] * count, ended=False)
+    assert [piece["token_seconds"] for _, piece in inbox.fetch()] == pytest.approx([0.02, 0.03])
+
+
 def test_any_of_vllm_omnis_connectors_will_do():
     outbox, inbox, _ = boxes(PacedPollingConnector.__base__({}))
     outbox.send([*range(25), END_OF_SPEECH], ended=True)

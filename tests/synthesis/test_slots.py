@@ -68,6 +68,19 @@ def test_in_a_flood_only_segments_that_a_listener_reaches_soon_start_early(neede
     asyncio.run(run())
 
 
+@pytest.mark.parametrize(("needed_in", "admitted"), [(4, ["b1"]), (600, []), (None, [])])
+def test_a_listener_whose_request_holds_no_slot_gets_one_though_all_are_taken(needed_in, admitted):
+    async def run():
+        engine = Engine(1)
+        await engine.ask("a0", "b0")
+        await engine.ask("a1", needed_in=1)
+        await engine.end("b0")
+        await engine.ask("b1", "b2", needed_in=needed_in)
+        assert engine.running == ["a0", "a1", *admitted]
+
+    asyncio.run(run())
+
+
 def test_a_freed_slot_goes_to_the_listener_who_needs_it_first():
     async def run():
         engine = Engine(1)
@@ -82,7 +95,7 @@ def test_a_freed_slot_goes_to_the_listener_who_needs_it_first():
 
 
 @given(st.integers(2, 9), st.lists(st.one_of(st.sampled_from("abcd"), st.integers(0, 99)), max_size=40))
-def test_later_segments_never_queue_in_the_engine_and_no_slot_is_lost(count, moves):
+def test_only_a_listeners_next_segment_ever_queues_in_the_engine_and_no_slot_is_lost(count, moves):
     async def run():
         engine, firsts = Engine(count), {}
         for number, move in enumerate(moves):
@@ -92,7 +105,7 @@ def test_later_segments_never_queue_in_the_engine_and_no_slot_is_lost(count, mov
             elif engine.tasks:
                 await engine.end(list(engine.tasks)[move % len(engine.tasks)])
             later = set(engine.running) - set(firsts.values())
-            assert len(later) <= count
+            assert len(later) <= count + len({name[0] for name in later} & set("ab"))
             assert set(firsts.values()) & engine.tasks.keys() <= set(engine.running)
         while engine.tasks:
             assert engine.running

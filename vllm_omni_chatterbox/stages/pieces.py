@@ -24,6 +24,7 @@ class Piece(TypedDict):
     last: bool
     seed: int  # as the talker has it: code2wav gets the prompt from before a missing one was chosen
     fault: str  # why the request fails, or nothing
+    token_seconds: float  # the talker's pace for this request, or 0 until its second step
 
 
 def piece_key(request_id: str, number: int | str) -> str:
@@ -48,9 +49,14 @@ class Outbox:
         self._settings, self._is_stream = settings, information["chunked"] and settings.chunking
         self._joins_pieces = joins_pieces(information, settings)
         self._pieces = self._sent = 0
+        self._first_step: tuple[float, int] | None = None  # when it ended, and its tokens
+        self._token_seconds = 0.0
 
     def send(self, generated: Sequence[int], *, ended: bool) -> None:
         """Sends every piece that `generated`, the request's tokens so far, has filled. At its end, also the rest."""
+        now = time.monotonic()
+        began, tokens = self._first_step = self._first_step or (now, len(generated))
+        self._token_seconds = (now - began) / max(1, len(generated) - tokens)
         while self._is_stream and self._sent + (size := self._next_size()) <= len(generated) - ended:
             self._put(generated[self._sent : self._sent + size], last=False)
         if ended:
@@ -66,6 +72,7 @@ class Outbox:
             last=last,
             seed=self._information["seed"],
             fault="the talker's logits are not finite" if NOT_FINITE in tokens else "",
+            token_seconds=self._token_seconds,
         )
         if not self._connector.put(*STAGES, piece_key(self._request_id, self._pieces), piece)[0]:
             logger.error("The tokens of request %s could not be sent to code2wav", self._request_id)
@@ -115,4 +122,4 @@ class Inbox:
         oldest = next(iter(self._awaited), None)
         if oldest and 0 < self._timeout < time.monotonic() - self._awaited[oldest].since:
             fault = f"no tokens came from the talker for {self._timeout:.0f} s"
-            yield self._awaited.pop(oldest).name, Piece(tokens=[], last=True, seed=0, fault=fault)
+            yield self._awaited.pop(oldest).name, Piece(tokens=[], last=True, seed=0, fault=fault, token_seconds=0)

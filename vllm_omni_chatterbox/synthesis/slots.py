@@ -72,8 +72,13 @@ class Slots:
             self._admit()
 
     def _admit(self) -> None:
+        """Slots may be held by segments that only wait for code2wav, so a listener with none never waits for one."""
+        now = self._clock()
+        for share, tickets in list(self._waiting.items()):
+            if not share.held and self._rank(ticket := tickets[0], now)[1] <= SOON_SECONDS:
+                self._stop_waiting(ticket)
+                self._hold(ticket)
         while self._waiting and self._later < self._count:
-            now = self._clock()
             ranks = {tickets[0]: self._rank(tickets[0], now) for tickets in self._waiting.values()}
             ticket = min(ranks, key=ranks.__getitem__)
             can_wait = ranks[ticket][0] > 0

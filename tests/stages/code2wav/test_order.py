@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.rehearsal.simulation import Cpu, Gpu, a_minute, beside_books, crowd, four_seconds, one_segment
+from benchmarks.rehearsal.simulation import TEXTS, Cpu, Gpu, Simulation, Text, beside_books, crowd
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.job import Job
-from vllm_omni_chatterbox.stages.code2wav.order import LONGEST_WAIT_SECONDS, MOST_PAUSED, Batch, Order
+from vllm_omni_chatterbox.stages.code2wav.order import FORESEEN_SECONDS, LONGEST_WAIT_SECONDS, MOST_PAUSED, Batch, Order
 from vllm_omni_chatterbox.synthesis.playback import Playback
 
 MACHINES = {
@@ -17,20 +17,33 @@ MACHINES = {
 }
 
 
-@pytest.mark.parametrize("segments", [four_seconds, one_segment, a_minute])
+@pytest.mark.parametrize("seeded", [False, True])
+@pytest.mark.parametrize("length", TEXTS)
 @pytest.mark.parametrize("name", MACHINES)
-def test_overload_leaves_no_gaps_and_costs_little_throughput(name, segments):
-    texts, ours = crowd(*MACHINES[name], segments, seed=1)
-    _, plain = crowd(*MACHINES[name], segments, seed=1, deadline_order=False)
+def test_overload_leaves_no_gaps_and_costs_little_throughput(name, length, seeded):
+    (texts, ours), (_, plain) = (
+        crowd(*MACHINES[name], TEXTS[length], seeded=seeded, seed=1, deadline_order=each) for each in (True, False)
+    )
     assert all(text.is_gap_free for text in texts)
     assert ours >= 0.85 * plain
 
 
-@pytest.mark.parametrize("name", ["5 times slower", "Original, 4 times slower"])
-def test_fixed_chunks_leave_none_either_where_the_order_of_arrival_would(name):
-    ours, plain = (crowd(*MACHINES[name], four_seconds, seeded=True, deadline_order=each)[0] for each in (True, False))
-    assert all(text.is_gap_free for text in ours)
-    assert sum(text.is_gap_free for text in plain) < 0.9 * len(plain)
+@pytest.mark.parametrize("name", ["T4", "Original, 4 times slower", "CPU"])
+def test_the_order_of_arrival_would_leave_gaps(name):
+    texts, _ = crowd(*MACHINES[name], TEXTS["50 s"], deadline_order=False)
+    assert sum(text.is_gap_free for text in texts) < 0.5 * len(texts)
+
+
+@pytest.mark.parametrize(("slowness", "is_held"), [(1, False), (4, False), (14, True), (40, False)])
+def test_a_stream_waits_to_begin_only_if_it_would_catch_up_with_a_talker_that_can_keep_ahead(slowness, is_held):
+    texts = []
+    for each in (True, False):
+        simulation = Simulation(Gpu(slowness), deadline_order=each)
+        texts.append(simulation.ask(Text([400], seeded=True)))
+        simulation.run()
+    ours, plain = texts
+    assert (ours.first_audio > plain.first_audio + 0.01) == is_held
+    assert not is_held or (ours.is_gap_free and not plain.is_gap_free)
 
 
 @pytest.mark.parametrize("books_stream", [True, False])
@@ -89,6 +102,26 @@ def test_time_is_kept_for_a_segment_that_the_talker_has_not_finished():
     assert stage.chosen(0.1) == ["later"]
 
 
+@pytest.mark.parametrize(
+    ("tokens", "after", "chosen"), [(900, 0, []), (40, 0, ["file"]), (900, FORESEEN_SECONDS, ["file"])]
+)
+def test_time_is_kept_for_a_second_segment_that_is_on_its_way_but_not_for_long(tokens, after, chosen):
+    stage = Stage(1, 1, 1)
+    stage.add("first", 40, tokens=tokens, ended=True, is_stream=True, joins_pieces=True)
+    stage.order.ran(stage.order.choose(0), 0.3, 0, paused=False)
+    stage.order.remove("first")
+    stage.add("file", 700, tokens=700, ended=True)
+    assert stage.chosen(after) == chosen
+
+
+@pytest.mark.parametrize(("shared", "rows"), [(False, 8), (True, 10)])
+def test_a_full_batch_on_a_card_has_no_more_rows_than_fill_a_graph(shared, rows):
+    stage = Stage(shared=shared, max_batch_frames=6000)
+    for number in range(12):
+        stage.add(number, 20, ended=True)
+    assert len(stage.chosen()) == rows
+
+
 @pytest.mark.parametrize(("joins_pieces", "chunks"), [(True, [195]), (False, [20, 50, 125])])
 def test_a_turn_takes_the_pieces_that_wait_and_only_without_a_seed_joins_them(joins_pieces, chunks):
     job = Stage().add("stream", 20, 50, 125, 9, ended=True, is_stream=True, joins_pieces=joins_pieces)
@@ -114,6 +147,13 @@ def test_a_long_text_waits_for_a_place_but_not_for_ever_and_a_short_one_needs_no
     assert (stage.chosen(1), stage.chosen(LONGEST_WAIT_SECONDS)) == ([], ["long"])
     stage.add("short", 20, since=1)
     assert stage.chosen(1) == ["short"]
+
+
+def test_a_text_that_plays_keeps_its_place_when_a_few_batches_are_slow():
+    stage = Stage(*[2.6] * 9)  # there is now room for nine
+    for number in range(10):
+        stage.add(number, 100, dry_at=500 if number < 9 else 3, is_later=True, ended=True, text_began=number)
+    assert stage.chosen()[0] == 9
 
 
 @pytest.mark.parametrize(("short_ones", "first"), [(1, "short 0"), (2, "book")])

@@ -21,6 +21,7 @@ FLOW_FRAMES = {
     24: (480, 576, 704),
     32: (256, 384, 576),
 }
+ROWS_STEP = 4  # from here on, the rows of every graph are a multiple of it
 # By 2,048 frames in all the vocoder fills a card, so a larger batch would only take memory.
 VOCODER_FRAMES = {
     1: (64, 128, 256, 448, 640, 896, 1280, 2048),

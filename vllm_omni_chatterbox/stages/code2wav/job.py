@@ -1,6 +1,7 @@
 """A request as code2wav's order sees it: its listener, the tokens that wait, and the work that they take."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.request.prompt import SHORT_TOKENS
@@ -9,12 +10,28 @@ from vllm_omni_chatterbox.synthesis.playback import Playback
 
 # Work is counted in frames of the flow. Vocoding a token costs 7 of Turbo's on an H100, and 1 of Original's.
 TOKEN_WORK = FRAMES_PER_TOKEN + 4
+PIECES_FORESEEN = 3  # by then they have stopped growing
+GUESSED_SHARE = 0.8  # of a text's real length, as the guess errs on the short side
 LARGEST_SIZE = 750  # in tokens; all texts of 30 s or more count as equally long
 
 
 def chunk_work(given_tokens: int, new_tokens: int) -> int:
     """The flow also goes over the tokens that it is given: the voice's, and those before the chunk."""
     return FRAMES_PER_TOKEN * given_tokens + TOKEN_WORK * new_tokens
+
+
+@dataclass
+class Tally:
+    """A batch as jobs join it. Their first chunks are one round, their second ones another; each has an overhead."""
+
+    overhead: int
+    rounds: int = 1
+    work: float = 0
+
+    def add(self, work: float, rounds: int) -> float:
+        """Returns all of its work so far."""
+        self.work, self.rounds = self.work + work, max(self.rounds, rounds)
+        return self.work + self.rounds * self.overhead
 
 
 @dataclass(eq=False)
@@ -39,11 +56,14 @@ class Job:
         self.has_ended = False
         self.rendered = 0  # tokens
         self.is_under_way = False  # its turn has begun, so pieces that arrive wait for the next
+        self.safe_start = -math.inf  # a new stream that began sooner would catch up with the talker
         self._plan_turn()
 
-    def arrive(self, tokens: int, *, last: bool) -> None:
+    def arrive(self, tokens: int, *, last: bool, now: float = 0, token_seconds: float = 0) -> None:
+        """`token_seconds` is the talker's pace for this request, if it is known."""
         self.pieces.append(tokens)
         self.has_ended = last
+        self.safe_start = now + self._talkers_lag(token_seconds)
         if not self.is_under_way:
             self._plan_turn()
 
@@ -51,7 +71,15 @@ class Job:
         self.playback.receive(self.turn_seconds(), now)
         self.rendered, self.is_under_way = self.rendered + sum(self.chunks), False
         del self.pieces[: self._pieces_in_turn]
+        self.safe_start = -math.inf
         self._plan_turn()
+
+    def following(self, now: float) -> "Job | None":
+        """A guess of its text's next segment, if this turn is its only one. It has the same listener."""
+        left = self.expected_tokens - sum(self.chunks)
+        if not (self.is_new_stream and self.ends_with_its_turn and left > 0):
+            return None
+        return replace(self, since=now, is_later=True, expected_tokens=left)
 
     def place_in_line(self, patience: float) -> float:
         """Until when others may overtake it: `patience` seconds for each token, and for a file as long as it lasts."""
@@ -69,11 +97,27 @@ class Job:
         largest = self.settings.largest_chunk_tokens
         return sum(self.pieces) >= (largest if can_wait else min(2 * self.rendered, largest))
 
-    def work_after_first_turn(self) -> int:
-        """A guess: a short stream's second chunk, or the start of a long one's next segment."""
-        if not self.is_long:
-            return chunk_work(self.voice_tokens, self.settings.chunk_tokens(1))
-        return chunk_work(self.voice_tokens * self._chunks_in_a_full_turn, self.settings.largest_chunk_tokens)
+    def after_first_turn(self) -> tuple[int, int]:
+        """A guess of the work and the chunks: a short stream's next turn, or the start of a long one's next segment."""
+        if self.is_long:
+            chunks, tokens = self._chunks_in_a_full_turn, self.settings.largest_chunk_tokens
+        else:
+            chunks, tokens = max(1, self._chunks_in_a_full_turn - len(self.chunks)), self.settings.chunk_tokens(1)
+        return chunk_work(self.voice_tokens * chunks, tokens), chunks
+
+    def _talkers_lag(self, token_seconds: float) -> float:
+        """By how long a coming piece would be late for a listener who began now, or -inf if waiting is no use."""
+        heard_seconds, lag = 1 / TOKENS_PER_SECOND / self.speed, -math.inf  # for a token
+        if not self.is_new_stream or self.has_ended or not 0 < token_seconds < heard_seconds:
+            return lag
+        made = in_hand = sum(self.pieces)
+        for number in range(len(self.pieces), len(self.pieces) + PIECES_FORESEEN):
+            size = self.settings.chunk_tokens(0 if self.joins_pieces else number)
+            lasts = (in_hand - self.settings.held_back_tokens) * heard_seconds
+            lag, in_hand = max(lag, (in_hand + size - made) * token_seconds - lasts), in_hand + size
+            if in_hand > self.expected_tokens / GUESSED_SHARE:
+                break
+        return lag
 
     @property
     def _chunks_in_a_full_turn(self) -> int:
@@ -101,5 +145,6 @@ class Job:
         self.frames = FRAMES_PER_TOKEN * (given + max(self.chunks or [guess]))  # its share of `max_batch_frames`
         self.work = sum(chunk_work(given, tokens) for tokens in self.chunks or [guess])
         # What the turn may have grown to by the time that it comes.
-        grown = chunk_work(given * (self._chunks_in_a_full_turn if self.is_later else 1), guess)
-        self.owed = self.work if self.has_ended else max(self.work, grown)
+        chunks = self._chunks_in_a_full_turn if self.is_later and not self.has_ended else 1
+        self.owed = self.work if self.has_ended else max(self.work, chunk_work(given * chunks, guess))
+        self.owed_chunks = max(len(self.chunks), chunks)

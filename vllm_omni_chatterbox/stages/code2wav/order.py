@@ -1,6 +1,7 @@
 """Which requests code2wav serves next. It has no clock and no engine, and is the same on a CPU and a GPU.
 
-1. Listeners must not run dry. Time is set aside for the next turn of each, and what is left over is spare.
+1. Listeners must not run dry. None begins before the talker can stay ahead of it. Time is set aside for the next turn
+   of each, and what is left over is spare.
 2. Spare time goes to requests in a fair order, short ones first. A long one must leave some for the next short one.
 3. When too little is spare for a batch, the listeners are served by their deadlines.
 4. Only so many long texts play at once as the machine can keep up with. Others wait to begin.
@@ -13,13 +14,15 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from vllm_omni_chatterbox.model.constants import TOKENS_PER_SECOND
-from vllm_omni_chatterbox.model.s3gen.shapes import FLOW_OVERHEAD
+from vllm_omni_chatterbox.model.s3gen.shapes import FLOW_OVERHEAD, ROWS_STEP
 from vllm_omni_chatterbox.settings import Settings
-from vllm_omni_chatterbox.stages.code2wav.job import TOKEN_WORK, Job, chunk_work
+from vllm_omni_chatterbox.stages.code2wav.job import TOKEN_WORK, Job, Tally, chunk_work
 
 MARGIN = 1.3  # on every estimate of time
 LEAD_SECONDS = 0.12  # for a chunk's way to its listener
-WORTH_A_BATCH = 4  # times the overhead of one
+FORESEEN_SECONDS = 0.5  # for a text's second segment, which the server sends once the first audio has reached it
+WORTH_A_BATCH = 9  # times the overhead of one
+FEW_SHORT = 3  # requests; more of them wait for each other anyway, and gain most from full batches
 COMMON_CHUNK_TOKENS = 100
 LONGEST_WAIT_SECONDS = 45  # to begin; proxies commonly give up after 60
 MOST_PAUSED = 6  # batches; each keeps its activations in memory
@@ -44,6 +47,7 @@ class Order:
         self._paces = deque([0.0], maxlen=9)  # seconds for a unit of work; the zero outvotes the first, cold batch
         self._pace = 0.0
         self._paused: list[Batch] = []
+        self._foreseen: dict[float, Job] = {}  # stand-ins for second segments on their way, by `text_began`
         self.jobs: dict[str, Job] = {}
 
     def choose(self, now: float) -> Batch | None:
@@ -65,7 +69,10 @@ class Order:
         batch.spent += seconds
         self._paused = [other for other in self._paused if other is not batch] + [batch] * paused
         if not paused:
+            self._foreseen = {text: job for text, job in self._foreseen.items() if now < job.since + FORESEEN_SECONDS}
             for job in batch.jobs:
+                if following := job.following(now):
+                    self._foreseen[job.text_began] = following
                 job.end_turn(now)
             self._paces.append(batch.spent / batch.work)
             self._pace = median_low(self._paces)
@@ -89,16 +96,14 @@ class Order:
         deadlines, places = self._listeners(now)
         short = [job for job in self.jobs.values() if not job.is_long]
         is_overdue = len(short) == 1 and now > short[0].since + self._seconds(self._overhead + short[0].work)
-        if is_overdue and short[0].is_ripe(can_wait=short[0] in deadlines):
+        if is_overdue and self._is_ready(short[0], deadlines, now):
             return short
         if is_overdue and self._shares_processor and now < short[0].place_in_line(self._patience()):
             return []  # the talker goes first, but not for ever: the tokens may be lost
-        # A batch on a GPU cannot be paused, so long work goes in smaller ones, and more so if a short request is near.
-        long_frames = self._settings.max_batch_frames * (3 if all(job.has_ended for job in short) else 1) // 4
         spare = self._spare(deadlines, now)
-        chosen, ran_out = self._in_fair_order(deadlines, min(spare, default=math.inf), places, long_frames, now)
+        chosen, ran_out = self._in_fair_order(deadlines, min(spare, default=math.inf), places, short, now)
         if ran_out and sum(job.work for job in chosen) <= WORTH_A_BATCH * self._overhead:
-            return self._by_deadline(deadlines, spare, long_frames, now) or chosen
+            return self._by_deadline(deadlines, spare, self._long_frames(short), now) or chosen
         return chosen
 
     def _listeners(self, now: float) -> tuple[Deadlines, float]:
@@ -108,71 +113,101 @@ class Order:
         most = int(COMMON_CHUNK_TOKENS / TOKENS_PER_SECOND / seconds) if seconds else len(self.jobs)
         if not most:  # not even one could be kept, so nobody waits for that
             return {}, math.inf
-        due = [(at, job) for job in self.jobs.values() if (at := job.playback.deadline(now)) is not None]
+        due = [(at, job) for job in self._with_foreseen(now) if (at := job.playback.deadline(now)) is not None]
         due.sort(key=lambda each: each[0])
-        texts = set(sorted({job.text_began for _, job in due if job.is_long})[:most])
+        kept = int(most * MARGIN)  # so that a few slow batches cost no text its place
+        texts = set(sorted({job.text_began for _, job in due if job.is_long})[:kept])
         return {job: at for at, job in due if not job.is_long or job.text_began in texts}, most - len(texts)
+
+    def _with_foreseen(self, now: float) -> list[Job]:
+        for job in self.jobs.values() if self._foreseen else ():
+            if job.is_later:
+                self._foreseen.pop(job.text_began, None)
+        return [*self.jobs.values(), *(job for job in self._foreseen.values() if now < job.since + FORESEEN_SECONDS)]
 
     def _spare(self, deadlines: Deadlines, now: float) -> list[float]:
         """For each listener, the seconds left over if it and all before it were served from now on."""
-        spare, owed, per_frame = [], float(self._overhead), self._overhead / self._settings.max_batch_frames
+        spare, owed, per_frame = [], Tally(self._overhead), self._overhead / self._settings.max_batch_frames
         for job, at in deadlines.items():
             talking = job.owed if self._shares_processor and not job.chunks else 0  # it takes about as long
-            owed += job.owed + talking + per_frame * job.frames * (len(job.chunks) or 1)
-            spare.append(at - now - LEAD_SECONDS - self._seconds(owed))
+            work = owed.add(job.owed + talking + per_frame * job.frames * (len(job.chunks) or 1), job.owed_chunks)
+            spare.append(at - now - LEAD_SECONDS - self._seconds(work))
         return spare
 
     def _in_fair_order(
-        self, deadlines: Deadlines, spare: float, places: float, long_frames: int, now: float
+        self, deadlines: Deadlines, spare: float, places: float, short: list[Job], now: float
     ) -> tuple[list[Job], bool]:
         """The jobs that `spare` seconds pay for, and whether those ran out."""
-        patience = self._patience()
-        chosen, frames, work, talker_goes_first = list[Job](), 0, self._overhead, False
-        promised, shortest_turn = 0, math.inf  # the work of new streams' next turns, and when the first of them is due
+        patience, long_frames = self._patience(), self._long_frames(short)
+        takes_all = self._overhead and len(short) > FEW_SHORT
+        chosen, frames, batch, talker_goes_first = list[Job](), 0, Tally(self._overhead), False
+        promised, shortest_turn = Tally(self._overhead), math.inf  # new streams' next turns, and when the first is due
         for job in sorted(self.jobs.values(), key=lambda job: job.place_in_line(patience)):
             takes_a_place = job.is_long and job.is_new_stream
             if takes_a_place and places < 1 and now < job.since + LONGEST_WAIT_SECONDS:
                 continue
-            if not job.is_ripe(can_wait=job in deadlines):
+            if not self._is_ready(job, deadlines, now):
                 talker_goes_first |= self._shares_processor and not job.is_later
                 continue
             if talker_goes_first and now < job.place_in_line(patience):
                 break
             most_frames = long_frames if job.is_later else self._settings.max_batch_frames
-            if chosen and (frames + job.frames > most_frames or self._would_hold_up(chosen[0], job)):
-                break
-            if self._seconds(work + promised + job.work + TOKEN_WORK * job.size) > spare:
+            holds_up = chosen and not takes_all and self._would_hold_up(chosen[0], job)
+            if holds_up or (chosen and frames + job.frames > most_frames):
+                return self._without_padding(chosen), spare <= 0
+            if self._seconds(batch.add(job.work, len(job.chunks)) + promised.work + TOKEN_WORK * job.size) > spare:
                 return chosen, True
             if job.is_new_stream and (job.is_long or not job.ends_with_its_turn):
-                promised += job.work_after_first_turn()
+                next_turns = self._seconds(promised.add(*job.after_first_turn()))
                 shortest_turn = min(shortest_turn, job.turn_seconds())
-                if chosen and self._seconds(self._overhead + promised) > shortest_turn - LEAD_SECONDS:
+                if chosen and next_turns > shortest_turn - LEAD_SECONDS:
                     break
             chosen.append(job)
-            frames, work, places = frames + job.frames, work + job.work, places - takes_a_place
+            frames, places = frames + job.frames, places - takes_a_place
         return chosen, spare <= 0
 
     def _by_deadline(self, deadlines: Deadlines, spare: list[float], long_frames: int, now: float) -> list[Job]:
         """The listeners in their order, for as long as the batch ends in time for all before them."""
         urgent = max((place + 1 for place, seconds in enumerate(spare) if seconds <= 0), default=0)
         soon = self._seconds(WORTH_A_BATCH * self._overhead)  # a listener due by then would need a batch of its own
-        chosen, frames, work, passed_over, longest = list[Job](), 0, self._overhead, self._overhead, math.inf
+        chosen, frames, longest = list[Job](), 0, math.inf
+        batch, passed_over = Tally(self._overhead), Tally(self._overhead)
         for place, (job, at) in enumerate(deadlines.items()):
             if not (job.chunks if spare[place] <= soon else job.is_ripe(can_wait=True)):
-                passed_over += job.work
+                afterwards = self._seconds(passed_over.add(job.owed, job.owed_chunks))
                 if spare[place] > 0:
-                    longest = min(longest, at - now - LEAD_SECONDS - self._seconds(passed_over))
+                    longest = min(longest, at - now - LEAD_SECONDS - afterwards)
                 elif self._shares_processor:  # it is the talker that must hurry
                     break
                 continue
-            frames, work = frames + job.frames, work + job.work
+            frames, seconds = frames + job.frames, self._seconds(batch.add(job.work, len(job.chunks)))
             most_frames = self._settings.max_batch_frames if place < urgent else long_frames
-            if (chosen and frames > most_frames) or self._seconds(work) > longest:
-                break
+            if (chosen and frames > most_frames) or seconds > longest:
+                return self._without_padding(chosen, can_wait=place - urgent)
             chosen.append(job)
-            if at - now > self._seconds(work):  # otherwise it is late anyway, and a small batch would make more so
+            if at - now > seconds / MARGIN:  # otherwise it is late anyway, and a small batch would make more so
                 longest = min(longest, at - now)
+            if job.turn_seconds() < soon and not job.ends_with_its_turn:  # it will be due again right after
+                passed_over.add(job.owed, 1)
         return chosen
+
+    def _is_ready(self, job: Job, deadlines: Deadlines, now: float) -> bool:
+        """Where the stages take turns, the talker's pace says nothing of how it goes on once code2wav has work."""
+        too_soon = now < job.safe_start + LEAD_SECONDS + self._seconds(self._overhead) and not self._shares_processor
+        return not too_soon and job.is_ripe(can_wait=job in deadlines)
+
+    def _long_frames(self, short: list[Job]) -> int:
+        """A batch on a GPU cannot be paused, so long work goes in smaller ones, and more so if a short request is near.
+
+        Short requests also wait for each other, so it may grow by as much as they take.
+        """
+        most, quarters = self._settings.max_batch_frames, 3 if all(job.has_ended for job in short) else 1
+        return min(most, most * quarters // 4 + sum(job.frames for job in short[1:]))
+
+    def _without_padding(self, full: list[Job], can_wait: float = math.inf) -> list[Job]:
+        """A graph costs its whole shape, so the last few of a full batch go with the next one, if so many can wait."""
+        odd = len(full) % ROWS_STEP if self._overhead and len(full) > ROWS_STEP else 0
+        return full[: len(full) - odd] if odd <= can_wait else full
 
     def _would_hold_up(self, first: Job, other: Job) -> bool:
         """If it joined `first`'s batch. Without an overhead to share, a listener need not wait for any file."""

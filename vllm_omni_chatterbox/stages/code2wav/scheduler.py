@@ -143,7 +143,8 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         tokens = received.information.get("supplied_tokens", piece["tokens"])
         received.tokens += tokens
         received.seed, received.fault = piece["seed"], piece["fault"]
-        self._order.jobs[name].arrive(len(tokens), last=piece["last"])
+        job = self._order.jobs[name]
+        job.arrive(len(tokens), last=piece["last"], now=time.monotonic(), token_seconds=piece["token_seconds"])
 
     def _offer(self, job: Job) -> Request:
         """To vLLM-Omni the turn is a chunk that has just arrived. One token stands for it, so no budget can cut it."""
