@@ -34,6 +34,11 @@ class _Received:
     fault: str = ""
 
 
+def waited(request: Request, step_seconds: float) -> float:
+    """A request is added only when the step under way ends. Its arrival is by the server's clock, which may differ."""
+    return min(max(0.0, time.time() - request.arrival_time), step_seconds)
+
+
 class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
     waiting: RequestQueue
     running: list[Request]
@@ -52,16 +57,16 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
         self._received: dict[str, _Received] = {}
         self._faults: dict[str, str] = {}
         self._batch: Batch | None = None
-        self._batch_started = 0.0
+        self._batch_started = self._step_seconds = 0.0
 
     def add_request(self, request: Request) -> None:
         """vLLM-Omni gives each request to both stages at once."""
         name, information = request.request_id, deserialize_additional_information(request.additional_information)
-        needed_in, now = information.get("needed_in"), time.monotonic()
+        needed_in, since = information.get("needed_in"), time.monotonic() - waited(request, self._step_seconds)
         self._order.jobs[name] = Job(
             name,
             self._settings,
-            since=now,
+            since=since,
             voice_tokens=min(information["flow_tokens"], self._voice_tokens),
             expected_tokens=information["expected_tokens"],
             text_began=information["text_began"],
@@ -69,7 +74,7 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
             is_stream=information["chunked"] and self._settings.chunking,
             joins_pieces=joins_pieces(information, self._settings),
             speed=information["speed"],
-            playback=Playback(None if needed_in is None else now + needed_in),
+            playback=Playback(None if needed_in is None else since + needed_in),
         )
         self._received[name] = _Received(information)
         self._inbox.expect(name, request.external_req_id)
@@ -102,10 +107,11 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
             elif outputs[PAUSED]:
                 paused, self.requests[request_id].num_computed_tokens = True, 0  # or a last turn would end it
                 model_runner_output.multimodal_outputs[row] = None
+        now = time.monotonic()
+        self._step_seconds = now - self._batch_started
         if self._batch and ran:
             self._batch.jobs = [job for job in self._batch.jobs if job.name in ran]
-            now = time.monotonic()
-            self._order.ran(self._batch, now - self._batch_started, now, paused=paused)
+            self._order.ran(self._batch, self._step_seconds, now, paused=paused)
         return super().update_from_output(scheduler_output, model_runner_output)
 
     def check_output(self, request: Request) -> None:
