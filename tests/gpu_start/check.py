@@ -16,7 +16,6 @@ from benchmarks import harness
 from benchmarks.workload import synthetic_clip
 from tests.gpu_start.cards import CARDS, build_driver, plug_in, read_ledger
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.host.launch import START_SECONDS
 from vllm_omni_chatterbox.model.constants import SAMPLES_PER_TOKEN
 
 GB = 2**30
@@ -105,7 +104,7 @@ def main():
     args, failures = parser.parse_args(), 0
     if unknown := set(args.cases) - {*STARTS, *REFUSALS}:
         parser.error(f"unknown: {', '.join(unknown)}")
-    harness.START_SECONDS, work = START_SECONDS, args.work.absolute()
+    harness.START_SECONDS, work = 3600, args.work.absolute()
     driver = build_driver(fresh(work / "driver"))
     for case in args.cases or REFUSALS | STARTS:
         card, model = case.split(":")

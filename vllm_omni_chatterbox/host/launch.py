@@ -18,9 +18,9 @@ from vllm_omni_chatterbox.host.process import ending_stages_on_failure, set_envi
 from vllm_omni_chatterbox.host.registration import claim_folder
 from vllm_omni_chatterbox.settings import SECTION, Settings
 
-# vLLM-Omni's own 10 minutes would cut off a first start on a GPU, where the stages compile and capture in turn. A stage
-# that dies is noticed at once.
-START_SECONDS = 3600
+# In effect no limit, as no clock can tell a slow start from a stuck one. vLLM-Omni's own 10 minutes would cut off a
+# first start on a GPU, where the stages compile and capture in turn. A stage that dies is noticed at once.
+START_SECONDS = 7 * 24 * 3600
 
 
 def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
