@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vllm_omni_chatterbox.model.noise import Noise
+from vllm_omni_chatterbox.model.noise import HISS_SAMPLES, Noise
 
 
 @pytest.mark.parametrize("purpose", ["mel", "source"])
@@ -11,3 +11,16 @@ from vllm_omni_chatterbox.model.noise import Noise
 def test_a_frames_noise_does_not_depend_on_which_others_are_drawn_with_it(purpose, start, count):
     draw = getattr(Noise(3), purpose)
     assert torch.equal(draw(start, start + count), draw(0, 256)[start : start + count])
+
+
+def test_the_excitation_is_white_noise_that_differs_by_seed_and_goes_on_past_its_loop():
+    frames = 2 * HISS_SAMPLES // 480 + 9
+    ours, others = (Noise(seed).source(0, frames) for seed in (3, 4))
+    assert torch.equal(
+        ours, torch.cat([Noise(3).source(start, min(start + 50, frames)) for start in range(0, frames, 50)])
+    )
+    likeness = torch.corrcoef(
+        torch.stack([each.flatten() for each in (ours, others, ours.roll(1, 0), ours.roll(1, 1))])
+    )
+    assert (likeness - torch.eye(4)).abs().max() < 0.005
+    assert abs(ours.mean()) < 0.005 and abs(ours.std() - 1) < 0.005

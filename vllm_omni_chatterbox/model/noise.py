@@ -6,12 +6,14 @@ changes what a request draws.
 
 import hashlib
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
 from vllm_omni_chatterbox.model.constants import MEL_BANDS, SAMPLES_PER_FRAME
 
 BLOCK_FRAMES = 64
+HISS_SAMPLES = 2**21  # 87 s, which is more than a segment lasts
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,28 @@ class Noise:
         return (self._hash("token", step) >> 11) / 2**53
 
     def mel(self, start: int, end: int) -> torch.Tensor:
-        """Where the flow starts, `[frames, bands]`. Frames count from the voice prompt's first."""
-        return self._frames("mel", start, end, MEL_BANDS)
+        """Where the flow starts, `[frames, bands]`. Frames count from the voice prompt's first.
+
+        Blocks are drawn from their starts. The last is drawn only as far as needed, which changes no value.
+        """
+        first = start - start % BLOCK_FRAMES
+        frames, generator = torch.empty(end - first, MEL_BANDS, dtype=torch.float32, device="cpu"), torch.Generator()
+        for offset in range(0, end - first, BLOCK_FRAMES):
+            generator.manual_seed(self._hash("mel", (first + offset) // BLOCK_FRAMES))
+            frames[offset : offset + BLOCK_FRAMES].normal_(generator=generator)
+        return frames[start - first :]
 
     def source(self, start: int, end: int) -> torch.Tensor:
-        """The vocoder's excitation noise, `[frames, samples]`."""
-        return self._frames("source", start, end, SAMPLES_PER_FRAME)
+        """The vocoder's excitation noise, `[frames, samples]`. Do not write to it.
+
+        It is a stretch of one long loop, as drawing every sample would take an eighth of code2wav's host time.
+        """
+        first = (self._hash("source", 0) + start * SAMPLES_PER_FRAME) % HISS_SAMPLES
+        last = first + (end - start) * SAMPLES_PER_FRAME
+        samples = _hiss()[first:last]
+        while len(samples) < last - first:
+            samples = torch.cat([samples, _hiss()[: last - first - len(samples)]])
+        return samples.view(end - start, SAMPLES_PER_FRAME)
 
     def phases(self, harmonics: int) -> torch.Tensor:
         """Where each harmonic starts, in cycles. The fundamental starts at 0."""
@@ -37,15 +55,12 @@ class Noise:
         phases[0] = 0
         return phases
 
-    def _frames(self, purpose: str, start: int, end: int, width: int) -> torch.Tensor:
-        """Blocks are drawn from their starts. The last is drawn only as far as needed, which changes no value."""
-        first = start - start % BLOCK_FRAMES
-        frames, generator = torch.empty(end - first, width, dtype=torch.float32, device="cpu"), torch.Generator()
-        for offset in range(0, end - first, BLOCK_FRAMES):
-            generator.manual_seed(self._hash(purpose, (first + offset) // BLOCK_FRAMES))
-            frames[offset : offset + BLOCK_FRAMES].normal_(generator=generator)
-        return frames[start - first :]
-
     def _hash(self, purpose: str, index: int) -> int:
         digest = hashlib.blake2b(f"{self.seed} {purpose} {index}".encode(), digest_size=8).digest()
         return int.from_bytes(digest, "little")
+
+
+@cache
+@torch.inference_mode(False)  # whoever asks first
+def _hiss() -> torch.Tensor:
+    return torch.randn(HISS_SAMPLES, generator=torch.Generator().manual_seed(0), dtype=torch.float32, device="cpu")
