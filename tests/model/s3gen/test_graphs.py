@@ -50,6 +50,15 @@ def test_what_an_earlier_batch_left_in_a_graph_reaches_no_row():
     assert batched([(torch.ones(3),)]).tolist() == [[4] * 3 + [3] * 5]
 
 
+def test_a_batch_that_goes_on_after_others_has_its_own_lengths_and_first_input_again():
+    batched = Batched("adder", lambda lengths, first, second: first + second + lengths[:, None], CPU)
+    batched.add_graphs([(1, 4)], lambda length: (100 * torch.randn(length), 100 * torch.randn(length)), replaying)
+    one, other = (batched.given([length], torch.full((1, length), 10.0 * length)) for length in (2, 3))
+    for between in (lambda: None, lambda: other(torch.ones(1, 3)), lambda: batched([(torch.ones(4),) * 2])):
+        between()
+        assert one(torch.ones(1, 2))[:, :2].tolist() == [[23, 23]]
+
+
 def failing(run):
     raise RuntimeError("out of memory")
 

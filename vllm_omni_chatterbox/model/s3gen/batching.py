@@ -24,13 +24,28 @@ class _Bucket:
     inputs: list[torch.Tensor]
 
     def fill(self, lengths: list[int], inputs: Sequence[torch.Tensor]) -> None:
+        self.set_lengths(lengths)
+        for slot, given in enumerate(inputs):
+            self.put(slot, given)
+
+    def set_lengths(self, lengths: list[int]) -> None:
         unused = len(self.lengths) - len(lengths)  # rows of length 1, as attention to nothing is not a number
         self.lengths.copy_(upload(torch.tensor(lengths + [1] * unused), self.lengths.device))
-        for buffer, given in zip(self.inputs, inputs, strict=True):
-            rows, length = buffer[: len(given)], given.shape[1]  # no row reads another, so the rest may hold anything
-            rows[:, :length] = upload(given, buffer.device)
-            if length < rows.shape[1]:
-                rows[:, length:].zero_()
+
+    def put(self, slot: int, given: torch.Tensor) -> None:
+        rows, length = self.inputs[slot][: len(given)], given.shape[1]  # no row reads another, so the rest may be stale
+        rows[:, :length] = upload(given, rows.device)
+        if length < rows.shape[1]:
+            rows[:, length:].zero_()
+
+    def put_rows(self, slot: int, given: Sequence[torch.Tensor]) -> None:
+        """Rows on the host are padded there, so that they are one upload."""
+        rows = self.inputs[slot][: len(given)]
+        if given[0].device != rows.device:
+            self.put(slot, pad_sequence(list(given), batch_first=True))
+        else:
+            places = [row[: len(part)] for row, part in zip(rows.zero_(), given, strict=True)]
+            torch._foreach_copy_(places, list(given))  # one kernel for all
 
 
 class Batched:
@@ -40,6 +55,7 @@ class Batched:
         self._name, self._network, self._device = name, network, device
         self._graphs: dict[Shape, tuple[_Bucket, Callable[[], torch.Tensor]]] = {}
         self._storage: dict[int, torch.Tensor] = {}
+        self._filled_by: object = None  # whose lengths and first input the buffers hold
 
     @property
     def shapes(self) -> Collection[Shape]:
@@ -48,22 +64,40 @@ class Batched:
 
     def __call__(self, rows: Sequence[Row]) -> torch.Tensor:
         """A row's result is followed by padding, which the caller cuts off."""
-        return self.run_padded(*padded(rows))
+        lengths = [len(row[0]) for row in rows]
+        if not (shape := smallest_fit(self._graphs, len(rows), max(lengths))):
+            return self._network(*self._arguments(*padded(rows)))
+        (bucket, replay), self._filled_by = self._graphs[shape], None
+        bucket.set_lengths(lengths)
+        for slot, column in enumerate(zip(*rows, strict=True)):
+            bucket.put_rows(slot, column)
+        return replay()[: len(rows)].clone()  # graphs share their memory
 
     def in_steps(self, rows: Sequence[Row], eager: Callable[..., Steps[torch.Tensor]]) -> Steps[torch.Tensor]:
         """As a call, with `eager` as the network's own steps. A graph is a single step."""
-        lengths, inputs = padded(rows)
-        if smallest_fit(self._graphs, len(lengths), max(lengths)):
-            return self.run_padded(lengths, inputs)
-        return (yield from eager(*self._arguments(lengths, inputs)))
+        if smallest_fit(self._graphs, len(rows), max(len(row[0]) for row in rows)):
+            return self(rows)
+        return (yield from eager(*self._arguments(*padded(rows))))
 
-    def run_padded(self, lengths: list[int], inputs: Sequence[torch.Tensor], **shortcuts: int) -> torch.Tensor:
-        """`shortcuts` spare the network some work. A graph does without them."""
-        if shape := smallest_fit(self._graphs, len(lengths), max(lengths)):
+    def given(self, lengths: list[int], first: torch.Tensor) -> Callable[..., torch.Tensor]:
+        """A call that takes the other inputs, padded like `first`. Its result lasts until any graph runs again.
+
+        Its keywords spare the network some work. A graph does without them.
+        """
+        shape, mark = smallest_fit(self._graphs, len(lengths), max(lengths)), object()
+
+        def run(*others: torch.Tensor, **shortcuts: int) -> torch.Tensor:
+            if not shape:
+                return self._network(*self._arguments(lengths, [first, *others]), **shortcuts)
             bucket, replay = self._graphs[shape]
-            bucket.fill(lengths, inputs)
-            return replay()[: len(lengths)].clone()  # graphs share their memory
-        return self._network(*self._arguments(lengths, inputs), **shortcuts)
+            if self._filled_by is not mark:  # another batch may have run between two calls
+                bucket.fill(lengths, [first])
+                self._filled_by = mark
+            for slot, other in enumerate(others, 1):
+                bucket.put(slot, other)
+            return replay()[: len(lengths)]
+
+        return run
 
     def add_graphs(self, shapes: Collection[Shape], example: Callable[[int], Row], capture: Capture) -> None:
         """A graph that fails, or differs from eager, is left out."""

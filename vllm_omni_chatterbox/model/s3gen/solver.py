@@ -33,10 +33,10 @@ class Solver:
         """The mel of each row's new tokens."""
         lengths = [len(row.noise) for row in rows]
         conditions = self._encoder([(row.tokens, row.prompt_mel, row.xvector) for row in rows])[:, : max(lengths)]
+        step = self._estimator.given(lengths, conditions)
 
         def velocity(state: torch.Tensor, time_biases: torch.Tensor, unwanted: int) -> torch.Tensor:
-            inputs = (conditions, state, time_biases)
-            return self._estimator.run_padded(lengths, inputs, unwanted=unwanted)[:, : max(lengths)]
+            return step(state, time_biases, unwanted=unwanted)[:, : max(lengths)]
 
         noise = upload(pad_sequence([row.noise for row in rows], batch_first=True), self._device)
         mels = yield from self.flow.integrate(noise, velocity, len(rows[0].prompt_mel) if len(rows) == 1 else 0)
