@@ -21,6 +21,7 @@ class QuickStart:
 
     stage: str
     vllm_config: Any
+    model_runner: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -30,6 +31,7 @@ class QuickStart:
     def load_model(self, *args: Any, **kwargs: Any) -> None:
         logger.info("%s is loading its weights", self.stage)
         super().load_model(*args, **kwargs)  # type: ignore[misc]
+        patches.slow_down_idle_threads(self.model_runner)
 
     def compile_or_warm_up_model(self) -> Any:
         patches.leave_out_kernel_warmup()

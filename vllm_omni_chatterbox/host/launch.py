@@ -1,5 +1,6 @@
 """Starts vLLM-Omni's engine, in this process or as its API server."""
 
+import asyncio
 import hashlib
 import json
 import os
@@ -11,10 +12,9 @@ from typing import Any
 
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.checkpoint.files import cache_folder
-from vllm_omni_chatterbox.host import patches, stage_logs
+from vllm_omni_chatterbox.host import patches, process, stage_logs
 from vllm_omni_chatterbox.host.cpu.stage_template import forking_stages, start_template
 from vllm_omni_chatterbox.host.gpu.start import fit_to_cards
-from vllm_omni_chatterbox.host.process import ending_stages_on_failure, set_environment, without_main_module
 from vllm_omni_chatterbox.host.registration import claim_folder
 from vllm_omni_chatterbox.settings import SECTION, Settings
 
@@ -25,7 +25,7 @@ START_SECONDS = 7 * 24 * 3600
 
 def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
     """Call it before vLLM is imported, when an engine is about to start. What the user has set stands."""
-    set_environment(verbose=verbose, one_machine=one_machine)
+    process.set_environment(verbose=verbose, one_machine=one_machine)
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # so that CUDA numbers the cards as nvidia-smi does
     start_template()
 
@@ -66,6 +66,10 @@ def start_engine(folder: Path, config: Path, **engine_arguments: Any) -> Any:
 
 
 def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
+    import uvloop
+
+    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # for the orchestrator's thread too
+    process.copy_small_messages()
     words = [word for argument in arguments for word in argument.replace("--stage_id", "--stage-id").split("=", 1)]
     stages = [int(number) for flag, number in pairwise(words) if flag == "--stage-id"]
     config = _prepare(folder, config, stages or (0, 1))
@@ -77,7 +81,8 @@ def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
 
 @contextmanager
 def _starting_stages(config: Path) -> Iterator[None]:
-    with without_main_module(), ending_stages_on_failure(), forking_stages(json.loads(config.read_bytes())):
+    stages = json.loads(config.read_bytes())
+    with process.without_main_module(), process.ending_stages_on_failure(), forking_stages(stages):
         yield
 
 

@@ -179,6 +179,16 @@ def span_of(request: Mapping[str, Any]) -> tuple[int, int]:
     return request["_omni_num_computed_tokens"], request["_omni_prompt_len"]
 
 
+def slow_down_idle_threads(runner: Any) -> None:
+    """Two threads of a model runner look for work 100 times a second. Chunks do not pass through them."""
+
+    class SlowEvent(threading.Event):
+        def wait(self, timeout: float | None = None) -> bool:
+            return super().wait(timeout and max(timeout, 1.0))
+
+    runner._work_available = SlowEvent()
+
+
 class SchedulerHooks:
     """Comes before one of vLLM-Omni's schedulers, whose steps are all private, and gives them names to override."""
 
@@ -345,13 +355,3 @@ def mark_out_of_tree(platform: Any) -> Any:
 
     platform._omni_enum = OmniPlatformEnum.OOT
     return platform
-
-
-def slow_down_idle_threads(runner: Any) -> None:
-    """Two threads of a model runner look for work 100 times a second. Chunks do not pass through them."""
-
-    class SlowEvent(threading.Event):
-        def wait(self, timeout: float | None = None) -> bool:
-            return super().wait(timeout and max(timeout, 1.0))
-
-    runner._work_available = SlowEvent()

@@ -45,6 +45,13 @@ def collect_promptly() -> None:
     gc.set_threshold(10_000, 1, 1)
 
 
+def copy_small_messages() -> None:
+    """For processes that are ours alone. ZeroMQ would lend a voice or a chunk, and wake a thread to take it back."""
+    import zmq
+
+    zmq.COPY_THRESHOLD = 2**20
+
+
 @contextmanager
 def without_main_module() -> Iterator[None]:
     """A spawned stage would import the user's script again, and one with no `__main__` guard would loop."""

@@ -6,4 +6,5 @@ from vllm_omni_chatterbox.host import process, stage_logs
 
 os.setpgid(0, 0)  # Ctrl-C reaches a whole process group, and the stages must outlast it for a drain
 process.collect_rarely()
+process.copy_small_messages()
 stage_logs.send_to_parent()

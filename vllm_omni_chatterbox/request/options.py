@@ -1,6 +1,7 @@
 """A request's options: the same names, ranges and errors over HTTP, in Python and on the command line."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
@@ -65,6 +66,7 @@ class Options(BaseModel):
         return [name for name in cls.model_fields if name not in NOT_FLAGS]
 
     @classmethod
+    @cache
     def names(cls) -> dict[str, str]:
         """Every spelling of a field, with the field's own name."""
         names = {name: name for name in cls.model_fields}

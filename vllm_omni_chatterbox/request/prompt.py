@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
@@ -111,4 +112,5 @@ def unpack_flow_prompt(information: Information, most_tokens: int) -> FlowPrompt
 
 
 def _unpacked(packed: bytes, *cuts: int) -> tuple[torch.Tensor, ...]:
-    return torch.from_numpy(np.frombuffer(packed, "<f4").copy()).tensor_split(cuts)
+    values = np.frombuffer(packed, "<f4").copy()
+    return tuple(torch.from_numpy(values[start:end]) for start, end in pairwise([0, *cuts, None]))

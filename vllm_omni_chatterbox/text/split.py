@@ -19,6 +19,7 @@ _ABBREVIATION = r"\b(?:\w|\p{Lu}\p{Ll}{1,3})"
 STOP = regex.compile(rf"(?:(?<!{_ABBREVIATION})\.|[!?…]){_CLOSERS}\s+|[。！？।॥؟۔]+{_CLOSERS}\s*")
 CLAUSE = regex.compile(rf"[,;:،؛]{_CLOSERS}\s+|[，、；：—]{_CLOSERS}\s*|\s[-–]\s+")
 WORD = regex.compile(r"\s+")
+_LINE_END = regex.compile("\n")
 _GRAPHEME = regex.compile(r"\X")
 _TAG = regex.compile(rf"\[[\w :=.]{{1,24}}\]|{PAUSE_TAG}|{VOICE_TAG}")
 # How long a character takes to say, against a Latin letter. A digit stands for its words.
@@ -55,7 +56,7 @@ def split(
     """
     weights = [0.0, *accumulate(map(_weigh_character, text))]
     tag_ends = {index: tag.end() for tag in _TAG.finditer(text) for index in range(tag.start() + 1, tag.end())}
-    paragraphs = [match.end() for match in regex.finditer("\n", text)]
+    paragraphs = [match.end() for match in _LINE_END.finditer(text)]
 
     def is_free(offset: int) -> bool:
         return offset not in tag_ends and not joins(offset)
