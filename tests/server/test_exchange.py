@@ -1,9 +1,11 @@
 """Clients that stall, leave or send too much, and what the log says of each request."""
 
+import gc
 import json
 import re
 import socket
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -40,6 +42,17 @@ def test_a_request_leaves_one_line_with_its_id_and_never_its_text(stand_in, log)
         r'request id="call 7\" outcome=x" route=/v1/audio/speech voice=alloy characters=10 audio_s=1.000 '
         "first_audio total warnings=1 cut_short=1 status=200 outcome=ok"
     )
+
+
+def test_an_answered_request_is_freed_without_the_collector(stand_in, log, monkeypatch):
+    made, run = [], exchange.Exchange.run
+    monkeypatch.setattr(exchange.Exchange, "run", lambda own, *rest: made.append(weakref.ref(own)) or run(own, *rest))
+    gc.disable()
+    try:
+        assert stand_in.http.post(SPEECH, json={"input": "Hello."}, headers={"Connection": "close"}).is_success
+        eventually(lambda: made[0]() is None)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-Request-Id": "x" * 201}])

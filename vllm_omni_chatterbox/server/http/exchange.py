@@ -55,6 +55,7 @@ class Exchange:
                     self._arriving.size -= self._size
                     if self._listening:
                         self._listening.cancel()
+                        self._listening = None  # its traceback leads back here, and the cycle would keep the request
         except ReplyFailed as failed:
             await self._fail(failed.args[0])
         except Exception as error:
