@@ -59,6 +59,14 @@ def test_a_batch_that_goes_on_after_others_has_its_own_lengths_and_first_input_a
         assert one(torch.ones(1, 2))[:, :2].tolist() == [[23, 23]]
 
 
+def test_a_call_that_leaves_out_an_input_does_not_run_on_the_last_ones():
+    batched = Batched("adder", lambda lengths, first, second: first + second, CPU)
+    batched.add_graphs([(1, 4)], lambda length: (torch.randn(length), torch.randn(length)), replaying)
+    for call in (lambda: batched([(torch.ones(4),)]), batched.given([4], torch.ones(1, 4))):
+        with pytest.raises(ValueError, match="shorter"):
+            call()
+
+
 def failing(run):
     raise RuntimeError("out of memory")
 

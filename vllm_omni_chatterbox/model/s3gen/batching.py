@@ -25,7 +25,7 @@ class _Bucket:
 
     def fill(self, lengths: list[int], inputs: Sequence[torch.Tensor]) -> None:
         self.set_lengths(lengths)
-        for slot, given in enumerate(inputs):
+        for slot, given in zip(range(len(self.inputs)), inputs, strict=True):
             self.put(slot, given)
 
     def set_lengths(self, lengths: list[int]) -> None:
@@ -69,7 +69,7 @@ class Batched:
             return self._network(*self._arguments(*padded(rows)))
         (bucket, replay), self._filled_by = self._graphs[shape], None
         bucket.set_lengths(lengths)
-        for slot, column in enumerate(zip(*rows, strict=True)):
+        for slot, column in zip(range(len(bucket.inputs)), zip(*rows, strict=True), strict=True):
             bucket.put_rows(slot, column)
         return replay()[: len(rows)].clone()  # graphs share their memory
 
@@ -91,9 +91,10 @@ class Batched:
                 return self._network(*self._arguments(lengths, [first, *others]), **shortcuts)
             bucket, replay = self._graphs[shape]
             if self._filled_by is not mark:  # another batch may have run between two calls
-                bucket.fill(lengths, [first])
+                bucket.set_lengths(lengths)
+                bucket.put(0, first)
                 self._filled_by = mark
-            for slot, other in enumerate(others, 1):
+            for slot, other in zip(range(1, len(bucket.inputs)), others, strict=True):
                 bucket.put(slot, other)
             return replay()[: len(lengths)]
 
