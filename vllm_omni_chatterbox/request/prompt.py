@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
@@ -112,5 +111,4 @@ def unpack_flow_prompt(information: Information, most_tokens: int) -> FlowPrompt
 
 
 def _unpacked(packed: bytes, *cuts: int) -> tuple[torch.Tensor, ...]:
-    values = np.frombuffer(packed, "<f4").copy()
-    return tuple(torch.from_numpy(values[start:end]) for start, end in pairwise([0, *cuts, None]))
+    return torch.from_numpy(np.frombuffer(packed, "<f4").copy()).tensor_split(cuts)
