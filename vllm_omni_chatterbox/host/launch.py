@@ -1,6 +1,5 @@
 """Starts vLLM-Omni's engine, in this process or as its API server."""
 
-import asyncio
 import hashlib
 import json
 import os
@@ -66,9 +65,7 @@ def start_engine(folder: Path, config: Path, **engine_arguments: Any) -> Any:
 
 
 def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
-    import uvloop
-
-    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # for the orchestrator's thread too
+    process.use_uvloop()
     process.copy_small_messages()
     words = [word for argument in arguments for word in argument.replace("--stage_id", "--stage-id").split("=", 1)]
     stages = [int(number) for flag, number in pairwise(words) if flag == "--stage-id"]

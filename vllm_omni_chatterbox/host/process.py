@@ -1,5 +1,6 @@
 """What touches the whole process: its environment, its collector and its children. This loads nothing of vLLM."""
 
+import asyncio
 import atexit
 import gc
 import multiprocessing
@@ -50,6 +51,13 @@ def copy_small_messages() -> None:
     import zmq
 
     zmq.COPY_THRESHOLD = 2**20
+
+
+def use_uvloop() -> None:
+    """For a server. Its main thread has uvloop anyway, but vLLM-Omni's orchestrator takes the default loop."""
+    import uvloop
+
+    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
 
 @contextmanager
