@@ -31,6 +31,8 @@ RELIED_ON = [
     ("_maybe_decode_pooling_output", SCHEDULER, "self._maybe_decode_pooling_output(request, pooler_output)"),
     ("_free_request", SCHEDULER, "self._free_request(request"),
     ("_update_request_with_output", TALKER_SCHEDULER, "self._update_request_with_output(request, new_token_ids)"),
+    ("_block_hasher", "vllm.v1.request:Request", "if self._block_hasher is not None:"),
+    ("cache_blocks", "vllm.v1.core.kv_cache_manager", "self.coordinator.cache_blocks(request, num_tokens_to_cache)"),
     ("save_async", TALKER_SCHEDULER, "self.chunk_transfer_adapter.save_async("),
     ("requests_with_ready_chunks", CHUNKS, "if request.request_id in self.requests_with_ready_chunks:"),
     ("upstream_exhausted_requests", CHUNKS, "return request_id in self.upstream_exhausted_requests"),

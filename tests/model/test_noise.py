@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vllm_omni_chatterbox.model.noise import HISS_SAMPLES, Noise
+from vllm_omni_chatterbox.model.noise import HISS_SAMPLES, Noise, token_draws
 
 
 @pytest.mark.parametrize("purpose", ["mel", "source"])
@@ -11,6 +11,12 @@ from vllm_omni_chatterbox.model.noise import HISS_SAMPLES, Noise
 def test_a_frames_noise_does_not_depend_on_which_others_are_drawn_with_it(purpose, start, count):
     draw = getattr(Noise(3), purpose)
     assert torch.equal(draw(start, start + count), draw(0, 256)[start : start + count])
+
+
+@given(st.lists(st.tuples(st.integers(-(2**63), 2**64), st.integers(0, 4096)), min_size=1), st.integers(1, 12))
+def test_draws_for_a_batch_are_those_of_each_token_alone(rows, count):
+    expected = [[Noise(seed).token_draw(start + ahead) for seed, start in rows] for ahead in range(count)]
+    assert token_draws(*zip(*rows, strict=True), count).tolist() == expected
 
 
 def test_the_excitation_is_white_noise_that_differs_by_seed_and_goes_on_past_its_loop():

@@ -21,9 +21,9 @@ class Probe:
         embed, passes = talker.preprocess, runner.decode_passes
 
         def drawing(sampler, logits):
-            for row, (noise, step) in enumerate(zip(sampler._noises, sampler._lengths, strict=True)):
-                self.logits[noise.seed, step] = logits[row].clone()  # a partial prefill's is overwritten
-                if script := self.scripts.get(noise.seed):
+            for row, (seed, step) in enumerate(zip(sampler._seeds, sampler._lengths, strict=True)):
+                self.logits[seed, step] = logits[row].clone()  # a partial prefill's is overwritten
+                if script := self.scripts.get(seed):
                     token = script[min(step, len(script) - 1)]
                     logits[row, token or 0] = torch.nan if token is None else 1e4
             return draw(sampler, logits)

@@ -176,6 +176,17 @@ def test_texts_share_their_voices_prefix_and_voices_do_not(rig):
     assert skipped == [0, 128 if rig.variant.text_scheme == "gpt2" else 32, 0]
 
 
+@pytest.mark.turbo_only
+def test_speech_does_not_push_a_voice_out_of_the_cache(rig):
+    say = partial(rig.tts.generate, "Hi there.")
+    say(clip := synthetic_clip(6, 33), seed=0, max_new_tokens=1)
+    rig.recorded()
+    for seed in range(1, 6):
+        say(seed=seed, max_new_tokens=100)
+    say(clip, seed=9, max_new_tokens=1)
+    assert min(start for seed, start, _, _ in rig.recorded()[1] if seed == 9) >= 32
+
+
 @pytest.mark.parametrize("tokens", [1, 20, 21, 71])
 def test_a_stream_is_as_long_as_the_whole(rig, tokens):
     whole = rig.tts.generate("Hi there.", seed=1, max_new_tokens=tokens)

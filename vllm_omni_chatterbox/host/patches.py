@@ -12,7 +12,6 @@ import queue
 import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial, wraps
 from inspect import unwrap
@@ -113,19 +112,23 @@ def take_waiting_outputs_at_once(engine: Any) -> None:
     """
     import janus
 
-    outputs, put, arrival = engine.output_queue.sync_q, engine.output_queue._put, Future[None]()
+    outputs, put = engine.output_queue.sync_q, engine.output_queue._put
+    wakers: list[Callable[[], Any]] = []  # the reader's, while it waits
 
     def put_and_wake(output: Any) -> None:
         put(output)
-        if not (awaited := arrival).done():
-            awaited.set_result(None)
+        with suppress(IndexError, RuntimeError):  # nobody waits, or the loop has closed
+            wakers.pop()()
 
     async def next_output(timeout: float) -> Any:
-        nonlocal arrival
-        arrival = Future()  # before the look, so that no output slips between the two
+        if not outputs.qsize():
+            loop, arrival = asyncio.get_running_loop(), asyncio.Event()
+            wakers[:] = [partial(loop.call_soon_threadsafe, arrival.set)]
+            if not outputs.qsize():  # one may have come since the first look
+                timer = loop.call_later(timeout, arrival.set)
+                await arrival.wait()
+                timer.cancel()
         with suppress(queue.Empty, janus.SyncQueueShutDown):
-            if not outputs.qsize():
-                await asyncio.wait([asyncio.wrap_future(arrival)], timeout=timeout)
             return outputs.get_nowait()
         if not engine.is_alive():
             raise RuntimeError("the engine's orchestrator has stopped")
@@ -206,6 +209,15 @@ class SchedulerHooks:
 
 
 class TalkerSchedulerHooks(SchedulerHooks):
+    def cache_only_what_is_hashed(self: Any) -> None:
+        """vLLM expects a hash for every full block of a request."""
+        coordinator, size = self.kv_cache_manager.coordinator, self.block_size
+        cache = coordinator.cache_blocks
+        coordinator.cache_blocks = lambda request, count: cache(request, min(count, len(request.block_hashes) * size))
+
+    def hash_no_more(self, request: Any) -> None:
+        request._block_hasher = None
+
     def take_tokens(self, request: Any, tokens: list[int], *args: Any, **kwargs: Any) -> tuple[list[int], bool]:
         """Adds them up to the first stop. Returns those for the API process, and whether the request has ended."""
         return super()._update_request_with_output(request, tokens, *args, **kwargs)  # type: ignore[misc]

@@ -3,8 +3,8 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,12 +16,20 @@ FOLDER = "/dev/shm/"
 REMEMBERED_KEYS = 4096  # code2wav fetches pieces between any two batches, so older ones are long gone
 
 
-@contextmanager
-def _opened(path: str, flags: int) -> Iterator[int]:
+def _write(path: str, data: bytes) -> None:
     """Python's `open` makes twice the system calls."""
-    file = os.open(path, flags, 0o600)
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
-        yield file
+        if os.write(file, data) < len(data):
+            raise OSError("a piece was cut short")
+    finally:
+        os.close(file)
+
+
+def _read(path: str) -> bytes:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(file, os.fstat(file).st_size)
     finally:
         os.close(file)
 
@@ -39,9 +47,7 @@ class PacedPollingConnector(SharedMemoryConnector):
         """The file gets its name once it is whole, so the reader needs no lock."""
         encoded, path = msgspec.msgpack.encode(data), FOLDER + put_key
         try:
-            with _opened(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_EXCL) as file:
-                if os.write(file, encoded) < len(encoded):
-                    raise OSError("a piece was cut short")
+            _write(path + ".new", encoded)
             os.rename(path + ".new", path)
         except OSError as error:
             logger.error("Shared memory takes no more: %s", error)
@@ -54,8 +60,7 @@ class PacedPollingConnector(SharedMemoryConnector):
 
     def get(self, from_stage: str, to_stage: str, get_key: str, metadata: Any = None) -> tuple[Any, int] | None:
         try:
-            with _opened(FOLDER + get_key, os.O_RDONLY) as file:
-                encoded = os.read(file, os.fstat(file).st_size)
+            encoded = _read(FOLDER + get_key)
         except FileNotFoundError:
             return None
         self.cleanup(get_key)

@@ -37,10 +37,10 @@ class SeveralTokensRunner(TalkerRunnerHooks):
         """Appends the step's further tokens to `tokens`, and what each was drawn from to `logits`."""
         if (count := self._count()) == 1:
             return
-        next_logits = self.model.continuation(self.decode_passes(count - 1), self.sequence_lengths())
+        next_logits = self.model.continuation(self.decode_passes(count - 1), self.sequence_lengths(), count - 1)
         while len(tokens) < count and (self.passes_are_queued or not (tokens[-1] == END_OF_SPEECH).any()):
             drawn_from = next_logits(tokens[-1])
-            tokens.append(self.model.draw_next(drawn_from).int())
+            tokens.append(self.model.draw_next(drawn_from))
             if logits is not None:
                 logits.append(drawn_from.clone())
 

@@ -4,9 +4,10 @@ Nothing is carried from one draw to the next, so neither batching, preemption, c
 changes what a request draws.
 """
 
-import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from hashlib import blake2b
 
 import torch
 
@@ -56,8 +57,21 @@ class Noise:
         return phases
 
     def _hash(self, purpose: str, index: int) -> int:
-        digest = hashlib.blake2b(f"{self.seed} {purpose} {index}".encode(), digest_size=8).digest()
+        digest = blake2b(f"{self.seed} {purpose} {index}".encode(), digest_size=8).digest()
         return int.from_bytes(digest, "little")
+
+
+def token_draws(seeds: Sequence[int], starts: Sequence[int], count: int) -> torch.Tensor:
+    """`Noise.token_draw` for `count` tokens of each row at once, `[count, rows]`."""
+    digests = bytearray()
+    for seed, start in zip(seeds, starts, strict=True):
+        of_row = blake2b(b"%d token " % seed, digest_size=8)
+        for step in range(start, start + count):
+            of_step = of_row.copy()
+            of_step.update(b"%d" % step)
+            digests += of_step.digest()
+    hashes = torch.frombuffer(digests, dtype=torch.long).view(-1, count).T
+    return (hashes >> 11 & 2**53 - 1).double() / 2**53
 
 
 @cache

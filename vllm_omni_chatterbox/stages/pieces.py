@@ -49,22 +49,22 @@ class Outbox:
         self._settings, self._is_stream = settings, information["chunked"] and settings.chunking
         self._joins_pieces = joins_pieces(information, settings)
         self._pieces = self._sent = 0
+        self._size = settings.chunk_tokens(0)  # of the next piece
         self._first_step: tuple[float, int] | None = None  # when it ended, and its tokens
         self._token_seconds = 0.0
 
     def send(self, generated: Sequence[int], *, ended: bool) -> None:
         """Sends every piece that `generated`, the request's tokens so far, has filled. At its end, also the rest."""
-        now = time.monotonic()
-        began, tokens = self._first_step = self._first_step or (now, len(generated))
-        self._token_seconds = (now - began) / max(1, len(generated) - tokens)
-        while self._is_stream and self._sent + (size := self._next_size()) <= len(generated) - ended:
-            self._put(generated[self._sent : self._sent + size], last=False)
+        now, count = time.monotonic(), len(generated)
+        began, tokens = self._first_step = self._first_step or (now, count)
+        self._token_seconds = (now - began) / max(1, count - tokens)
+        while self._is_stream and self._sent + self._size <= count - ended:
+            self._put(generated[self._sent : self._sent + self._size], last=False)
+            if not self._joins_pieces:
+                self._size = self._settings.chunk_tokens(self._pieces)
         if ended:
             self._put(generated[self._sent :], last=True)
             self._warn_at_limit(generated)
-
-    def _next_size(self) -> int:
-        return self._settings.chunk_tokens(0 if self._joins_pieces else self._pieces)
 
     def _put(self, tokens: Sequence[int], *, last: bool) -> None:
         piece = Piece(

@@ -23,6 +23,8 @@ def test_draws_in_a_row_are_those_of_fresh_samplers_told_the_history(penalty_las
         logits = 3 * torch.randn(rows, VOCABULARY, generator=torch.Generator().manual_seed(rows))
         sampler, history = BatchSampler(requests(rows), CPU, penalty_last=penalty_last, graphs=graphs), [[]] * rows
         for step in range(7):
+            if step == 3:
+                sampler.prepare_draws(3)  # the last is for a draw that never comes
             if step == 4:
                 sampler.draw_next(logits)  # a draw that is not kept
             drawn = sampler.draw(logits, history) if step % 2 == 0 else sampler.draw_next(logits)

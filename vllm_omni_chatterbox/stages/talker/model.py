@@ -123,7 +123,7 @@ class ChatterboxTalker(nn.Module):
         # Ours go unused, and the runner's rewinding of one after a partial prefill raises on a CPU.
         sampling_metadata.generators.clear()
         tokens = self._sampler.draw(logits, sampling_metadata.output_token_ids)
-        return SamplerOutput(sampled_token_ids=tokens.int()[:, None], logprobs_tensors=None)
+        return SamplerOutput(sampled_token_ids=tokens[:, None], logprobs_tensors=None)
 
     def tokens_left(self, made: Sequence[int]) -> int:
         """The most that any request of the batch may still make, and that all of them have positions for."""
@@ -131,9 +131,11 @@ class ChatterboxTalker(nn.Module):
         return min(wanted, SPEECH_POSITIONS - max(made))
 
     def continuation(
-        self, forward: Callable[[torch.Tensor], torch.Tensor], lengths: Sequence[int]
+        self, forward: Callable[[torch.Tensor], torch.Tensor], lengths: Sequence[int], count: int
     ) -> Callable[[torch.Tensor], torch.Tensor]:
-        """From the batch's newest tokens to the next logits, again and again. `lengths` do not count the first."""
+        """From the batch's newest tokens to the next logits, up to `count` times. `lengths` do not count the first."""
+        assert self._sampler is not None
+        self._sampler.prepare_draws(count)
         starts = [length - patches.span_of(request)[1] for request, length in zip(self._requests, lengths, strict=True)]
         positions = to_device(starts, torch.long, self.embeddings.speech_emb.weight.device)
         weights = to_device([request["cfg_weight"] for request in self._requests], torch.float32, positions.device)

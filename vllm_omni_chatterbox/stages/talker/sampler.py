@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +13,7 @@ from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
 from vllm_omni_chatterbox.model.graphs import Capture
 from vllm_omni_chatterbox.model.layers import upload
 from vllm_omni_chatterbox.model.left_out import on_trial
-from vllm_omni_chatterbox.model.noise import Noise
+from vllm_omni_chatterbox.model.noise import token_draws
 from vllm_omni_chatterbox.model.t3.sampling import SamplingControls, sample
 from vllm_omni_chatterbox.stages.talker.transfer import to_device
 
@@ -34,6 +36,12 @@ class _State:
         limits, steps = torch.ones(2, rows, dtype=torch.long, device=device)
         controls = torch.ones(len(CONTROLS), rows, dtype=torch.float32, device=device)
         return cls(controls, limits, steps, torch.zeros(rows, VOCABULARY, dtype=torch.bool, device=device))
+
+    def in_use(self, table: np.ndarray) -> SamplingControls:
+        """Without the controls that every row has off. `table` is the host's copy of them."""
+        used = [off is None or (values != off).any() for values, off in zip(table, CONTROLS.values(), strict=True)]
+        columns: list[Any] = [column if is_used else None for column, is_used in zip(self.controls, used, strict=True)]
+        return SamplingControls(*columns)
 
     def draw(
         self, logits: torch.Tensor, uniform: torch.Tensor, controls: SamplingControls, penalty_last: bool
@@ -58,8 +66,10 @@ class SamplerGraph:
         self._replay = capture(lambda: self.state.draw(self._logits, self._uniform, controls, penalty_last))
 
     def draw(self, logits: torch.Tensor, uniform: torch.Tensor) -> torch.Tensor:
-        self._logits[: len(logits)], self._uniform[: len(logits)] = logits, uniform
-        return self._replay()[: len(logits)].clone()
+        rows = logits.shape[0]
+        self._logits[:rows].copy_(logits)
+        self._uniform[:rows].copy_(uniform)
+        return self._replay()[:rows]
 
 
 class BatchSampler:
@@ -74,19 +84,20 @@ class BatchSampler:
         graphs: Sequence[SamplerGraph] = (),
     ) -> None:
         rows = len(requests)
-        self._device, self._penalty_last = device, penalty_last
-        self._graph = next((graph for graph in graphs if graph.rows >= rows), None)
-        self._state = state = self._graph.state if self._graph else _State.empty(rows, device)
-        self._noises = [Noise(request["seed"]) for request in requests]
+        graph = next((graph for graph in graphs if graph.rows >= rows), None)
+        self._state = state = graph.state if graph else _State.empty(rows, device)
+        self._device = device
+        self._seeds = [request["seed"] for request in requests]
         self._lengths: list[int] = []  # what the state on the device stands at
+        self._uniforms: list[torch.Tensor] = []  # for the next draws
 
-        table = np.array([[request[name] for request in requests] for name in CONTROLS], np.float32)
+        table = np.array(list(map(itemgetter(*CONTROLS), requests)), np.float32).T
         table[2, table[2] <= 0] = VOCABULARY
         state.controls[:, :rows] = to_device(table, torch.float32, device)
         state.limits[:rows] = to_device([request["token_limit"] for request in requests], torch.long, device)
-        in_use = [off is None or (values != off).any() for values, off in zip(table, CONTROLS.values(), strict=True)]
-        columns: list[Any] = [column if used else None for column, used in zip(state.controls, in_use, strict=True)]
-        self._controls = SamplingControls(*columns)
+        self._draw = (
+            graph.draw if graph else partial(state.draw, controls=state.in_use(table), penalty_last=penalty_last)
+        )
 
     def draw(self, logits: torch.Tensor, generated: Sequence[Sequence[int]]) -> torch.Tensor:
         """`generated` holds each request's speech so far, and none of its prompt."""
@@ -96,17 +107,19 @@ class BatchSampler:
                 row[tokens] = True
             self._state.seen[: len(seen)] = to_device(seen, torch.bool, self._device)
             self._state.steps[: len(seen)] = to_device(lengths, torch.long, self._device)
-            self._lengths = lengths
+            self._lengths, self._uniforms = lengths, []
         return self.draw_next(logits)
+
+    def prepare_draws(self, count: int) -> None:
+        """One upload then serves the next `count` draws."""
+        self._uniforms = list(upload(token_draws(self._seeds, self._lengths, count), self._device).unbind())
 
     def draw_next(self, logits: torch.Tensor) -> torch.Tensor:
         """Goes on from the last draw, whose tokens the host need not have seen."""
-        draws = [noise.token_draw(step) for noise, step in zip(self._noises, self._lengths, strict=True)]
-        uniform = upload(torch.from_numpy(np.array(draws)), self._device)
-        self._lengths = [length + 1 for length in self._lengths]
-        if self._graph:
-            return self._graph.draw(logits, uniform)
-        return self._state.draw(logits, uniform, self._controls, self._penalty_last)
+        if not self._uniforms:
+            self.prepare_draws(1)
+        uniform, self._lengths = self._uniforms.pop(0), [length + 1 for length in self._lengths]
+        return self._draw(logits, uniform).int()  # a copy, which a graph's next replay leaves alone
 
 
 def checked_graphs(most_rows: int, device: torch.device, capture: Capture, *, penalty_last: bool) -> list[SamplerGraph]:

@@ -25,6 +25,7 @@ class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
         super().__init__(*args, **kwargs)
         self._settings = Settings.of_stage(self.vllm_config.model_config)
         self._connector = self.take_over_connector()
+        self.cache_only_what_is_hashed()
         self._outboxes: dict[str, Outbox] = {}
         self._reported: dict[str, int] = {}
         self._short: set[Request] = set()
@@ -39,6 +40,7 @@ class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
         )
         if is_short(information) and self._settings.deadline_order:
             self._short.add(request)
+        self.hash_no_more(request)  # no prompt begins with another's speech, which would push voices out of the cache
         super().add_request(request)
 
     def schedule(self, *args: Any, **kwargs: Any) -> Any:
@@ -66,6 +68,9 @@ class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
         return super().update_from_output(scheduler_output, model_runner_output)
 
     def take_tokens(self, request: Request, tokens: list[int], *args: Any, **kwargs: Any) -> tuple[list[int], bool]:
+        if len(tokens) > 1 and self._goes_on_after(request, tokens[:-1]):  # vLLM would add and check each by itself
+            request.append_output_token_ids(tokens[:-1])
+            tokens = tokens[-1:]
         _, stopped = super().take_tokens(request, tokens, *args, **kwargs)
         self._outboxes[request.request_id].send(request.output_token_ids, ended=stopped)
         # The API process only counts tokens. It hears of the first, for its metrics, and of the rest at the end.
@@ -74,6 +79,12 @@ class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
             return [], False
         self._reported[request.request_id] = request.num_output_tokens
         return list(request.output_token_ids[reported:]), stopped
+
+    def _goes_on_after(self, request: Request, tokens: list[int]) -> bool:
+        params = request.sampling_params
+        assert params is not None
+        room = min(request.max_tokens - request.num_output_tokens, self.max_model_len - request.num_tokens)
+        return len(tokens) < room and params.all_stop_token_ids.isdisjoint(tokens) and not params.repetition_detection
 
     def release(self, request: Request) -> None:
         self._outboxes.pop(request.request_id, None)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from vllm_omni_chatterbox.model.layers import upload
 
 
 def to_device(values: Any, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    return upload(
-        values.to(dtype) if torch.is_tensor(values) else torch.as_tensor(values, dtype=dtype, device="cpu"), device
-    )
+    """numpy reads a list several times as fast as torch does."""
+    return upload((values if torch.is_tensor(values) else torch.from_numpy(np.asarray(values))).to(dtype), device)
