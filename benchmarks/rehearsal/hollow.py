@@ -45,6 +45,7 @@ def _add_hollow_graph(self: Batched, rows: int, length: int, example: Callable[[
     brief = example(9600 if length > LONGEST_IN_FRAMES else 8)  # the watermark's length is in samples
     made = self._network(None, *(part[None] for part in brief))
     output = made[:, :1].expand(rows, length * made.shape[1] // len(brief[0]), *made.shape[2:])
+    output = self._buffer(len(inputs), output).copy_(output)
     self._graphs[rows, length] = _Bucket(torch.empty(rows, dtype=torch.long), inputs), lambda: output
 
 

@@ -1,6 +1,7 @@
 """Small building blocks that several networks use. Sequences are `[batch, time, channels]` throughout."""
 
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterable
 from typing import cast
 
 import torch
@@ -60,6 +61,11 @@ def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     if device.type == "cuda" and tensor.is_cpu and tensor.numel():
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def longs(values: Iterable[int]) -> torch.Tensor:
+    """One or more, on the host. `torch.tensor` would take several times as long to read them."""
+    return torch.frombuffer(array("q", values), dtype=torch.long)
 
 
 def within(lengths: torch.Tensor, size: int) -> torch.Tensor:

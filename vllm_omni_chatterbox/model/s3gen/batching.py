@@ -7,7 +7,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from vllm_omni_chatterbox.model.graphs import Capture
-from vllm_omni_chatterbox.model.layers import upload
+from vllm_omni_chatterbox.model.layers import longs, upload
 from vllm_omni_chatterbox.model.left_out import leave_out
 from vllm_omni_chatterbox.model.s3gen.shapes import Shape, smallest_fit
 from vllm_omni_chatterbox.model.steps import Steps
@@ -29,11 +29,12 @@ class _Bucket:
             self.put(slot, given)
 
     def set_lengths(self, lengths: list[int]) -> None:
-        unused = len(self.lengths) - len(lengths)  # rows of length 1, as attention to nothing is not a number
-        self.lengths.copy_(upload(torch.tensor(lengths + [1] * unused), self.lengths.device))
+        unused = self.lengths.shape[0] - len(lengths)  # rows of length 1, as attention to nothing is not a number
+        self.lengths.copy_(upload(longs(lengths + [1] * unused), self.lengths.device))
 
     def put(self, slot: int, given: torch.Tensor) -> None:
-        rows, length = self.inputs[slot][: len(given)], given.shape[1]  # no row reads another, so the rest may be stale
+        count, length = given.shape[:2]
+        rows = self.inputs[slot][:count]  # no row reads another, so the rest may be stale
         rows[:, :length] = upload(given, rows.device)
         if length < rows.shape[1]:
             rows[:, length:].zero_()
@@ -44,7 +45,7 @@ class _Bucket:
         if given[0].device != rows.device:
             self.put(slot, pad_sequence(list(given), batch_first=True))
         else:
-            places = [row[: len(part)] for row, part in zip(rows.zero_(), given, strict=True)]
+            places = [row[: part.shape[0]] for row, part in zip(rows.zero_().unbind(), given, strict=True)]
             torch._foreach_copy_(places, list(given))  # one kernel for all
 
 
@@ -64,7 +65,7 @@ class Batched:
 
     def __call__(self, rows: Sequence[Row]) -> torch.Tensor:
         """A row's result is followed by padding, which the caller cuts off."""
-        lengths = [len(row[0]) for row in rows]
+        lengths = [row[0].shape[0] for row in rows]
         if not (shape := smallest_fit(self._graphs, len(rows), max(lengths))):
             return self._network(*self._arguments(*padded(rows)))
         (bucket, replay), self._filled_by = self._graphs[shape], None
@@ -75,7 +76,7 @@ class Batched:
 
     def in_steps(self, rows: Sequence[Row], eager: Callable[..., Steps[torch.Tensor]]) -> Steps[torch.Tensor]:
         """As a call, with `eager` as the network's own steps. A graph is a single step."""
-        if smallest_fit(self._graphs, len(rows), max(len(row[0]) for row in rows)):
+        if smallest_fit(self._graphs, len(rows), max(row[0].shape[0] for row in rows)):
             return self(rows)
         return (yield from eager(*self._arguments(*padded(rows))))
 
@@ -112,7 +113,7 @@ class Batched:
             leave_out(f"graphs for the {self._name}", f"{len(faults)} of {len(shapes)} failed ({faults[0]})")
 
     def _arguments(self, lengths: list[int], inputs: Sequence[torch.Tensor]) -> list[torch.Tensor | None]:
-        unlike = upload(torch.tensor(lengths), self._device) if len(set(lengths)) > 1 else None
+        unlike = upload(longs(lengths), self._device) if len(set(lengths)) > 1 else None
         return [unlike, *(upload(given, self._device) for given in inputs)]
 
     def _add_graph(self, rows: int, length: int, example: Callable[[int], Row], capture: Capture) -> None:
@@ -147,4 +148,4 @@ class Batched:
 def padded(rows: Sequence[Row]) -> tuple[list[int], list[torch.Tensor]]:
     """The rows' lengths, and each input as one batch."""
     columns = zip(*rows, strict=True)
-    return [len(row[0]) for row in rows], [pad_sequence(list(column), batch_first=True) for column in columns]
+    return [row[0].shape[0] for row in rows], [pad_sequence(list(column), batch_first=True) for column in columns]

@@ -79,13 +79,13 @@ class Renderer:
             self._watermark.add_graphs(in_samples, lambda samples: (0.1 * torch.randn(samples),), capture)
         return count + sum(len(each.shapes) for each in (self._pitch, self._vocoder, self._watermark) if each)
 
+    @torch.inference_mode()
     def render(self, utterances: Sequence[Utterance]) -> list[torch.Tensor | Exception]:
         """Each utterance's next samples, or the fault that it alone ran into."""
         return finish(self.render_in_steps(utterances))
 
-    @torch.inference_mode()
     def render_in_steps(self, utterances: Sequence[Utterance]) -> Steps[list[torch.Tensor | Exception]]:
-        """Other utterances may be rendered between two steps."""
+        """Other utterances may be rendered between two steps. Take each step in inference mode, as vLLM does."""
         results: list[torch.Tensor | Exception] = [torch.empty(0, dtype=torch.float32) for _ in utterances]
         work = {index: utterance for index, utterance in enumerate(utterances) if utterance.has_work}
         audio = yield from self._chunks(work, self._solver)
@@ -104,10 +104,10 @@ class Renderer:
     def _chunks(self, work: dict[int, Utterance], solver: Solver) -> Steps[Results]:
         """Only the last step waits for the device, so the host prepares each batch while the one before it runs."""
         rows = {index: utterance.flow_row() for index, utterance in work.items()}
-        groups = solver.groups({index: len(row.noise) for index, row in rows.items()})
+        groups = solver.groups({index: row.noise.shape[0] for index, row in rows.items()})
         solved = yield from _in_groups(groups, lambda group: solver([rows[index] for index in group]))
         mels = {index: work[index].with_context(mel) for index, mel in _successes(solved).items()}
-        frames = {index: len(mel) for index, mel in mels.items()}
+        frames = {index: mel.shape[0] for index, mel in mels.items()}
         budget = shapes.eager_vocoder_frames(self._max_frames)
         groups = shapes.plan_groups(frames, self._vocoder.shapes, shapes.VOCODER_OVERHEAD, budget)
         vocoded = yield from _in_groups(groups, partial(self._vocode, work, mels))
@@ -165,7 +165,7 @@ def _fetch(audio: dict[int, torch.Tensor], group: list[int]) -> Steps[list[torch
 
 
 def _to_host(audio: list[torch.Tensor]) -> list[torch.Tensor]:
-    return list(torch.cat(audio).cpu().split([len(samples) for samples in audio]))
+    return list(torch.cat(audio).cpu().split([samples.shape[0] for samples in audio]))
 
 
 def _example_vocoder_row(frames: int) -> Row:

@@ -1,6 +1,7 @@
 """Which batches have a CUDA graph, and how rows of unlike lengths are split into batches. It needs no torch."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from math import prod
 
 Shape = tuple[int, int]  # rows, and the length of each
 
@@ -53,7 +54,7 @@ def extremes(shapes: Collection[Shape]) -> list[Shape]:
 
 def smallest_fit(shapes: Collection[Shape], rows: int, length: int) -> Shape | None:
     fitting = (shape for shape in shapes if shape[0] >= rows and shape[1] >= length)
-    return min(fitting, key=lambda shape: shape[0] * shape[1], default=None)
+    return min(fitting, key=prod, default=None)
 
 
 def plan_groups(
@@ -87,9 +88,10 @@ def _cheapest_groups(frames: Mapping[int, int], shapes: Collection[Shape], overh
     """A graph costs its whole shape however empty it is, so 17 rows go as 16 and 1, and not as 32."""
     order = sorted(frames, key=frames.__getitem__)
     best = [(0, 0)]  # for the shortest n rows: their cost, and where their last group starts
+    largest_first = sorted(shapes, key=prod, reverse=True)
     for end, index in enumerate(order, 1):
-        choices = ((max(0, end - rows), rows * length) for rows, length in shapes if length >= frames[index])
-        best.append(min((best[start][0] + size + overhead, start) for start, size in choices))
+        sizes = {max(0, end - rows): rows * length for rows, length in largest_first if length >= frames[index]}
+        best.append(min((best[start][0] + size + overhead, start) for start, size in sizes.items()))
     end = len(order)
     while end:
         yield order[best[end][1] : end]

@@ -31,7 +31,7 @@ class Solver:
 
     def __call__(self, rows: Sequence[FlowRow]) -> Steps[list[torch.Tensor]]:
         """The mel of each row's new tokens."""
-        lengths = [len(row.noise) for row in rows]
+        lengths = [row.noise.shape[0] for row in rows]
         conditions = self._encoder([(row.tokens, row.prompt_mel, row.xvector) for row in rows])[:, : max(lengths)]
         step = self._estimator.given(lengths, conditions)
 
@@ -40,7 +40,7 @@ class Solver:
 
         noise = upload(pad_sequence([row.noise for row in rows], batch_first=True), self._device)
         mels = yield from self.flow.integrate(noise, velocity, len(rows[0].prompt_mel) if len(rows) == 1 else 0)
-        return [mel[len(row.prompt_mel) : len(row.noise)] for mel, row in zip(mels, rows, strict=True)]
+        return [mel[row.prompt_mel.shape[0] : end] for mel, row, end in zip(mels, rows, lengths, strict=True)]
 
 
 def example_voice_and_tokens(tokens: int) -> Row:

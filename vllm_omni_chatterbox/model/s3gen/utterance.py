@@ -19,7 +19,7 @@ from vllm_omni_chatterbox.model.constants import (
     SILENCE_TOKEN,
     XVECTOR_SIZE,
 )
-from vllm_omni_chatterbox.model.layers import upload
+from vllm_omni_chatterbox.model.layers import longs, upload
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.flow import FlowRow
 from vllm_omni_chatterbox.model.s3gen.hift import HARMONICS
@@ -103,9 +103,9 @@ class Utterance:
 
     def flow_row(self) -> FlowRow:
         prompt, first = self._prompt, self._first_context_token
-        start, end = (len(prompt.mel) + FRAMES_PER_TOKEN * token for token in (first, len(self._tokens)))
+        start, end = (prompt.mel.shape[0] + FRAMES_PER_TOKEN * token for token in (first, len(self._tokens)))
         return FlowRow(
-            tokens=torch.cat([prompt.tokens, torch.tensor(self._tokens[first:], dtype=torch.long, device="cpu")]),
+            tokens=torch.cat([prompt.tokens, longs(self._tokens[first:])]),
             prompt_mel=prompt.mel,
             xvector=prompt.xvector,
             noise=torch.cat([self._prompt_noise, self._noise.mel(start, end)]),
@@ -122,13 +122,13 @@ class Utterance:
 
     def source_row(self, f0: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """What `HarmonicSource` needs for the new frames, to go on in phase from the previous chunk."""
-        first_new, new = FRAMES_PER_TOKEN * self._settled, f0[len(self._tail.mel) :]
-        return new, upload(self._tail.phases, f0.device), self._noise.source(first_new, first_new + len(new))
+        first_new, new = FRAMES_PER_TOKEN * self._settled, f0[self._tail.mel.shape[0] :]
+        return new, upload(self._tail.phases, f0.device), self._noise.source(first_new, first_new + new.shape[0])
 
     def with_source_context(self, mel: torch.Tensor, new_source: torch.Tensor, phases: torch.Tensor) -> torch.Tensor:
         """From `HarmonicSource`'s results, which may be padded, the source for all of `mel`."""
-        old = len(self._tail.mel)
-        source = torch.cat([self._tail.source.to(mel), new_source[: len(mel) - old]])
+        old = self._tail.mel.shape[0]
+        source = torch.cat([self._tail.source.to(mel), new_source[: mel.shape[0] - old]])
         settling = FRAMES_PER_TOKEN * (self._settleable - self._settled)
         kept = slice(max(0, old + settling - SETTLING_FRAMES - self._joins.crossfade_frames), old + settling)
         self._next_tail = _Tail(mel[kept].clone(), source[kept].clone(), phases[settling - 1].clone())
@@ -146,10 +146,10 @@ class Utterance:
         offset, end = self._offset, self._end
         self._settled, self._tail = self._settleable, self._next_tail
         samples = samples[self.emitted_samples - offset : end - offset]
-        overlap = len(self._held)
+        overlap = self._held.shape[0]
         if overlap:
             samples[:overlap] = self._held.lerp(samples[:overlap], _raised_cosine(overlap))
-        released = len(samples)
+        released = samples.shape[0]
         if not self.complete:
             released = max(0, released - self._joins.crossfade_frames * SAMPLES_PER_FRAME)
         self._held = samples[released:].clone()  # or it would keep the whole batch's samples
@@ -163,7 +163,7 @@ class Utterance:
     @property
     def _offset(self) -> int:
         """Where in the utterance this chunk's samples begin."""
-        return (FRAMES_PER_TOKEN * self._settled - len(self._tail.mel)) * SAMPLES_PER_FRAME
+        return (FRAMES_PER_TOKEN * self._settled - self._tail.mel.shape[0]) * SAMPLES_PER_FRAME
 
     @property
     def _end(self) -> int:

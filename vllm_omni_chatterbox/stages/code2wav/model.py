@@ -33,6 +33,10 @@ PAUSED = "paused"  # the row's chunk is not done, and must be scheduled again
 
 SLICE_SECONDS = 0.2  # on a CPU, where a long chunk takes seconds; each further step costs a few milliseconds
 
+# vLLM-Omni takes only tensors as outputs.
+_NO, _YES, _RATE = (torch.tensor(value, device="cpu") for value in (False, True, SAMPLE_RATE))
+_NOTHING = torch.empty(0, dtype=torch.float32, device="cpu")
+
 Result = torch.Tensor | Exception
 
 
@@ -88,14 +92,14 @@ class ChatterboxCode2Wav(nn.Module):
 
         outputs: dict[str, list[torch.Tensor]] = {"model_outputs": [], "sr": [], FAULT: [], PAUSED: []}
         for request_id in request_ids:
-            result, message = results.get(request_id, torch.empty(0)), ""
+            result, message = results.get(request_id, _NOTHING), _NOTHING
             if isinstance(result, Exception):
                 logger.error("Request %s failed in code2wav", request_id, exc_info=result)
-                message, result = _describe(result), torch.empty(0)
+                message, result = torch.tensor(list(_describe(result).encode()), dtype=torch.uint8), _NOTHING
             outputs["model_outputs"].append(result)
-            outputs["sr"].append(torch.tensor(SAMPLE_RATE))
-            outputs[FAULT].append(torch.tensor(list(message.encode()), dtype=torch.uint8))
-            outputs[PAUSED].append(torch.tensor(request_id not in results))
+            outputs["sr"].append(_RATE)
+            outputs[FAULT].append(message)
+            outputs[PAUSED].append(_NO if request_id in results else _YES)
         return OmniOutput(text_hidden_states=None, multimodal_outputs=outputs)
 
     def on_requests_finished(self, request_ids: Iterable[str]) -> None:
