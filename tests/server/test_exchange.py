@@ -44,13 +44,19 @@ def test_a_request_leaves_one_line_with_its_id_and_never_its_text(stand_in, log)
     )
 
 
-def test_an_answered_request_is_freed_without_the_collector(stand_in, log, monkeypatch):
+@pytest.mark.parametrize("leaves", [False, True])
+def test_a_request_is_freed_without_the_collector(stand_in, log, monkeypatch, leaves):
     made, run = [], exchange.Exchange.run
     monkeypatch.setattr(exchange.Exchange, "run", lambda own, *rest: made.append(weakref.ref(own)) or run(own, *rest))
     gc.disable()
     try:
-        assert stand_in.http.post(SPEECH, json={"input": "Hello."}, headers={"Connection": "close"}).is_success
-        eventually(lambda: made[0]() is None)
+        if leaves:
+            stand_in.engine.chunks[1].clear()
+            with begin(stand_in, json.dumps({"input": "Hello there. " * 200}).encode()) as connection:
+                assert connection.recv(99)
+        else:
+            assert stand_in.http.post(SPEECH, json={"input": "Hello."}, headers={"Connection": "close"}).is_success
+        eventually(lambda: made[0]() is None, 5)
     finally:
         gc.enable()
 
@@ -101,6 +107,15 @@ def test_a_client_that_leaves_ends_its_work_and_is_counted_apart(stand_in, log, 
         assert not chunks_sent or connection.recv(99)
     eventually(lambda: outcomes(log) == ["client_left"] and not stand_in.engine.running, 5)
     assert f"status={200 if chunks_sent else 499}" in log()[0]
+
+
+def test_a_client_that_stops_reading_is_cut_off_and_one_that_waits_for_the_engine_is_not(stand_in, log, monkeypatch):
+    monkeypatch.setattr(exchange, "STALLED_CLIENT_SECONDS", 0.3)
+    stand_in.engine.chunks[1].clear()
+    threading.Timer(1, stand_in.engine.release).start()
+    assert stand_in.http.post(SPEECH, json=HELLO).status_code == 200
+    with begin(stand_in, json.dumps(HELLO | {"input": "Hello. [pause 60s] " * 30}).encode()):
+        eventually(lambda: outcomes(log) == ["ok", "client_stalled"], 10)
 
 
 def test_long_texts_are_planned_one_at_a_time_and_not_for_senders_that_left(stand_in, log, monkeypatch):

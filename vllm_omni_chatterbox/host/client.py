@@ -2,8 +2,8 @@
 
 import asyncio
 import copy
+import secrets
 import time
-import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
@@ -32,12 +32,12 @@ class OmniEngine:
         self.silent_since: float | None = None
         self._fault: str | None = None
         self._replicas = Replicas(omni)
-        self._prefix = f"speech-{uuid.uuid4().hex[:8]}"
+        self._prefix = f"speech-{secrets.token_hex(4)}"
         take_waiting_outputs_at_once(omni.engine)
         skip_unlogged_summaries()
 
     def token_limit(self, prompt: Prompt) -> int:
-        room = self._omni.model_config.max_model_len - len(prompt.token_ids)
+        room = self._omni.model_config.max_model_len - prompt.length
         if room < 1:
             raise InvalidRequest("input", "the text is too long for one pass; split it")
         return min(room, prompt.token_limit)
@@ -90,7 +90,7 @@ class OmniEngine:
         params[1].output_kind = RequestOutputKind.DELTA
         outputs = self._omni.generate(
             prompt.for_engine(caller_warns=True),
-            request_id=f"{self._prefix}{uuid.uuid4().hex[:24]}",
+            request_id=f"{self._prefix}{secrets.token_hex(12)}",
             sampling_params_list=params,
             output_modalities=["audio"],
         )

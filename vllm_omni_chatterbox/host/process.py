@@ -41,7 +41,7 @@ def collect_rarely() -> None:
 
 
 def collect_promptly() -> None:
-    """For a server whose start-up objects vLLM has frozen. A request that is cut short keeps audio in cycles."""
+    """For a server whose start-up objects vLLM has frozen. A WebSocket or a failure can leave audio in cycles."""
     gc.collect()  # quick by now; Python spaces its full collections by how many objects the last one kept
     gc.set_threshold(10_000, 1, 1)
 

@@ -106,7 +106,7 @@ class LoadedModel:
 
     def prompt(self, text: str, speaker: Speaker, options: Options, *, chunked: bool = False) -> Prompt:
         text_ids = self.text_ids(text, self.language(speaker, options))
-        return replace(self._prompt(text_ids, speaker.voice, options), chunked=chunked)
+        return self._prompt(text_ids, speaker.voice, options, chunked)
 
     def conversion_prompt(self, tokens: Sequence[int], voice: Voice, seed: int) -> Prompt:
         """Has code2wav say `tokens`. Every request enters at the talker, so this one takes one step there."""
@@ -123,7 +123,7 @@ class LoadedModel:
         spell_out("It is 1.", language)  # the first reading loads its rules
         return self.prompt("Hello.", speaker, Options.parse({"max_new_tokens": TRIAL_TOKENS, "language": language}))
 
-    def _prompt(self, text_ids: list[int], voice: Voice, options: Options) -> Prompt:
+    def _prompt(self, text_ids: list[int], voice: Voice, options: Options, chunked: bool = False) -> Prompt:
         chosen = {name: value for name in self.variant.controls if (value := getattr(options, name)) is not None}
         return Prompt(
             text_ids,
@@ -134,4 +134,5 @@ class LoadedModel:
             chosen=frozenset(chosen),
             seed=options.seed,
             token_limit=options.max_new_tokens or DEFAULT_TOKEN_LIMIT,
+            chunked=chunked,
         )

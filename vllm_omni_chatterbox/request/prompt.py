@@ -62,6 +62,10 @@ class Prompt:
     supplied_tokens: tuple[int, ...] | None = None  # code2wav says these in place of the talker's
 
     @property
+    def length(self) -> int:
+        return self.voice_rows + len(self.text_ids) + self.start_rows
+
+    @property
     def token_ids(self) -> list[int]:
         return [START_OF_SPEECH] * self.voice_rows + self.text_ids + [START_OF_SPEECH] * self.start_rows
 

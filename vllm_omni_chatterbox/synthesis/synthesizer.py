@@ -36,6 +36,7 @@ T = TypeVar("T")
 
 TRIES_AFTER_A_RUNAWAY = 2
 QUOTED_CHARACTERS = 60
+LONGEST_TURN = 8  # seconds of waiting audio that a request may hand on before others get the event loop
 FASTEST_SILENCE = 100  # times real time, while the engine has work
 LONG_TEXT = 2000  # characters
 BRISK_WEIGHT_PER_SECOND = 20  # so that a guess of when a segment is needed errs on the early side
@@ -158,13 +159,18 @@ class Synthesizer:
         self, blocks: AsyncGenerator[Samples, None], programme: Programme | None
     ) -> AsyncGenerator[Samples, None]:
         """A pause waits for nothing, so it would keep the event loop, and a core that the engine needs."""
+        turn = 0.0
         async with aclosing(blocks):
             async for block in blocks:
+                seconds = len(block) / SAMPLE_RATE
                 if programme:
-                    programme.playback.receive(len(block) / SAMPLE_RATE, time.monotonic())
+                    programme.playback.receive(seconds, time.monotonic())
                 yield block
-                gives_way = not block.any() and self.engine.running
-                await asyncio.sleep(len(block) / SAMPLE_RATE / FASTEST_SILENCE if gives_way else 0)
+                if self.engine.running and not (block[-1] or block.any()):
+                    await asyncio.sleep(seconds / FASTEST_SILENCE)
+                elif (turn := turn + seconds) >= LONGEST_TURN:
+                    turn = 0
+                    await asyncio.sleep(0)
 
     async def _jobs(
         self, steps: AsyncIterable[Step], request: _Request, *, stream: bool, text_tokens: int | None
@@ -203,11 +209,12 @@ class Synthesizer:
             yield Attempt(ran_away=request.is_runaway(cut_short))
             yield Opening(segment.text, pause, verified)
             yield samples
+            parts, length = [samples], len(samples)
         else:
             seeds, verified = request.seeds(index, TRIES_AFTER_A_RUNAWAY), None
             for seed in seeds:
                 prompt, attempt = replace(planned.prompt, seed=seed, chunked=True), Attempt()
-                parts: list[Samples] = []
+                parts = []
                 async with aclosing(self.run(prompt, request.share, needed_in)) as chunks:
                     async for samples in chunks:
                         if not parts:
@@ -215,16 +222,15 @@ class Synthesizer:
                             yield Opening(segment.text, pause)
                         parts.append(samples)
                         yield samples
-                samples = np.concatenate([np.empty(0, np.float32), *parts])
-                cut_short = self.engine.reached_limit(prompt, len(samples))
+                cut_short = self.engine.reached_limit(prompt, length := sum(map(len, parts)))
                 attempt.ran_away = request.is_runaway(cut_short)
                 attempt.is_withdrawn = attempt.ran_away and not attempt.has_left and seed != seeds[-1]
                 if not attempt.is_withdrawn:
                     break
         if programme:
-            programme.end(guess, len(samples) / SAMPLE_RATE / speed)
-        if len(samples):
-            yield Said(segment, planned.language, samples)
+            programme.end(guess, length / SAMPLE_RATE / speed)
+        if length:
+            yield Said(segment, planned.language, parts)
         quoted = segment.text[:QUOTED_CHARACTERS]
         if cut_short:
             request.speech.warn(f'{TOKEN_LIMIT_WARNING} in segment {index + 1}, "{quoted}"')

@@ -61,7 +61,7 @@ class Said:
 
     segment: Segment
     language: str
-    samples: Samples
+    chunks: Sequence[Samples]
 
 
 class WordTimer:
@@ -97,7 +97,7 @@ class WordTimer:
 
     async def _time(self, said: Said, offset: float) -> list[Word]:
         written, spoken = _words_of(said.segment)
-        spans = await self._aligner.align(said.samples, SAMPLE_RATE, spoken, said.language)
+        spans = await self._aligner.align(np.concatenate(said.chunks), SAMPLE_RATE, spoken, said.language)
         return [
             Word(word, round(offset + start / self._speed, 3), round(offset + end / self._speed, 3))
             for word, (start, end) in zip(written, spans, strict=True)

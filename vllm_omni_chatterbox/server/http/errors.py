@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import Scope
+from starlette.types import Receive, Scope, Send
 
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
 from vllm_omni_chatterbox.server.http.metrics import REFUSALS
@@ -93,3 +93,18 @@ class OpenAIRoute(APIRoute):
                 return error_response(error, request.scope)
 
         return guarded
+
+
+class BareRoute(APIRoute):
+    """As `OpenAIRoute`, for an endpoint that takes only the request. It spares each chunk FastAPI's four layers."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.app = self._answer
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self.endpoint(Request(scope, receive, send))
+        except Exception as error:
+            response = error_response(error, scope)
+        await response(scope, receive, send)

@@ -36,6 +36,7 @@ class Arriving:
 
 class Exchange:
     _ticket: Ticket
+    _stall_check: asyncio.TimerHandle
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, arriving: Arriving) -> None:
         self._scope, self._receive, self._send, self._arriving = scope, receive, send, arriving
@@ -44,14 +45,17 @@ class Exchange:
         self._listening: asyncio.Task[Message] | None = None
         self._media_type: str | None = None  # once the reply has begun
         self._is_answered = False
+        self._sending_since: float | None = None
 
     async def run(self, app: ASGIApp, queue: Queue) -> None:
         try:
             async with queue.ticket() as self._ticket:
                 self._scope["state"]["ticket"] = self._ticket
+                self._check_for_stall()
                 try:
                     await app(self._scope, self._bounded_receive, self._bounded_send)
                 finally:
+                    self._stall_check.cancel()
                     self._arriving.size -= self._size
                     if self._listening:
                         self._listening.cancel()
@@ -111,12 +115,18 @@ class Exchange:
     async def _bounded_send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self._media_type = Headers(raw=message["headers"]).get("content-type", "")
-        try:
-            async with asyncio.timeout(STALLED_CLIENT_SECONDS):
-                await self._send(message)
-        except TimeoutError:
-            raise Refusal(408, "client_stalled", "the client stopped reading") from None
+        self._sending_since = time.monotonic()
+        await self._send(message)
+        self._sending_since = None
         self._is_answered = message["type"] == "http.response.body" and not message.get("more_body")
+
+    def _check_for_stall(self) -> None:
+        """One timer serves the whole reply, as a timeout on each part would cost as much as sending it."""
+        waited = 0 if self._sending_since is None else time.monotonic() - self._sending_since
+        if (left := STALLED_CLIENT_SECONDS - waited) > 0:
+            self._stall_check = asyncio.get_running_loop().call_later(left, self._check_for_stall)
+        else:
+            self._ticket.end(Refusal(408, "client_stalled", "the client stopped reading"))
 
 
 def check_size(size: int) -> None:

@@ -50,6 +50,7 @@ class Queue:
                 raise
             raise ticket.reason from None
         finally:
+            ticket.reason = None  # its traceback leads back here, and the cycle would keep the request's audio
             self._tickets.discard(ticket)
             self.change(-ticket.places)
 

@@ -3,8 +3,8 @@
 import json
 import logging
 import re
+import secrets
 import time
-import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ _NEEDS_NO_QUOTES = re.compile(r"[\w./:,-]+", re.ASCII)
 
 
 def request_id(given: str | None) -> str:
-    return given if given and _FIT_TO_ECHO.fullmatch(given) else f"req_{uuid.uuid4().hex}"
+    return given if given and _FIT_TO_ECHO.fullmatch(given) else f"req_{secrets.token_hex(16)}"
 
 
 @dataclass

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from vllm_omni_chatterbox.audio.formats import ALL_FORMATS
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
+from vllm_omni_chatterbox.server.http.errors import BareRoute
 from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, JSON, as_events, as_object_with_summary
 from vllm_omni_chatterbox.server.http.output import Output
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
@@ -22,7 +22,7 @@ from vllm_omni_chatterbox.synthesis.slots import Share
 from vllm_omni_chatterbox.synthesis.words import Aligner
 from vllm_omni_chatterbox.voices.library import Speaker
 
-router = APIRouter(route_class=OpenAIRoute)
+router = APIRouter(route_class=BareRoute)
 
 _BODY = {"schema": SpeechRequest.model_json_schema() | {"additionalProperties": True}, "example": {"input": "Hello."}}
 _AUDIO: dict[str, Any] = {
