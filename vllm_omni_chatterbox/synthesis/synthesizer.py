@@ -166,7 +166,7 @@ class Synthesizer:
                 if programme:
                     programme.playback.receive(seconds, time.monotonic())
                 yield block
-                if self.engine.running and not (block[-1] or block.any()):
+                if not (block[-1] or block.any()) and self.engine.running:
                     await asyncio.sleep(seconds / FASTEST_SILENCE)
                 elif (turn := turn + seconds) >= LONGEST_TURN:
                     turn = 0
