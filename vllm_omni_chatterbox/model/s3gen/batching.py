@@ -23,10 +23,10 @@ class _Bucket:
     lengths: torch.Tensor
     inputs: list[torch.Tensor]
 
-    def fill(self, lengths: list[int], inputs: Sequence[torch.Tensor]) -> None:
-        self.set_lengths(lengths)
-        for slot, given in zip(range(len(self.inputs)), inputs, strict=True):
-            self.put(slot, given)
+    def fill(self, rows: Sequence[Row]) -> None:
+        self.set_lengths(_lengths(rows))
+        for slot, column in zip(range(len(self.inputs)), zip(*rows, strict=True), strict=True):
+            self.put_rows(slot, column)
 
     def set_lengths(self, lengths: list[int]) -> None:
         unused = self.lengths.shape[0] - len(lengths)  # rows of length 1, as attention to nothing is not a number
@@ -65,19 +65,14 @@ class Batched:
 
     def __call__(self, rows: Sequence[Row]) -> torch.Tensor:
         """A row's result is followed by padding, which the caller cuts off."""
-        lengths = [row[0].shape[0] for row in rows]
-        if not (shape := smallest_fit(self._graphs, len(rows), max(lengths))):
-            return self._network(*self._arguments(*padded(rows)))
-        (bucket, replay), self._filled_by = self._graphs[shape], None
-        bucket.set_lengths(lengths)
-        for slot, column in zip(range(len(bucket.inputs)), zip(*rows, strict=True), strict=True):
-            bucket.put_rows(slot, column)
-        return replay()[: len(rows)].clone()  # graphs share their memory
+        if shape := self._shape_for(_lengths(rows)):
+            return self._replay(shape, rows)
+        return self._network(*self._arguments(*padded(rows)))
 
     def in_steps(self, rows: Sequence[Row], eager: Callable[..., Steps[torch.Tensor]]) -> Steps[torch.Tensor]:
         """As a call, with `eager` as the network's own steps. A graph is a single step."""
-        if smallest_fit(self._graphs, len(rows), max(row[0].shape[0] for row in rows)):
-            return self(rows)
+        if shape := self._shape_for(_lengths(rows)):
+            return self._replay(shape, rows)
         return (yield from eager(*self._arguments(*padded(rows))))
 
     def given(self, lengths: list[int], first: torch.Tensor) -> Callable[..., torch.Tensor]:
@@ -85,7 +80,7 @@ class Batched:
 
         Its keywords spare the network some work. A graph does without them.
         """
-        shape, mark = smallest_fit(self._graphs, len(lengths), max(lengths)), object()
+        shape, mark = self._shape_for(lengths), object()
 
         def run(*others: torch.Tensor, **shortcuts: int) -> torch.Tensor:
             if not shape:
@@ -112,27 +107,37 @@ class Batched:
         if faults:
             leave_out(f"graphs for the {self._name}", f"{len(faults)} of {len(shapes)} failed ({faults[0]})")
 
+    def _shape_for(self, lengths: list[int]) -> Shape | None:
+        return smallest_fit(self._graphs, len(lengths), max(lengths))
+
+    def _replay(self, shape: Shape, rows: Sequence[Row]) -> torch.Tensor:
+        (bucket, replay), self._filled_by = self._graphs[shape], None
+        bucket.fill(rows)
+        return replay()[: len(rows)].clone()  # graphs share their memory
+
     def _arguments(self, lengths: list[int], inputs: Sequence[torch.Tensor]) -> list[torch.Tensor | None]:
         unlike = upload(longs(lengths), self._device) if len(set(lengths)) > 1 else None
         return [unlike, *(upload(given, self._device) for given in inputs)]
 
     def _add_graph(self, rows: int, length: int, example: Callable[[int], Row], capture: Capture) -> None:
-        first = [part.expand(rows, *part.shape) for part in example(length)]
+        first = example(length)
         lengths = torch.empty(rows, dtype=torch.long, device=self._device)
-        bucket = _Bucket(lengths, [self._buffer(slot, given) for slot, given in enumerate(first)])
+        bucket = _Bucket(
+            lengths, [self._buffer(slot, part.expand(rows, *part.shape)) for slot, part in enumerate(first)]
+        )
 
         def eager() -> torch.Tensor:
             return self._network(bucket.lengths, *bucket.inputs)
 
         # Every input differs from the captured one, and each row's length, or a graph that ignored it would pass.
-        shorter, inputs = padded([example(length - (1 + row) * length // (2 * rows + 2)) for row in range(rows)])
-        others = shorter, [0.5 * given if given.is_floating_point() else given for given in inputs]
-        bucket.fill(*others)
+        shorter = [example(length - (1 + row) * length // (2 * rows + 2)) for row in range(rows)]
+        others = [[0.5 * part if part.is_floating_point() else part for part in row] for row in shorter]
+        bucket.fill(others)
         expected = eager()
         output = self._buffer(len(first), expected)
-        bucket.fill([length] * rows, first)
+        bucket.fill([first] * rows)
         replay = capture(lambda: output.copy_(eager()))
-        bucket.fill(*others)
+        bucket.fill(others)
         errors = (replay() - expected).flatten(1).abs().amax(1) / expected.flatten(1).abs().amax(1)
         if not (error := float(errors.max())) <= GRAPH_TOLERANCE:
             raise ArithmeticError(f"it differs from eager by {error:.1e}")
@@ -148,4 +153,8 @@ class Batched:
 def padded(rows: Sequence[Row]) -> tuple[list[int], list[torch.Tensor]]:
     """The rows' lengths, and each input as one batch."""
     columns = zip(*rows, strict=True)
-    return [row[0].shape[0] for row in rows], [pad_sequence(list(column), batch_first=True) for column in columns]
+    return _lengths(rows), [pad_sequence(list(column), batch_first=True) for column in columns]
+
+
+def _lengths(rows: Sequence[Row]) -> list[int]:
+    return [row[0].shape[0] for row in rows]
