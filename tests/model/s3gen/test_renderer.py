@@ -19,16 +19,17 @@ def test_a_row_does_not_depend_on_its_neighbours(renderer):
         assert_same_audio(together, renderer.render([alone])[0], 1e-3)
 
 
-@torch.inference_mode()
 def test_a_batch_that_is_set_aside_after_every_step_gives_the_same_samples(renderer):
     tasks, steps = [Task(renderer.render_in_steps(rows)) for rows in (mixed_batch()[:2], mixed_batch()[2:])], 0
     while not all(task.done for task in tasks):
         steps += 1
         for task in tasks:
-            task.advance(0)
+            with torch.inference_mode():
+                task.advance(0)
     assert steps > 15
     expected = renderer.render(mixed_batch()[:2]) + renderer.render(mixed_batch()[2:])
     assert all(map(torch.equal, tasks[0].result + tasks[1].result, expected))
+    assert not torch.is_inference_mode_enabled()
 
 
 @pytest.mark.parametrize("damage", [lambda mel: mel * torch.nan, lambda mel: mel[:, :40]])
