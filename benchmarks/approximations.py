@@ -16,18 +16,18 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a 
 
 from benchmarks.workload import sentence, synthetic_clip
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.host.cpu.kernels.compiler import start_threads
-from vllm_omni_chatterbox.host.cpu.kernels.linear import Linear
+from vllm_omni_chatterbox.engines.omni.plugin.config import read_config
+from vllm_omni_chatterbox.kernels.compiler import start_threads
+from vllm_omni_chatterbox.kernels.linear import Linear
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH, FRAMES_PER_TOKEN
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.flow import FlowRow
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.model.s3gen.utterance import FlowPrompt
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.settings import PRESETS, SHORT_PROMPT_SECONDS, Settings
 from vllm_omni_chatterbox.stages.code2wav.loading import load_renderer
-from vllm_omni_chatterbox.stages.config import read_config
 from vllm_omni_chatterbox.voices.library import Speaker
 
 
@@ -67,7 +67,7 @@ class HalfCache(DynamicCache):
         return super().update(keys.half().float(), values.half().float(), *args, **kwargs)
 
 
-def report_talker(model: LoadedModel, speaker: Speaker, tokens: torch.Tensor) -> None:
+def report_talker(model: Model, speaker: Speaker, tokens: torch.Tensor) -> None:
     """Transformers' backbone reads the same speech each time, with its products made by the CPU talker's kernel."""
     weights, voice, options = Weights(model.checkpoint), speaker.voice, Options.parse({})
     backbone, ends = AutoModel.from_config(read_config(model.folder)[1]).eval(), weights.embeddings_and_head()
@@ -109,7 +109,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=100, help="how many to speak: the voice's own, backwards")
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
-    model = LoadedModel(args.model)
+    model = Model(args.model)
     speaker = model.voices.find(args.voice or synthetic_clip())
     tokens = speaker.voice.flow.tokens.flip(0).repeat(args.tokens)[: args.tokens]
     start_threads()

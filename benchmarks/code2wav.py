@@ -22,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it runs from a bar
 from vllm_omni_chatterbox.checkpoint.layout import published_shapes
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.checkpoint.weights import assign
+from vllm_omni_chatterbox.engines.omni.code2wav.flash_attention import load_attention
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, FRAMES_PER_TOKEN, MEL_BANDS, SAMPLE_RATE, XVECTOR_SIZE
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions
 from vllm_omni_chatterbox.model.graphs import cuda_capture
@@ -33,7 +34,7 @@ from vllm_omni_chatterbox.model.s3gen.shapes import flow_shapes, smallest_fit, v
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt, Joins, Utterance
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth
 from vllm_omni_chatterbox.model.speaker.features import log_mel
-from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention, load_snake
+from vllm_omni_chatterbox.stages.code2wav.loading import load_snake
 from vllm_omni_chatterbox.testing.seeded_tensors import TINY_S3GEN, seeded_tensor
 
 PROMPT_TOKENS = 250

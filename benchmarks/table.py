@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 from benchmarks.harness import run_requests, serving
 from benchmarks.workload import sentence, synthetic_clip
-from vllm_omni_chatterbox.host.gpu.checks import GB, NoCards, find_cards
+from vllm_omni_chatterbox.engines.omni.gpu.checks import GB, NoCards, find_cards
 
 # Where compiled kernels are kept. A cold start finds them empty.
 CACHES = ("VLLM_CACHE_ROOT", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH", "NUMBA_CACHE_DIR")

@@ -15,7 +15,7 @@ from benchmarks.harness import metric
 from vllm_omni_chatterbox.checkpoint import layout
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.host.launch import stage_config
+from vllm_omni_chatterbox.engines.omni.launch import stage_config
 from vllm_omni_chatterbox.settings import SECTION, Settings
 
 DECODING = "vllm:request_decode_time_seconds"

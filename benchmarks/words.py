@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a 
 from vllm_omni_chatterbox.audio.decode import Samples, decode
 from vllm_omni_chatterbox.audio.encode import to_pcm
 from vllm_omni_chatterbox.quality.aligner import DEFAULT_ALIGNER, RATE, WhisperAligner
-from vllm_omni_chatterbox.synthesis.words import Estimator
+from vllm_omni_chatterbox.synthesis.words import EstimatingAligner
 
 FRAMES_PER_SECOND = 100
 
@@ -36,7 +36,7 @@ def reference(samples: Samples, words: list[str]) -> np.ndarray:
 
 
 def measure(model: str, recordings: list[tuple[Samples, list[str]]]) -> dict[str, float]:
-    aligner = Estimator() if model == "estimate" else WhisperAligner(model)
+    aligner = EstimatingAligner() if model == "estimate" else WhisperAligner(model)
     errors, taken = [], 0.0
     for samples, words in recordings:
         started = time.process_time()

@@ -4,7 +4,7 @@ base_config: base.yaml
 stages:
   - stage_id: 0
     devices: "0"
-    worker_cls: vllm_omni_chatterbox.host.gpu_workers.TalkerWorker
+    worker_cls: vllm_omni_chatterbox.engines.omni.gpu.workers.TalkerWorker
     dtype: bfloat16
     attention_backend: FLASH_ATTN  # the only one that reads the guided talker's doubled heads
     enforce_eager: false
@@ -16,6 +16,6 @@ stages:
 
   - stage_id: 1
     devices: "0"
-    worker_cls: vllm_omni_chatterbox.host.gpu_workers.Code2WavWorker
+    worker_cls: vllm_omni_chatterbox.engines.omni.gpu.workers.Code2WavWorker
     attention_backend: TRITON_ATTN  # unused; left to choose, vLLM would import every backend
     gpu_memory_utilization: 0.2

@@ -7,7 +7,7 @@ from hypothesis import settings
 from benchmarks.harness import serving
 from tests import support
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.host.process import set_environment
+from vllm_omni_chatterbox.engines.omni.process import set_environment
 from vllm_omni_chatterbox.testing.seeded import make_checkpoint
 
 set_environment(verbose=False)

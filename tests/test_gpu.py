@@ -12,6 +12,7 @@ import torch
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.engines.omni.code2wav.flash_attention import load_attention
 from vllm_omni_chatterbox.model.graphs import cuda_capture
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen import renderer as renderer_module
@@ -21,7 +22,7 @@ from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt, Joins, Utterance
 from vllm_omni_chatterbox.model.s3gen.watermark import Perth
 from vllm_omni_chatterbox.model.speaker.features import log_mel
-from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention, load_snake
+from vllm_omni_chatterbox.stages.code2wav.loading import load_snake
 from vllm_omni_chatterbox.stages.talker.sampler import VOCABULARY, BatchSampler
 from vllm_omni_chatterbox.voices.voice import read_built_in_voice
 

@@ -8,7 +8,7 @@ logger = logging.getLogger(__name__)
 def register() -> None:
     """Registers names only. The code behind them loads when a Chatterbox model is asked for."""
     try:
-        from vllm_omni_chatterbox.host.registration import register_names
+        from vllm_omni_chatterbox.engines.omni.plugin.registration import register_names
 
         register_names()
     except Exception:  # vLLM does not catch it, so it would stop every other model too

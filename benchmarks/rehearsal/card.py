@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from vllm_omni_chatterbox.host.gpu.code2wav_memory import MOST_BATCH_FRAMES, MOST_GUIDED_BATCH_FRAMES
+from vllm_omni_chatterbox.engines.omni.gpu.code2wav_memory import MOST_BATCH_FRAMES, MOST_GUIDED_BATCH_FRAMES
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN
 from vllm_omni_chatterbox.model.s3gen import shapes
 

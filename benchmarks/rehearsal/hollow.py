@@ -10,7 +10,7 @@ from vllm.v1.attention.backends import flash_attn
 
 from benchmarks.rehearsal import talker
 from benchmarks.rehearsal.recorded_graph import RecordedGraph
-from vllm_omni_chatterbox.host.cpu.workers import GenerationWorker
+from vllm_omni_chatterbox.engines.omni.cpu.workers import GenerationWorker
 from vllm_omni_chatterbox.model.s3gen.batching import Batched, Row, _Bucket
 from vllm_omni_chatterbox.stages.talker.sampler import VOCABULARY
 

@@ -12,7 +12,7 @@ from benchmarks.harness import Server, serving
 from benchmarks.table import shown_afterwards
 from benchmarks.workload import synthetic_clip
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.host.gpu.code2wav_memory import MOST_BATCH_FRAMES
+from vllm_omni_chatterbox.engines.omni.gpu.code2wav_memory import MOST_BATCH_FRAMES
 from vllm_omni_chatterbox.settings import SECTION
 from vllm_omni_chatterbox.testing.seeded import make_checkpoint
 
@@ -36,7 +36,7 @@ def rehearsing(workers: str, variant: str, slots: int, setting: str, **environme
 
 
 def _stage_config(workers: str, slots: int) -> dict[str, Any]:
-    from vllm_omni_chatterbox.host.pipeline import default_stage_config
+    from vllm_omni_chatterbox.engines.omni.plugin.pipeline import default_stage_config
 
     talker: dict[str, Any] = {"stage_id": 0, "max_num_seqs": slots, "max_num_batched_tokens": 4096}
     if (base := default_stage_config()).stem != "cpu":

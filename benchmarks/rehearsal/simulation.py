@@ -14,7 +14,7 @@ from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.code2wav.job import GUESSED_SHARE, Job
 from vllm_omni_chatterbox.stages.code2wav.order import Batch, Order
 from vllm_omni_chatterbox.synthesis.playback import Playback, Programme
-from vllm_omni_chatterbox.synthesis.slots import Share, Slots, Ticket, no_listener
+from vllm_omni_chatterbox.synthesis.slots import Share, SlotClaim, Slots, no_listener
 
 VOICE_TOKENS = 250
 SLICE_SECONDS = 0.2
@@ -74,7 +74,7 @@ class Text:
 class _Segment(NamedTuple):
     text: Text
     number: int
-    ticket: Ticket
+    ticket: SlotClaim
 
 
 Action = Callable[[], None]
@@ -131,14 +131,14 @@ class Simulation:
         while (index := text.begun) < min(len(text.segments), text.heard + ahead):
             place = text.programme.begin(GUESSED_SHARE * text.segments[index] / 25, self.now)
             needed_in = partial(text.programme.needed_in, place) if text.stream and place is not None else no_listener
-            ticket, text.begun = Ticket(text.share, not index, needed_in, lambda: None), index + 1
+            ticket, text.begun = SlotClaim(text.share, not index, needed_in, lambda: None), index + 1
             ticket.on_turn = partial(self._send, text, index, ticket)
             self._slots.enter(ticket)
 
-    def _send(self, text: Text, index: int, ticket: Ticket) -> None:
+    def _send(self, text: Text, index: int, ticket: SlotClaim) -> None:
         self._at(self.now + (WAY_SECONDS if index else 0), partial(self._submit, text, index, ticket))
 
-    def _submit(self, text: Text, index: int, ticket: Ticket) -> None:
+    def _submit(self, text: Text, index: int, ticket: SlotClaim) -> None:
         tokens, needed_in = text.segments[index], ticket.needed_in(self.now)
         name = str(next(self._numbers))
         self._order.jobs[name] = job = Job(

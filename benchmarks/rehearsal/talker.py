@@ -8,8 +8,8 @@ from vllm.config import CUDAGraphMode
 
 from benchmarks.rehearsal.attention import use_flash_attention_backend
 from benchmarks.rehearsal.recorded_graph import RecordedGraph, capture, recording
-from vllm_omni_chatterbox.host.cpu.workers import AutoregressiveRunner, AutoregressiveWorker
-from vllm_omni_chatterbox.host.loop_check import check_loop_or_overlap_steps
+from vllm_omni_chatterbox.engines.omni.cpu.workers import AutoregressiveRunner, AutoregressiveWorker
+from vllm_omni_chatterbox.engines.omni.talker.loop_check import check_loop_or_overlap_steps
 
 GRAPH_ROWS = (1, 4, *range(8, 257, 8))  # vLLM's own, less 2: even a pair is padded
 

@@ -62,7 +62,7 @@ import multiprocessing
 from tests.server.stand_in import synthesizer
 from vllm_omni_chatterbox import Chatterbox
 from vllm_omni_chatterbox.api.local import LocalBackend
-from vllm_omni_chatterbox.host.process import without_main_module
+from vllm_omni_chatterbox.engines.omni.process import without_main_module
 
 def start(_):
     with without_main_module():

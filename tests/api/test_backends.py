@@ -18,7 +18,7 @@ from tests.support import RATE, eventually, synthetic_clip
 from vllm_omni_chatterbox import AsyncChatterbox, Chatterbox, InvalidRequest, SynthesisError, VoiceStore
 from vllm_omni_chatterbox.api.backends import open_backend
 from vllm_omni_chatterbox.audio.decode import decode
-from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.model import Model
 
 TEXT = 'Pay **$5**, "Ada". [pause:3s] Thanks!'
 WORDS = [("Pay", 0, 1 / 6), ("$5,", 1 / 6, 2 / 6), ('"Ada".', 2 / 6, 0.5), ("Thanks!", 3.5, 4)]
@@ -41,10 +41,8 @@ def setup(request, monkeypatch, tmp_path):
 @pytest.fixture
 def spoken(monkeypatch):
     """The texts that the model gets."""
-    texts, prompt = [], LoadedModel.prompt
-    monkeypatch.setattr(
-        LoadedModel, "prompt", lambda self, text, *more: texts.append(text) or prompt(self, text, *more)
-    )
+    texts, prompt = [], Model.prompt
+    monkeypatch.setattr(Model, "prompt", lambda self, text, *more: texts.append(text) or prompt(self, text, *more))
     return texts
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from benchmarks import table
 from benchmarks.harness import Timing
-from vllm_omni_chatterbox.host.gpu.checks import GB
+from vllm_omni_chatterbox.engines.omni.gpu.checks import GB
 
 
 def test_the_table_of_a_model(tmp_path, monkeypatch, capsys):

@@ -10,7 +10,7 @@ from vllm_omni_chatterbox.checkpoint import layout
 from vllm_omni_chatterbox.checkpoint.integrity import PUBLISHED_BYTES
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.errors import CheckpointError, InvalidRequest
-from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.testing.seeded import make_checkpoint
 
 FILES = ["t3_cfg.safetensors", "s3gen.safetensors", "ve.safetensors", "conds.pt", "tokenizer.json"]
@@ -48,14 +48,14 @@ def test_a_full_size_checkpoint_is_as_long_as_the_published_one(seeded, variant,
 def test_a_truncated_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:-200])
     with pytest.raises(CheckpointError, match=name):
-        LoadedModel(folder)
+        Model(folder)
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if name != "conds.pt"])
 def test_a_missing_file_is_named(folder, name):
     (folder / name).unlink()
     with pytest.raises(CheckpointError, match=name):
-        LoadedModel(folder)
+        Model(folder)
 
 
 @pytest.mark.parametrize("damage", ["missing", "misshapen"])
@@ -74,24 +74,24 @@ def test_a_damaged_tensor_is_named_with_its_file(folder, file, tensor, damage):
     removed = tensors.pop(tensor)
     save_file(tensors | ({tensor: removed[1:]} if damage == "misshapen" else {}), folder / file)
     with pytest.raises(CheckpointError, match=f"{file}.*{tensor}"):
-        LoadedModel(folder)
+        Model(folder)
 
 
 def test_a_model_without_a_built_in_voice_asks_for_a_clip(folder, clips):
     (folder / "conds.pt").unlink()
-    voices = LoadedModel(folder).voices
+    voices = Model(folder).voices
     assert len(voices.find(clips[0]).voice.talker_tokens) == 150
     with pytest.raises(InvalidRequest, match="no built-in voice"):
         voices.find(None)
 
 
 def test_a_voice_that_resembles_package_saved_after_a_synthesis_loads(folder):
-    before = LoadedModel(folder).voices.find(None).voice
+    before = Model(folder).voices.find(None).voice
     saved = torch.load(folder / "conds.pt")
     saved["gen"]["prompt_token"] = saved["gen"]["prompt_token"].float()
     saved["t3"]["cond_prompt_speech_emb"] = torch.zeros(1, 150, 128)
     torch.save(saved, folder / "conds.pt")
-    after = LoadedModel(folder).voices.find(None).voice
+    after = Model(folder).voices.find(None).voice
     assert after.flow.tokens.dtype == torch.long
     assert torch.equal(after.flow.tokens, before.flow.tokens)
 

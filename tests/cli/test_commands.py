@@ -67,7 +67,7 @@ def test_the_demo_stands_in_for_nothing_but_a_short_text(tmp_path, monkeypatch, 
         assert name != "demo"
         raise HubUnavailableError("no hub")
 
-    monkeypatch.setattr("vllm_omni_chatterbox.request.model.LoadedModel", load)
+    monkeypatch.setattr("vllm_omni_chatterbox.request.model.Model", load)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "book.txt").write_text("Hi.")
     with pytest.raises(HubUnavailableError):

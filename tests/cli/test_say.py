@@ -21,8 +21,8 @@ from tests.support import KEY, RATE, SENTENCES, assert_same_audio, cli, eventual
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.book import mastering
 from vllm_omni_chatterbox.checkpoint.watermark import load_detector
+from vllm_omni_chatterbox.client.connection import TRIES_WHEN_BUSY
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.synthesis.connection import TRIES_WHEN_BUSY
 
 
 def loudness(samples, rate=RATE):

@@ -19,7 +19,7 @@ from tests.support import eventually, tone
 from vllm_omni_chatterbox import Chatterbox, SynthesisError
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.cli.report import CUT_SHORT
-from vllm_omni_chatterbox.synthesis import connection
+from vllm_omni_chatterbox.client import connection
 
 TEXT, LINES = " ".join(STORY), "\n\n".join(STORY)
 CACHED = "The gate is open. It costs $5 to pass. Bring the horses in."

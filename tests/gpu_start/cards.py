@@ -7,7 +7,7 @@ import sysconfig
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vllm_omni_chatterbox.host.gpu.code2wav_memory import PROCESS
+from vllm_omni_chatterbox.engines.omni.gpu.code2wav_memory import PROCESS
 
 MB = 2**20
 

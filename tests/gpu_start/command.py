@@ -4,7 +4,7 @@ import os
 import sys
 
 from vllm_omni_chatterbox.cli.main import main
-from vllm_omni_chatterbox.host import patches
+from vllm_omni_chatterbox.engines.omni import patches
 
 run_vllm_command = patches.run_vllm_command
 

@@ -15,8 +15,8 @@ from vllm_omni.config.stage_config import resolve_deploy_yaml
 
 from benchmarks.harness import command, serving
 from tests import support
-from tests.host.test_stock import OPTIONS, TEXT, expected
-from vllm_omni_chatterbox.host.pipeline import STAGE_CONFIGS
+from tests.engines.omni.test_stock import OPTIONS, TEXT, expected
+from vllm_omni_chatterbox.engines.omni.plugin.pipeline import STAGE_CONFIGS
 
 __all__ = ["expected"]
 

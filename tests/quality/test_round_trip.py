@@ -39,8 +39,8 @@ def test_verification_keeps_the_best_try():
     import asyncio
     from types import SimpleNamespace
 
-    from vllm_omni_chatterbox.request.model import LoadedModel
-    from vllm_omni_chatterbox.request.options import Options
+    from vllm_omni_chatterbox.options import Options
+    from vllm_omni_chatterbox.request.model import Model
     from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 
     seeds, errors = [], [0.6, 0.3, 0.9]
@@ -54,7 +54,7 @@ def test_verification_keeps_the_best_try():
 
     async def generate():
         engine = SimpleNamespace(run=run, default_seed=None, token_limit=lambda _: 9, reached_limit=lambda *_: False)
-        verifier, prompts = SimpleNamespace(tries=3, tolerance=0.1, error_rate=error_rate), LoadedModel("demo")
+        verifier, prompts = SimpleNamespace(tries=3, tolerance=0.1, error_rate=error_rate), Model("demo")
         speaking = Synthesizer(prompts, engine, 1, verifier).speak
         return await (await speaking("Hi.", prompts.voices.find(None), Options(verify=True), stream=True)).whole()
 

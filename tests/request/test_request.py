@@ -1,8 +1,8 @@
 import pytest
 
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.request.model import Model
 
 
 @pytest.mark.parametrize("value", [float("nan"), float("inf"), True, "hot", [1], -1])
@@ -14,7 +14,7 @@ def test_a_bad_option_is_named(name, value):
 
 
 def test_a_saved_voices_language_is_the_default(seeded, clips, tmp_path):
-    prompts = LoadedModel(seeded("multilingual"), voices_dir=tmp_path)
+    prompts = Model(seeded("multilingual"), voices_dir=tmp_path)
     prompts.voices.store.add("ada", clips[0], language="fr")
 
     def ids(**options):

@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from tests.support import RATE, client, eventually, tone
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
 from vllm_omni_chatterbox.server.plugin import ROUTERS
@@ -86,7 +86,7 @@ async def _inline(url):
     return base64.b64decode(url.partition(",")[2])
 
 
-_model = cache(LoadedModel)
+_model = cache(Model)
 
 
 def synthesizer(model="demo"):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import SPEECH, synthetic_clip
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.server.routes.openai.speech_request import parse_speech_request
+from vllm_omni_chatterbox.server.speech.request import parse_speech_request
 
 BOTH = {"predefined_voice_id": "ada", "reference_audio_filename": "bob"}
 

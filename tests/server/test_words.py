@@ -11,7 +11,7 @@ from tests.support import RATE, SPEECH, assert_same_audio, events, speak, tone
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.server.routes.elevenlabs.characters import CharacterTimer
 from vllm_omni_chatterbox.synthesis.result import Cue
-from vllm_omni_chatterbox.synthesis.words import Estimator, Word
+from vllm_omni_chatterbox.synthesis.words import EstimatingAligner, Word
 
 TEXT = 'Pay **$5**, "Ada". [pause:3s] Thanks!'
 WORDS = [("Pay", 0, 1 / 6), ("$5,", 1 / 6, 2 / 6), ('"Ada".', 2 / 6, 0.5), ("Thanks!", 3.5, 4)]
@@ -111,14 +111,14 @@ def test_every_character_gets_a_time_in_order_however_the_words_arrive(text, cut
 
 def test_estimates_share_the_sound_by_length_and_skip_silence():
     samples = np.concatenate([np.zeros(RATE // 2), tone(1), np.zeros(RATE), tone(3), np.zeros(RATE // 2)])
-    spans = asyncio.run(Estimator().align(samples, RATE, ["aaa", "aaa", "aaaaaa"], "en"))
+    spans = asyncio.run(EstimatingAligner().align(samples, RATE, ["aaa", "aaa", "aaaaaa"], "en"))
     assert spans == [(0.5, 1.5), (2.5, 3.5), (3.5, 5.5)]
 
 
 @given(st.lists(st.text("a, 你", max_size=4), max_size=9), st.integers(1, 3000), st.booleans())
 def test_estimates_are_in_order_and_within_the_audio(words, length, is_silent):
     samples = tone(1)[:length] * (not is_silent)
-    spans = asyncio.run(Estimator().align(samples, RATE, words, "en"))
+    spans = asyncio.run(EstimatingAligner().align(samples, RATE, words, "en"))
     assert len(spans) == len(words)
     assert (np.diff([0, *np.ravel(spans), length / RATE]) >= 0).all()
 

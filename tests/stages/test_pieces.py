@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import chunk_files
-from vllm_omni_chatterbox.host.polling import PacedPollingConnector
+from vllm_omni_chatterbox.engines.omni.connectors.polling import PacedPollingConnector
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages import pieces

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable
 from vllm_omni_chatterbox.synthesis.plan import Planned, Planner
 from vllm_omni_chatterbox.synthesis.result import Speech
@@ -16,7 +16,7 @@ ROOMY = SimpleNamespace(token_limit=lambda _: 1000, default_seed=None)
 
 @pytest.fixture(scope="module")
 def model(seeded, clips, tmp_path_factory):
-    model = LoadedModel(seeded("multilingual"), voices_dir=tmp_path_factory.mktemp("voices"))
+    model = Model(seeded("multilingual"), voices_dir=tmp_path_factory.mktemp("voices"))
     model.voices.store.add("Uwe", clips[0], language="de")
     return model
 
@@ -86,7 +86,7 @@ def test_a_requests_pronunciations_lie_over_the_servers(model, monkeypatch):
 
 
 def test_language_works_on_an_english_model_with_a_warning_and_a_tag_that_it_lacks_is_left_out():
-    shown = asyncio.run(planner(LoadedModel("demo"), language="de").preview("Nur 3 [laugh]. [pause:2s]"))
+    shown = asyncio.run(planner(Model("demo"), language="de").preview("Nur 3 [laugh]. [pause:2s]"))
     assert shown["text"] == "Nur drei.\n[pause:2s]"
     assert shown["lines"][1] == {"type": "pause", "seconds": 2}
     assert ["[laugh]" in shown["warnings"][0], "speaks only English" in shown["warnings"][1]] == [True, True]

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.server import stand_in
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.synthesis.playback import Playback, Programme
 
 

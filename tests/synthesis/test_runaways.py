@@ -3,8 +3,8 @@ import asyncio
 import numpy as np
 import pytest
 
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable
 from vllm_omni_chatterbox.synthesis.runaways import SpeechCutShort, raise_if_cut_short
@@ -39,7 +39,7 @@ class Engine:
 
 @pytest.fixture(scope="module")
 def speak():
-    model = LoadedModel("demo")
+    model = Model("demo")
 
     def speak(runaways, *, stream, text=TEXT, **options):
         async def whole():

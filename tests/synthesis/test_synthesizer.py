@@ -5,7 +5,7 @@ import numpy as np
 
 from tests.server.stand_in import synthesizer
 from tests.support import RATE
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.synthesis.synthesizer import FASTEST_SILENCE, LONGEST_TURN
 
 

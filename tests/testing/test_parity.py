@@ -6,14 +6,14 @@ from tests.checkpoint.layouts import save_pack, save_talker
 from tests.support import RATE, shared
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.checkpoint.watermark import load_detector, load_watermark
-from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.testing import parity
 from vllm_omni_chatterbox.testing.oracle import Oracle
 
 
 @pytest.fixture(scope="module")
 def pair(seeded, variant):
-    prompts = LoadedModel(seeded(variant))
+    prompts = Model(seeded(variant))
     return prompts, Oracle(prompts.checkpoint)
 
 
@@ -40,7 +40,7 @@ def test_a_pack_with_a_pickled_talker_of_another_vocabulary(seeded, tmp_path):
     """Resemble's package loads neither as it stands, and `doctor` compares whatever model it is given."""
     (save_pack(seeded, tmp_path, "t3_hi.safetensors") / "t3_hi.safetensors").unlink()
     save_talker(seeded, "multilingual", tmp_path / "tune.pt", 2500)
-    model = LoadedModel(tmp_path, base=seeded("original"))
+    model = Model(tmp_path, base=seeded("original"))
     assert_within_tolerance(parity.compare_synthesis(model, Oracle(model.checkpoint), None))
 
 

@@ -15,8 +15,7 @@ from vllm_omni_chatterbox import InvalidRequest, VoiceStore
 from vllm_omni_chatterbox.audio.decode import Clip, decode
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.voices import library as library_module
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.voices.library import CACHED_VOICES
 
 CLIP, OTHER_CLIP = synthetic_clip(6, 1), synthetic_clip(6, 2)
@@ -29,7 +28,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def library(seeded, store):
-    return LoadedModel(seeded("original"), voices_dir=store.folder).voices
+    return Model(seeded("original"), voices_dir=store.folder).voices
 
 
 def test_add_replace_list_and_delete(store):
@@ -87,20 +86,16 @@ def test_a_dropped_clip_is_a_voice_and_follows_its_file(store, library):
         assert library.find("emily").voice is library.find(clip).voice
 
 
-def test_a_name_is_read_again_only_when_its_files_change(store, library, monkeypatch):
+def test_a_name_follows_its_files(store, library, monkeypatch):
     def find():
         return asyncio.run(library.find_async("alloy"))
 
-    reads, get = [], library.store.get
-    monkeypatch.setattr(library.store, "get", lambda name: reads.append(name) or get(name))
     monkeypatch.setattr(library._builder, "voice", len)
     store.folder.mkdir()
-    assert (find().is_built_in, find().is_built_in, len(reads)) == (True, True, 2)  # the folder is too new to trust
-    monkeypatch.setattr(library_module, "COARSEST_FILE_TIME_SECONDS", 0)
-    assert (find().is_built_in, find().is_built_in, len(reads)) == (True, True, 3)
+    assert find().is_built_in
     for seconds in (2, 3):
         (store.folder / "alloy.wav").write_bytes(synthetic_clip(seconds))
-        assert (find().voice, find().voice, len(reads)) == (seconds * RATE, seconds * RATE, 2 + seconds)
+        assert find().voice == seconds * RATE
     store.add("alloy", CLIP, language="de")
     assert (find().voice, find().language) == (6 * RATE, "de")
 
@@ -121,7 +116,7 @@ def test_a_string_is_never_read_as_a_path(library, clips):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_one_saved_voice_works_with_every_variant(seeded, store, name):
     store.add("ada", CLIP, language="de")
-    speaker = LoadedModel(seeded(name), voices_dir=store.folder).voices.find("ada")
+    speaker = Model(seeded(name), voices_dir=store.folder).voices.find("ada")
     assert (len(speaker.voice.flow.tokens), speaker.language) == (150, "de")
 
 
@@ -145,7 +140,7 @@ def test_of_a_long_clip_the_start_of_its_speech_is_taken(library):
 
 def test_turbo_needs_five_seconds(seeded):
     with pytest.raises(InvalidRequest, match="needs 5 s"):
-        LoadedModel(seeded("turbo")).voices.find(synthetic_clip(3))
+        Model(seeded("turbo")).voices.find(synthetic_clip(3))
 
 
 def test_the_cpu_keeps_no_speech_tokenizer_between_two_voices(library, monkeypatch):

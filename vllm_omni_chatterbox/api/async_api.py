@@ -22,7 +22,7 @@ from vllm_omni_chatterbox.book.source import Source
 from vllm_omni_chatterbox.checkpoint.locate import ModelName
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.synthesis.backend import Voice, path_or_name
 from vllm_omni_chatterbox.synthesis.live import off_loop
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
@@ -31,8 +31,8 @@ from vllm_omni_chatterbox.synthesis.words import Word
 
 T = TypeVar("T")
 
-LiveText = str | Iterable[str] | AsyncIterable[str]
-Recording = str | os.PathLike[str] | bytes
+StreamedText = str | Iterable[str] | AsyncIterable[str]
+AudioSource = str | os.PathLike[str] | bytes
 OnProgress = Callable[[Progress], None] | None
 
 
@@ -89,7 +89,7 @@ class AsyncChatterbox:
             results = [audio async for audio in finished]
         return results[0] if isinstance(text, str) else results
 
-    async def stream(self, text: LiveText, voice: Voice = None, **options: Any) -> AsyncGenerator[Audio, None]:
+    async def stream(self, text: StreamedText, voice: Voice = None, **options: Any) -> AsyncGenerator[Audio, None]:
         """Yields chunks as they are made. See `Chatterbox.stream`."""
         pieces, parsed = text if isinstance(text, str | AsyncIterable) else off_loop(text), Options.parse(options)
         speech = (await self._backend.speak(pieces, await self._ready(voice), parsed, stream=True)).logged()
@@ -106,14 +106,14 @@ class AsyncChatterbox:
         if len(speech.warnings) > told:  # what is wrong with a segment is known only after its audio
             yield chunk([])
 
-    async def convert(self, source: Recording, voice: Voice = None, *, seed: int | None = None) -> Audio:
+    async def convert(self, source: AudioSource, voice: Voice = None, *, seed: int | None = None) -> Audio:
         """Says a recording again in another voice. See `Chatterbox.convert`."""
         speech = await self._backend.convert(bytes_or_path(source), await self._ready(voice), seed)
         return await speech.logged().whole()
 
     async def convert_file(
         self,
-        source: Recording,
+        source: AudioSource,
         output: Destination,
         voice: Voice = None,
         *,
@@ -178,5 +178,5 @@ class AsyncChatterbox:
             raise
 
 
-def bytes_or_path(source: Recording) -> bytes | Path:
+def bytes_or_path(source: AudioSource) -> bytes | Path:
     return source if isinstance(source, bytes) else Path(source).expanduser()

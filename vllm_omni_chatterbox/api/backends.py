@@ -7,10 +7,9 @@ from typing import Any
 
 from vllm_omni_chatterbox.api.local import LocalBackend, Setup
 from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL, ModelName
+from vllm_omni_chatterbox.client.backend import ServerBackend
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
-from vllm_omni_chatterbox.synthesis.backend import Backend
-from vllm_omni_chatterbox.synthesis.remote import ServerBackend
 from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.voices.store import StrPath
 
@@ -22,7 +21,7 @@ def open_backend(
     api_key: str | None = None,
     lexicon: StrPath | Mapping[str, str] | None = None,
     **setup: Any,
-) -> Backend:
+) -> LocalBackend | ServerBackend:
     with blame("lexicon"):
         is_file = isinstance(lexicon, str | os.PathLike)
         entries = read_lexicon(Path(lexicon).expanduser()) if is_file else Lexicon(lexicon or {})  # type: ignore

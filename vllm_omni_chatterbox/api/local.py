@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 from vllm_omni_chatterbox.checkpoint.digest import checkpoint_digest
 from vllm_omni_chatterbox.checkpoint.locate import ModelName
 from vllm_omni_chatterbox.checkpoint.preview import preview
+from vllm_omni_chatterbox.engines.omni.process import set_environment
 from vllm_omni_chatterbox.errors import SynthesisError, blame
-from vllm_omni_chatterbox.host.process import set_environment
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.settings import SECTION, audible, with_preset
 from vllm_omni_chatterbox.synthesis.backend import ModelInfo, PinnedVoice, Text, Voice
 from vllm_omni_chatterbox.synthesis.conversion import convert
@@ -26,7 +26,7 @@ from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.voices.store import StrPath, VoiceStore, read_clip
 
 if TYPE_CHECKING:
-    from vllm_omni_chatterbox.request.model import LoadedModel
+    from vllm_omni_chatterbox.request.model import Model
     from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
     from vllm_omni_chatterbox.voices.library import Speaker
 
@@ -61,20 +61,20 @@ class LocalBackend:
         self._settings = with_preset(setup.preset, setup.settings)
         self.voices = VoiceStore(setup.voices_dir)
         self._lock = threading.RLock()
-        self._model: LoadedModel | None = None
+        self._model: Model | None = None
         self._running: tuple[Synthesizer, Callable[[], None]] | None = None
 
     @property
-    def model(self) -> "LoadedModel":
+    def model(self) -> "Model":
         """The first use downloads and checks its files."""
         with self._lock:
             if self._model is None:
-                from vllm_omni_chatterbox.request.model import LoadedModel
+                from vllm_omni_chatterbox.request.model import Model
 
                 setup = self._setup
                 if setup.model != "demo":  # any other may take long
                     logger.info("Loading the model %s", setup.model)
-                self._model = LoadedModel(setup.model, setup.variant, setup.base, setup.voices_dir)
+                self._model = Model(setup.model, setup.variant, setup.base, setup.voices_dir)
                 self._model.lexicon = self._lexicon
                 logger.info("%s", self._model.checkpoint.summary)
             return self._model
@@ -138,7 +138,7 @@ class LocalBackend:
         return await self.synthesizer.model.voices.find_async(voice.source if isinstance(voice, PinnedVoice) else voice)
 
     def _start(self) -> tuple["Synthesizer", Callable[[], None]]:
-        from vllm_omni_chatterbox.host import launch
+        from vllm_omni_chatterbox.engines.omni import launch
 
         setup = self._setup
         launch.prepare_environment(verbose=setup.verbose)
@@ -148,8 +148,8 @@ class LocalBackend:
         if setup.on_start:
             setup.on_start()
 
-        from vllm_omni_chatterbox.host.client import OmniEngine
-        from vllm_omni_chatterbox.host.gpu.start import encode_voices_on_gpu
+        from vllm_omni_chatterbox.engines.omni.engine import OmniEngine
+        from vllm_omni_chatterbox.engines.omni.gpu.start import encode_voices_on_gpu
         from vllm_omni_chatterbox.quality.aligner import load_aligner
         from vllm_omni_chatterbox.quality.verifier import load_verifier
         from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
@@ -172,7 +172,7 @@ class LocalBackend:
         if self._setup.stage_config is None or not os.path.isfile(self._setup.stage_config):
             return None
         set_environment(verbose=self._setup.verbose, one_machine=True)
-        from vllm_omni_chatterbox.host import launch
+        from vllm_omni_chatterbox.engines.omni import launch
 
         def sound_of(base: StrPath | None) -> list[Any]:
             config = json.loads(launch.stage_config(base, self._settings).read_bytes())

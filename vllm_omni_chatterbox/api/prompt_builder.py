@@ -4,10 +4,10 @@ import logging
 from typing import Any
 
 from vllm_omni_chatterbox.checkpoint.locate import ModelName
+from vllm_omni_chatterbox.engines.omni.plugin.registration import claim_folder
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.host.registration import claim_folder
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.voices.library import VoiceSource
 from vllm_omni_chatterbox.voices.store import StrPath
 
@@ -27,7 +27,7 @@ class PromptBuilder:
         base: ModelName | None = None,
         voices_dir: StrPath | None = None,
     ) -> None:
-        self._model = LoadedModel(model, variant, base, voices_dir)
+        self._model = Model(model, variant, base, voices_dir)
         self.folder = str(self._model.folder)
         claim_folder(self.folder)
         claim_folder(str(model))

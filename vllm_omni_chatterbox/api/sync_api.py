@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Coroutine, Generator, Iterable
 from typing import Any, Self, TypeVar, overload
 
-from vllm_omni_chatterbox.api.async_api import AsyncChatterbox, LiveText, OnProgress, Recording, bytes_or_path
+from vllm_omni_chatterbox.api.async_api import AsyncChatterbox, AudioSource, OnProgress, StreamedText, bytes_or_path
 from vllm_omni_chatterbox.api.loop_thread import LoopThread
 from vllm_omni_chatterbox.book.make import BookMaker
 from vllm_omni_chatterbox.book.options import BookOptions
@@ -82,7 +82,7 @@ class Chatterbox:
         self._start()
         return self._wait(self._tts.generate(text, voice, **options))  # type: ignore[arg-type]
 
-    def stream(self, text: LiveText, voice: Voice = None, **options: Any) -> Generator[Audio, None, None]:
+    def stream(self, text: StreamedText, voice: Voice = None, **options: Any) -> Generator[Audio, None, None]:
         """Speaks a text in chunks, as they are made. Closing the generator stops the work.
 
         Args:
@@ -112,7 +112,7 @@ class Chatterbox:
             if self._closer.alive:
                 self._loop.start(close())
 
-    def convert(self, source: Recording, voice: Voice = None, *, seed: int | None = None) -> Audio:
+    def convert(self, source: AudioSource, voice: Voice = None, *, seed: int | None = None) -> Audio:
         """Says a recording again in another voice.
 
         Args:
@@ -128,7 +128,7 @@ class Chatterbox:
 
     def convert_file(
         self,
-        source: Recording,
+        source: AudioSource,
         output: Destination,
         voice: Voice = None,
         *,

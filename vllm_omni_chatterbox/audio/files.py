@@ -1,13 +1,14 @@
 """Files that appear whole or not at all."""
 
 import errno
-import fcntl
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+from filelock import lock_descriptor
 
 _PREFIX, _SUFFIX = ".chatterbox-", ".tmp"
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -38,8 +39,8 @@ def remove_abandoned(folder: Path) -> None:
     """What a killed writer left. A living one holds a lock on its file."""
     for path in folder.glob(f"{_PREFIX}{'[0-9a-f]' * 16}{_SUFFIX}"):
         with suppress(OSError), path.open("r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            path.unlink()
+            if lock_descriptor(file.fileno(), blocking=False):
+                path.unlink()
 
 
 @contextmanager
@@ -49,7 +50,7 @@ def _unfinished_file(folder: Path) -> Iterator[IO[bytes]]:
         try:
             with path.open("xb") as file:
                 with suppress(OSError):  # where there are no locks, nothing is removed either
-                    fcntl.flock(file, fcntl.LOCK_EX)
+                    lock_descriptor(file.fileno())
                 if path.exists():  # until it was locked, it looked abandoned
                     yield file
                     return

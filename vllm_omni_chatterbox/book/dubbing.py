@@ -9,7 +9,7 @@ import numpy as np
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.filters import free_graphs
 from vllm_omni_chatterbox.audio.stretch import Stretcher
-from vllm_omni_chatterbox.book.parts import Block, shifted, silence_after
+from vllm_omni_chatterbox.book.parts import AudioBlock, shifted, silence_after
 from vllm_omni_chatterbox.book.result import Problem
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 
@@ -18,7 +18,7 @@ QUIET = 0.01  # of the loudest sample: 40 dB down
 MARGIN_SAMPLES = SAMPLE_RATE // 50  # of quiet, kept for a soft first or last sound
 
 
-def dubbed(blocks: Iterable[Block], max_speed: float, report: Callable[[Problem], None]) -> Iterator[Block]:
+def dubbed(blocks: Iterable[AudioBlock], max_speed: float, report: Callable[[Problem], None]) -> Iterator[AudioBlock]:
     """Nothing is cut off, and no two speak at once: what follows speech that overruns waits, and hurries."""
     position, last = 0, np.empty(0, np.float32)
     for slot, group in groupby(blocks, lambda block: block.part.slot):
@@ -26,12 +26,14 @@ def dubbed(blocks: Iterable[Block], max_speed: float, report: Callable[[Problem]
         own = _trimmed(list(group))
         part, (start, end) = own[0].part, (round(seconds * SAMPLE_RATE) for seconds in slot)
         late = max(0, position - start)
-        yield from (Block(part, silence, []) for silence in silence_after(last, max(0, start - position) / SAMPLE_RATE))
+        yield from (
+            AudioBlock(part, silence, []) for silence in silence_after(last, max(0, start - position) / SAMPLE_RATE)
+        )
         position = start + late
         speed = min(max_speed, max(1, sum(len(block.samples) for block in own) / max(1, end - position)))
         for block in own:
             last = _stretched(block.samples, speed)
-            yield Block(block.part, last, shifted(block.cues, 0, speed))
+            yield AudioBlock(block.part, last, shifted(block.cues, 0, speed))
             position += len(last)
         if max(late, position - end) > TOLERANCE * SAMPLE_RATE:
             text = " ".join(cue.text for block in own for cue in block.cues)
@@ -39,10 +41,12 @@ def dubbed(blocks: Iterable[Block], max_speed: float, report: Callable[[Problem]
             detail = ", ".join(f"{verb} {by:.2f} s late" for verb, by in delays.items() if by > 0)
             report(Problem("late", text, (start + late) / SAMPLE_RATE, position / SAMPLE_RATE, detail))
     if position:  # the track lasts as long as its subtitles
-        yield from (Block(part, silence, []) for silence in silence_after(last, max(0, end - position) / SAMPLE_RATE))
+        yield from (
+            AudioBlock(part, silence, []) for silence in silence_after(last, max(0, end - position) / SAMPLE_RATE)
+        )
 
 
-def _trimmed(blocks: list[Block]) -> list[Block]:
+def _trimmed(blocks: list[AudioBlock]) -> list[AudioBlock]:
     """Without the quiet that the model leaves before its first word and after its last."""
     levels = np.abs(np.concatenate([block.samples for block in blocks]))
     sounding = np.flatnonzero(levels > QUIET * levels.max(initial=0))
@@ -55,7 +59,7 @@ def _trimmed(blocks: list[Block]) -> list[Block]:
             replace(cue, start=max(0, cue.start), end=min(cue.end, len(samples) / SAMPLE_RATE))
             for cue in shifted(block.cues, -max(0, first) / SAMPLE_RATE)
         ]
-        trimmed += [Block(block.part, samples, cues)] if len(samples) else []
+        trimmed += [AudioBlock(block.part, samples, cues)] if len(samples) else []
         first, last = first - len(block.samples), last - len(block.samples)
     return trimmed
 

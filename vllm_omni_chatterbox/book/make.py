@@ -14,7 +14,7 @@ from vllm_omni_chatterbox.book.mastering import calibrate, report_levels
 from vllm_omni_chatterbox.book.narration import Narrator
 from vllm_omni_chatterbox.book.options import BookOptions
 from vllm_omni_chatterbox.book.output import Destination, Output, check_apart, check_folder, check_writable
-from vllm_omni_chatterbox.book.parts import Block, Blocks, Part
+from vllm_omni_chatterbox.book.parts import AudioBlock, Blocks, Part
 from vllm_omni_chatterbox.book.plan import Plan, speech_options
 from vllm_omni_chatterbox.book.preview import BookPreview, preview_of
 from vllm_omni_chatterbox.book.recording import Recording, open_recording
@@ -24,7 +24,7 @@ from vllm_omni_chatterbox.book.tracks import Layout, Track, book_tags, chapter_m
 from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.documents.encoding import decode_text_stream
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request.options import MAX_CHARACTERS, Options
+from vllm_omni_chatterbox.options import MAX_CHARACTERS, Options
 from vllm_omni_chatterbox.request.seeds import random_seed
 from vllm_omni_chatterbox.synthesis.backend import Backend, Text, Voice, path_or_name
 from vllm_omni_chatterbox.synthesis.conversion import check_source
@@ -151,7 +151,7 @@ class BookMaker:
         parts, format = recording.parts, output.encoding.format
 
         def watched(stage: Stage) -> Blocks:
-            def blocks(indices: range) -> Iterator[Block]:
+            def blocks(indices: range) -> Iterator[AudioBlock]:
                 advance = self._pass(stage, book, parts, indices.start)
                 for _, own in groupby(recording.blocks(indices), lambda block: id(block.part)):
                     for block in own:

@@ -16,7 +16,7 @@ from vllm_omni_chatterbox.audio.encode import write_file
 from vllm_omni_chatterbox.audio.filters import free_graphs
 from vllm_omni_chatterbox.audio.formats import Encoding
 from vllm_omni_chatterbox.audio.loudness import SILENT, Meter, ducked, limited, measure, peaks_over, resampled
-from vllm_omni_chatterbox.book.parts import Block
+from vllm_omni_chatterbox.book.parts import AudioBlock
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Master:
     gains: dict[str | None, float]  # in dB, by voice
     ceiling: float
 
-    def write(self, file: IO[bytes], blocks: Callable[[], Iterable[Block]], labels: Labels) -> Meter:
+    def write(self, file: IO[bytes], blocks: Callable[[], Iterable[AudioBlock]], labels: Labels) -> Meter:
         """`file` is on disk. It is measured, and written again if a peak is too high."""
         master, dips = self, dict[int, float]()
         for _ in range(MOST_WRITES):
@@ -54,7 +54,7 @@ class Master:
             master = master if places else master._lowered(meter.true_peak)
         return meter
 
-    def _gain(self, block: Block) -> np.float32:
+    def _gain(self, block: AudioBlock) -> np.float32:
         return _factor(self.gains.get(block.part.voice, 0))
 
     def _write_once(self, file: IO[bytes], blocks: Iterable[Samples], labels: Labels, dips: dict[int, float]) -> Meter:
@@ -90,7 +90,7 @@ class Master:
         return replace(self, ceiling=max(LOWEST_CEILING, self.ceiling - (peak - TRUE_PEAK) - HEADROOM))
 
 
-def calibrate(blocks: Iterable[Block], loudness: float, encoding: Encoding) -> Master:
+def calibrate(blocks: Iterable[AudioBlock], loudness: float, encoding: Encoding) -> Master:
     """Each voice has one gain for the whole book, so a whisper stays softer than a shout."""
     voices: dict[str | None, _VoiceLevel] = defaultdict(_VoiceLevel)
     for block in blocks:

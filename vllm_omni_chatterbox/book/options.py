@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from vllm_omni_chatterbox.audio.formats import FILE_FORMATS, SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
 
 MAX_SPEED = 1.5
 

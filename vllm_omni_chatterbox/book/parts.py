@@ -23,7 +23,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Block:
+class AudioBlock:
     """A stretch of the recording: a part's speech, with its cue, or some of the silence around it."""
 
     part: Part
@@ -32,7 +32,7 @@ class Block:
 
 
 # Those of some of the parts, in order. Each call reads the disk again, so that memory holds one block at a time.
-Blocks = Callable[[range], Iterator[Block]]
+Blocks = Callable[[range], Iterator[AudioBlock]]
 
 
 def silence_after(samples: Samples, seconds: float) -> Iterator[Samples]:

@@ -3,7 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, partial
 from pathlib import Path
 
 from vllm_omni_chatterbox.book.cast import NARRATOR, Cast
@@ -12,19 +12,17 @@ from vllm_omni_chatterbox.book.parts import Part
 from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.synthesis.backend import Backend, Voice, path_or_name
 from vllm_omni_chatterbox.text.clean import CHAPTER_PAUSE, paragraphs
-from vllm_omni_chatterbox.text.script import Line, Pause, Segment, VoiceChange, write_script
+from vllm_omni_chatterbox.text.script import SILENCE_FOR_NOTHING, Line, Pause, Segment, write_script
 from vllm_omni_chatterbox.text.tags import VOICE_TAG, ends_with_pause, voice_name
-from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME
+from vllm_omni_chatterbox.text.voice_changes import lines_by_voice
 from vllm_omni_chatterbox.voices.reference import decode_reference
-from vllm_omni_chatterbox.voices.store import read_clip
+from vllm_omni_chatterbox.voices.store import read_clip, saved_or_built_in
 
 logger = logging.getLogger(__name__)
 
-MOST_NAMES_IN_A_MESSAGE = 20
-SILENCE_FOR_NOTHING = 0.25  # seconds, for a text such as "."
 DIALOGUE = "dialogue"  # the name in the script of a dialogue voice that is a clip
 
 
@@ -62,7 +60,7 @@ class Plan:
             )
         with blame("input"):
             self.book = cast.tagged(book, dialogue_voice=dialogue, language=self.roles[None].language)
-        self._cast, self._voices_in = cast, lru_cache(1)(self._find_voices)
+        self._cast = cast
         self.chosen = options.chosen_chapters(len(book.chapters))
         self.parts = self._cut()
         if not any(part.spoken for part in self.parts) and options.timed:
@@ -70,16 +68,14 @@ class Plan:
         self.parts = self.parts or [Part("", chapter=min(self.chosen), pause=SILENCE_FOR_NOTHING)]
 
     def read(self, text: str, voice: str | None) -> list[Part]:
-        """The parts of a text that begins in `voice`. Each voice's share is read in that voice's language."""
-        voices, parts = [voice, *self._voices_in(text)], list[Part]()
-        languages = {self.roles[voice].language for voice in voices}
-        turns = {language: _turns(self._script(text, language)) for language in languages}
-        for index, voice in enumerate(voices):
-            for line in turns[self.roles[voice].language][index]:
+        """The parts of a text that begins in the voice of that name."""
+        parts = list[Part]()
+        for name, lines in lines_by_voice(partial(self._script, text), voice, self._cast_in, self._language_of):
+            for line in lines:
                 if isinstance(line, Segment):
-                    parts.append(Part(line.spoken, line.text, voice))
-                else:
-                    last = parts.pop() if parts else Part("", voice=voice)
+                    parts.append(Part(line.spoken, line.text, name))
+                elif isinstance(line, Pause):
+                    last = parts.pop() if parts else Part("", voice=name)
                     parts.append(replace(last, pause=last.pause + line.seconds))
         return parts
 
@@ -120,15 +116,21 @@ class Plan:
             voices=True,
         )
 
-    def _find_voices(self, text: str) -> list[str | None]:
-        """The names that it changes to, in order. Each has its role from then on."""
+    def _voices_in(self, text: str) -> list[str | None]:
+        """The names that it changes to, in order."""
         if not re.search(VOICE_TAG, text):
             return []
-        names = list(map(voice_name, re.finditer(VOICE_TAG, paragraphs(text, normalize=self.options.normalize))))
-        for name in names:
-            if name is not None and name not in self.roles:
-                self.roles[name] = self._checked_role(name, self._cast.voice_of(name))
-        return names
+        tags = re.finditer(VOICE_TAG, paragraphs(text, normalize=self.options.normalize))
+        return [self._cast_in(voice_name(tag)) for tag in tags]
+
+    def _cast_in(self, name: str | None) -> str | None:
+        """Gives the name its role, if it has none yet."""
+        if name is not None and name not in self.roles:
+            self.roles[name] = self._checked_role(name, self._cast.voice_of(name))
+        return name
+
+    def _language_of(self, name: str | None) -> str:
+        return self.roles[name].language
 
     def _role(self, voice: Voice) -> Role:
         heeded = isinstance(voice, str) and self._model.is_multilingual and not self.options.language
@@ -139,20 +141,7 @@ class Plan:
         if isinstance(voice, Path):
             with blame(str(voice)):
                 decode_reference(read_clip(voice))
-        elif voice.casefold() != BUILT_IN_NAME and self._backend.voices.get(voice) is None:
-            known = [BUILT_IN_NAME, *(each.name for each in self._backend.voices.list())][:MOST_NAMES_IN_A_MESSAGE]
-            role = "and no cast gives it one" if voice == name else f"which the cast gives to {name!r}"
-            raise InvalidRequest(
-                "voice", f"there is no voice named {voice[:100]!r}, {role}; the voices include {', '.join(known)}"
-            )
-        return self._role(voice)
-
-
-def _turns(script: list[Line]) -> list[list[Segment | Pause]]:
-    turns: list[list[Segment | Pause]] = [[]]
-    for line in script:
-        if isinstance(line, VoiceChange):
-            turns.append([])
         else:
-            turns[-1].append(line)
-    return turns
+            role = "and no cast gives it one" if voice == name else f"which the cast gives to {name!r}"
+            saved_or_built_in(self._backend.voices, voice, f", {role}")
+        return self._role(voice)

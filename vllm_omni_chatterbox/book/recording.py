@@ -13,7 +13,7 @@ from vllm_omni_chatterbox.book.dubbing import dubbed
 from vllm_omni_chatterbox.book.narration import Narrator
 from vllm_omni_chatterbox.book.old_draft import OldDraft
 from vllm_omni_chatterbox.book.options import BookOptions
-from vllm_omni_chatterbox.book.parts import Block, Part, silence_after
+from vllm_omni_chatterbox.book.parts import AudioBlock, Part, silence_after
 from vllm_omni_chatterbox.book.plan import Plan
 from vllm_omni_chatterbox.book.result import Problem
 from vllm_omni_chatterbox.book.retakes import find_parts, is_time
@@ -52,7 +52,7 @@ class Recording:
         self._chosen.clear()
         return [(part, self.store.next_number(part)) for part in wanted]
 
-    def blocks(self, indices: range) -> Iterator[Block]:
+    def blocks(self, indices: range) -> Iterator[AudioBlock]:
         plain = self._plain_blocks(indices)
         return dubbed(plain, self._options.max_speed, self.late.setdefault) if self._options.timed else plain
 
@@ -60,15 +60,15 @@ class Recording:
         """Of the segments, those that are finished, and all."""
         return sum(map(self._is_good, self._spoken)), len(self._spoken)
 
-    def _plain_blocks(self, indices: range) -> Iterator[Block]:
+    def _plain_blocks(self, indices: range) -> Iterator[AudioBlock]:
         for part in (self.parts[index] for index in indices):
             samples = np.empty(0, np.float32)
             if part.spoken:
                 if part not in self._chosen:  # for every pass the same one, whatever other runs add
                     self._chosen[part] = self.store.takes(part)[-1]
                 samples, cue = self._chosen[part].read(part.shown)
-                yield Block(part, samples, [cue])
-            yield from (Block(part, silence, []) for silence in silence_after(samples, part.pause))
+                yield AudioBlock(part, samples, [cue])
+            yield from (AudioBlock(part, silence, []) for silence in silence_after(samples, part.pause))
 
     def _is_good(self, part: Part) -> bool:
         return any(not take.cut_short for take in self.store.takes(part)[-1:])

@@ -4,7 +4,6 @@ The folder holds `cache.json` and a file for each take: a line of JSON, then its
 changes, so several runs can share a folder. docs/books.md describes the format.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -13,6 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from filelock import lock_descriptor, unlock_descriptor
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.encode import from_pcm, to_pcm
@@ -126,13 +127,11 @@ def open_folder(folder: Path, seed: int, *, temporary: bool) -> Iterator[int]:
     folder.mkdir(exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (fcntl.LOCK_NB if temporary else 0))
-        except BlockingIOError:
-            raise ValueError(f"another run is writing {folder}") from None
+        if not lock_descriptor(descriptor, blocking=not temporary):
+            raise ValueError(f"another run is writing {folder}")
         seed = _first_seed(folder, seed)
         if not temporary:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            unlock_descriptor(descriptor)
         try:
             yield seed
         finally:

@@ -11,7 +11,7 @@ from vllm_omni_chatterbox.audio.encode import write_file
 from vllm_omni_chatterbox.audio.formats import MP4_FORMATS, Encoding
 from vllm_omni_chatterbox.audio.loudness import Meter, resampled
 from vllm_omni_chatterbox.book.mastering import Master
-from vllm_omni_chatterbox.book.parts import Block, Blocks, Part, shifted
+from vllm_omni_chatterbox.book.parts import AudioBlock, Blocks, Part, shifted
 from vllm_omni_chatterbox.book.source import one_line
 from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
@@ -52,7 +52,7 @@ class Layout:
     placed: list[tuple[Part, Cue]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, blocks: Iterator[Block]) -> "Layout":
+    def of(cls, blocks: Iterator[AudioBlock]) -> "Layout":
         layout, position = cls(), 0
         for block in blocks:
             layout.placed += [(block.part, cue) for cue in shifted(block.cues, layout.seconds)]

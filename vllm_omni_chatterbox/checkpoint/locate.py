@@ -9,7 +9,7 @@ from vllm_omni_chatterbox.checkpoint.files import ADAPTER_CONFIG_FILE, DECISIONS
 from vllm_omni_chatterbox.checkpoint.naming import MODEL_NAMES, ModelName
 from vllm_omni_chatterbox.checkpoint.parts import Parts
 from vllm_omni_chatterbox.checkpoint.recognise import recognise
-from vllm_omni_chatterbox.checkpoint.sources import Source, folder_source, published_source
+from vllm_omni_chatterbox.checkpoint.sources import FileSource, folder_source, published_source
 from vllm_omni_chatterbox.checkpoint.summary import summarise
 from vllm_omni_chatterbox.checkpoint.variants import MULTILINGUAL, ORIGINAL, PACKS, V3_S3GEN_FILES, VARIANTS, Variant
 from vllm_omni_chatterbox.errors import CheckpointError
@@ -81,14 +81,14 @@ def looks_like_checkpoint(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in names)
 
 
-def _open_talker(base: ModelName, wanted: Variant | None) -> tuple[Source, str]:
+def _open_talker(base: ModelName, wanted: Variant | None) -> tuple[FileSource, str]:
     source, name = naming.open_weights(base, wanted)
     if name in naming.ADAPTER_FILES:
         raise CheckpointError(f"{base} is a LoRA adapter too; --base must hold a talker")
     return source, name
 
 
-def _gather(sources: list[Source], variant: Variant, base: ModelName | None) -> Parts:
+def _gather(sources: list[FileSource], variant: Variant, base: ModelName | None) -> Parts:
     """The hub is the last resort, and is not asked only for a file that the model can do without."""
     parts = Parts(sources, variant)
     if base is not None and not (parts.has_required and parts.has_optional):
@@ -97,7 +97,7 @@ def _gather(sources: list[Source], variant: Variant, base: ModelName | None) -> 
     return parts if parts.has_required else Parts([*sources, published_source(variant)], variant)
 
 
-def _telling(base: ModelName | None) -> list[Source]:
+def _telling(base: ModelName | None) -> list[FileSource]:
     """The base, unless it is the repository that Original and Multilingual share."""
     if base is None or str(base).lower() == MULTILINGUAL.repository.lower():
         return []

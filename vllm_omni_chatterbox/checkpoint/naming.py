@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from vllm_omni_chatterbox.checkpoint.files import ADAPTER_CONFIG_FILE, DEMO_FOLDER, is_demo_file
-from vllm_omni_chatterbox.checkpoint.sources import Source, folder_source, hub_source, published_source
+from vllm_omni_chatterbox.checkpoint.sources import FileSource, folder_source, hub_source, published_source
 from vllm_omni_chatterbox.checkpoint.variants import MULTILINGUAL_V1, PACKS, VARIANTS, Pack, Variant
 from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.text.languages import LANGUAGES
@@ -36,7 +36,7 @@ def pack_named(model: ModelName) -> Pack | None:
     return next((pack for pack, names in spellings.items() if model.lower() in names), None)
 
 
-def open_source(model: ModelName, wanted: Variant | None) -> Source:
+def open_source(model: ModelName, wanted: Variant | None) -> FileSource:
     path = Path(model).expanduser()
     if model == "demo":
         return folder_source(DEMO_FOLDER)
@@ -55,7 +55,7 @@ def open_source(model: ModelName, wanted: Variant | None) -> Source:
     raise CheckpointError(f"{model} is not a folder, a file, a hub id or one of {', '.join(MODEL_NAMES)}")
 
 
-def open_weights(model: ModelName, wanted: Variant | None) -> tuple[Source, str]:
+def open_weights(model: ModelName, wanted: Variant | None) -> tuple[FileSource, str]:
     """Where the model's talker or adapter lies, and the name of its file."""
     if (file := Path(model).expanduser()).is_file():
         source, name = folder_source(file.parent), file.name
@@ -69,7 +69,7 @@ def open_weights(model: ModelName, wanted: Variant | None) -> tuple[Source, str]
     return source, name
 
 
-def weights_name(source: Source, wanted: Variant | None) -> str:
+def weights_name(source: FileSource, wanted: Variant | None) -> str:
     """A talker comes before an adapter beside it, which may be merged into it already."""
     published = [variant.talker_file for variant in ([wanted] if wanted else VARIANTS.values())]
     if name := source.first_of(published):
@@ -95,7 +95,7 @@ def adapters_base(adapter: ModelName, base: ModelName | None) -> ModelName:
     return base
 
 
-def talker_names(source: Source) -> list[str]:
+def talker_names(source: FileSource) -> list[str]:
     return sorted(filter(TALKER_FILE.fullmatch, source.names))
 
 
@@ -111,7 +111,7 @@ def pack_of_file(name: str) -> Pack | None:
     return next((pack for pack in PACKS.values() if name == pack.talker_file), None)
 
 
-def trained_languages(source: Source, name: str) -> tuple[str, ...] | None:
+def trained_languages(source: FileSource, name: str) -> tuple[str, ...] | None:
     """Known only of Resemble's own files: people save their fine-tunes under the same names, at the same size."""
     folder, variant = Path(source.label).absolute(), variant_of_file(name)
     if pack := pack_of_file(name):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vllm_omni_chatterbox.checkpoint.sources import Source
+from vllm_omni_chatterbox.checkpoint.sources import FileSource
 from vllm_omni_chatterbox.checkpoint.variants import Variant
 from vllm_omni_chatterbox.checkpoint.vocabulary import tokenizer_files
 
@@ -11,9 +11,9 @@ from vllm_omni_chatterbox.checkpoint.vocabulary import tokenizer_files
 class Parts:
     """Fetch only once `has_required` holds."""
 
-    def __init__(self, sources: Sequence[Source], variant: Variant) -> None:
+    def __init__(self, sources: Sequence[FileSource], variant: Variant) -> None:
         self.sources, self._variant = sources, variant
-        self._origins: dict[Path, Source] = {}  # of what has been fetched
+        self._origins: dict[Path, FileSource] = {}  # of what has been fetched
         self.tokenizer_files: dict[str, Path] = {}
 
     @property

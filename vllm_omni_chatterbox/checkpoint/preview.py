@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from vllm_omni_chatterbox.checkpoint import naming
 from vllm_omni_chatterbox.checkpoint.files import DECISIONS_FILE, read_decisions
 from vllm_omni_chatterbox.checkpoint.naming import ModelName
-from vllm_omni_chatterbox.checkpoint.sources import Source
+from vllm_omni_chatterbox.checkpoint.sources import FileSource
 from vllm_omni_chatterbox.checkpoint.variants import MULTILINGUAL, TURBO, Variant
 from vllm_omni_chatterbox.checkpoint.vocabulary import load_tokenizer, read_vocabulary, tokenizer_files
 
@@ -43,7 +43,7 @@ def preview(model: ModelName, variant: str | None = None, base: ModelName | None
     return Preview(pack.language if pack else None, tags, languages == ("en",))
 
 
-def _tags(source: Source, variant: Variant | None) -> list[str] | None:
+def _tags(source: FileSource, variant: Variant | None) -> list[str] | None:
     """None if there is no tokenizer to tell."""
     if (known := variant or source.variant) and (source.variant or not known.tags):
         return sorted(known.tags)
@@ -53,7 +53,7 @@ def _tags(source: Source, variant: Variant | None) -> list[str] | None:
     return load_tokenizer(TURBO, files).tags if GPT2_END_OF_TEXT in read_vocabulary(path, name) else []
 
 
-def _is_gpt2(source: Source, name: str) -> bool:
+def _is_gpt2(source: FileSource, name: str) -> bool:
     """Both formats begin with the tensors' names. Of a talker on the hub, only its own name is known."""
     if not source.is_local:
         return "turbo" in name or "nano" in name

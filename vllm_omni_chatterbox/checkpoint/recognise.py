@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vllm_omni_chatterbox.checkpoint.sources import Source
+from vllm_omni_chatterbox.checkpoint.sources import FileSource
 from vllm_omni_chatterbox.checkpoint.variants import (
     CANGJIE_FILE,
     GRAPHEME_FILE,
@@ -28,7 +28,7 @@ MULTILINGUAL_MARKS = (
 ORIGINAL_NAMES = ("t3_cfg", "t3_finetuned")  # the second is gokhaneraslan/chatterbox-finetuning's
 
 
-def recognise(name: str, size: TalkerDimensions, sources: Sequence[Source]) -> tuple[Variant, Variant | None]:
+def recognise(name: str, size: TalkerDimensions, sources: Sequence[FileSource]) -> tuple[Variant, Variant | None]:
     """The likeliest variant, and another if the files leave that open.
 
     Fine-tunes of Original often borrow Multilingual's vocabulary, as `tokenizer.json`, and still read text
@@ -61,7 +61,7 @@ def recognise(name: str, size: TalkerDimensions, sources: Sequence[Source]) -> t
     return multilingual, ORIGINAL
 
 
-def _best_fitting_tokenizers(source: Source, rows: int) -> set[str]:
+def _best_fitting_tokenizers(source: FileSource, rows: int) -> set[str]:
     """A copy of Resemble's repository holds all three."""
     held = [name for name in (TOKENIZER_FILE, GRAPHEME_FILE, V1_GRAPHEME_FILE) if name in source.names]
     gaps = {name: abs(count_ids({name: source.fetch(name)}) - rows) for name in held}

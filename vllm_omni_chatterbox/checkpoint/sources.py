@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     label: str
     names: Collection[str]
     fetch: Callable[[str], Path]
@@ -24,18 +24,18 @@ class Source:
         return next((name for name in names if name in self.names), None)
 
 
-def folder_source(folder: Path) -> Source:
+def folder_source(folder: Path) -> FileSource:
     names = {path.name for path in folder.iterdir() if path.is_file()}
-    return Source(str(folder), names, folder.joinpath, is_local=True)
+    return FileSource(str(folder), names, folder.joinpath, is_local=True)
 
 
-def published_source(variant: Variant) -> Source:
+def published_source(variant: Variant) -> FileSource:
     """Resemble's files at a pinned revision. Once they are cached, the hub is not asked again."""
     names = (*variant.published_files, *([GRAPHEME_FILE] if variant is ORIGINAL else []))  # for its fine-tunes
     return replace(_repository_source(variant.repository, variant.revision, names), variant=variant)
 
 
-def hub_source(repository: str) -> Source:
+def hub_source(repository: str) -> FileSource:
     """The main branch. If the hub does not list it, the cached revision that it last named."""
     from vllm_omni_chatterbox.checkpoint import hub
 
@@ -55,10 +55,10 @@ def hub_source(repository: str) -> Source:
     return replace(source, mark_complete=lambda: hub.record_main(repository, revision))
 
 
-def _repository_source(repository: str, revision: str, names: Collection[str]) -> Source:
+def _repository_source(repository: str, revision: str, names: Collection[str]) -> FileSource:
     def fetch(name: str) -> Path:
         from vllm_omni_chatterbox.checkpoint import hub
 
         return hub.download(repository, name, revision)
 
-    return Source(repository, names, fetch)
+    return FileSource(repository, names, fetch)

@@ -3,7 +3,7 @@
 from vllm_omni_chatterbox.checkpoint import naming
 from vllm_omni_chatterbox.checkpoint.files import Checkpoint
 from vllm_omni_chatterbox.checkpoint.parts import Parts
-from vllm_omni_chatterbox.checkpoint.sources import Source
+from vllm_omni_chatterbox.checkpoint.sources import FileSource
 from vllm_omni_chatterbox.checkpoint.variants import Variant
 from vllm_omni_chatterbox.checkpoint.vocabulary import count_ids
 from vllm_omni_chatterbox.model.dimensions import TalkerDimensions
@@ -12,7 +12,7 @@ from vllm_omni_chatterbox.text.languages import language_name
 
 def summarise(
     checkpoint: Checkpoint,
-    source: Source,
+    source: FileSource,
     parts: Parts,
     size: TalkerDimensions | None,
     rival: Variant | None,

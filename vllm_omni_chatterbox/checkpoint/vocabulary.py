@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vllm_omni_chatterbox.checkpoint.sources import Source
+from vllm_omni_chatterbox.checkpoint.sources import FileSource
 from vllm_omni_chatterbox.checkpoint.variants import (
     GPT2_FILES,
     GRAPHEME_FILE,
@@ -31,7 +31,7 @@ def load_tokenizer(variant: Variant, files: Mapping[str, Path]) -> "TextTokenize
         return (MultilingualV1Tokenizer if variant is MULTILINGUAL_V1 else TOKENIZERS[variant.text_scheme])(files)
 
 
-def tokenizer_files(source: Source, variant: Variant, rows: int | None = None) -> dict[str, Path]:
+def tokenizer_files(source: FileSource, variant: Variant, rows: int | None = None) -> dict[str, Path]:
     """By the names that the tokenizer knows them by; none if `source` lacks one. The talker has `rows` text ids."""
     held = [names for names in variant.tokenizer_file_sets if all(name in source.names for name in names)]
     files = {name: source.fetch(name) for name in (held[0] if held else ())}

@@ -12,7 +12,7 @@ from vllm_omni_chatterbox.model.s3gen.watermark import Perth, PerthDetector
 
 WEIGHTS = "perth/perth_net/pretrained/implicit/perth_net_250000.pth.tar"
 
-Network = TypeVar("Network", bound=nn.Module)
+PerthNetwork = TypeVar("PerthNetwork", bound=nn.Module)
 
 
 def load_watermark() -> Perth:
@@ -23,7 +23,7 @@ def load_detector() -> PerthDetector:
     return _load(PerthDetector(), "decoder.")
 
 
-def _load(network: Network, prefix: str) -> Network:
+def _load(network: PerthNetwork, prefix: str) -> PerthNetwork:
     try:
         path = Path(str(distribution("resemble-perth").locate_file(WEIGHTS)))
     except PackageNotFoundError as error:

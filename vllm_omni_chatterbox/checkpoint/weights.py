@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-Network = TypeVar("Network", bound=nn.Module)
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class Weights:
@@ -96,7 +96,7 @@ class Weights:
         return WeightFile(self._checkpoint.s3gen)
 
 
-def _load(build: Callable[[], Network], file: WeightFile, prefix: str = "", *, in_place: bool = False) -> Network:
+def _load(build: Callable[[], AnyModule], file: WeightFile, prefix: str = "", *, in_place: bool = False) -> AnyModule:
     with torch.device("meta"):
         network = build()
     shapes = layout.used(layout.published_shapes(network, prefix))

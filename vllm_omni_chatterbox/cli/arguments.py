@@ -8,7 +8,7 @@ from pydantic.fields import FieldInfo
 
 from vllm_omni_chatterbox.checkpoint.locate import MODEL_NAMES
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.request.options import MODEL_CONTROLS, Options
+from vllm_omni_chatterbox.options import MODEL_CONTROLS, Options
 from vllm_omni_chatterbox.settings import PRESETS, Settings
 
 DEFAULT_RECOGNIZER = "openai/whisper-base"

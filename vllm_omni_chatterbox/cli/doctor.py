@@ -23,13 +23,13 @@ from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.engine import speak, speaking
 from vllm_omni_chatterbox.cli.local import open_model
 from vllm_omni_chatterbox.cli.terminal import show
-from vllm_omni_chatterbox.host.gpu import checks as gpu_checks
+from vllm_omni_chatterbox.engines.omni.gpu import checks as gpu_checks
 from vllm_omni_chatterbox.model import left_out
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.quality.items import read_items
 from vllm_omni_chatterbox.quality.recognizers import open_recognizer
 from vllm_omni_chatterbox.quality.scoring import Score, score
-from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.synthesis.result import Audio
 from vllm_omni_chatterbox.testing import parity, resemble
 from vllm_omni_chatterbox.testing.oracle import Oracle
@@ -139,7 +139,7 @@ def _speak(tts: Chatterbox, voice: str | None, found: list[str]) -> Spoken:
     return spoken
 
 
-def _parity(model: LoadedModel, voice: str | None, spoken: Spoken, found: list[str]) -> None:
+def _parity(model: Model, voice: str | None, spoken: Spoken, found: list[str]) -> None:
     """With no clip given, the model's own speech serves as one."""
     with tempfile.TemporaryDirectory() as folder:
         clip = Path(voice) if voice and Path(voice).is_file() else None

@@ -18,18 +18,18 @@ from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.cli.arguments import DEFAULT_RECOGNIZER
 from vllm_omni_chatterbox.cli.engine import speak, speaking
 from vllm_omni_chatterbox.cli.local import open_model
-from vllm_omni_chatterbox.quality.evaluation import Take, similarity, summarise
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.quality.evaluation import ScoredTake, similarity, summarise
 from vllm_omni_chatterbox.quality.items import DEFAULT_SENTENCES, Item, read_items
 from vllm_omni_chatterbox.quality.recognizers import open_recognizer
 from vllm_omni_chatterbox.quality.report import render, summary_rows
 from vllm_omni_chatterbox.quality.scoring import score
-from vllm_omni_chatterbox.request.options import Options
 from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.result import TOKEN_LIMIT_WARNING, Audio
 
 logger = logging.getLogger(__name__)
 
-Judge = Callable[[Item, int, Audio], Take]
+Judge = Callable[[Item, int, Audio], ScoredTake]
 
 
 def run(args: Namespace) -> None:
@@ -46,7 +46,7 @@ def run(args: Namespace) -> None:
     engines = {"server": Namespace(server=args.server, api_key=args.api_key)} if args.server else {}
     engines = engines or {each: Namespace(**vars(args) | {"preset": each}) for each in args.presets or [args.preset]}
 
-    results: dict[str, list[Take]] = {}
+    results: dict[str, list[ScoredTake]] = {}
     judge = None
     for preset, arguments in engines.items():
         with speaking(arguments) as tts:
@@ -71,7 +71,7 @@ def run(args: Namespace) -> None:
 
 def _takes(
     tts: Chatterbox, args: Namespace, items: Sequence[Item], options: Options, stream: bool, judge: Judge
-) -> list[Take]:
+) -> list[ScoredTake]:
     def say(place: tuple[int, int]) -> tuple[Item, int, Audio]:
         (index, seed), item = place, items[place[0]]
         asked = options.model_dump() | {"seed": derive_seed(seed, index)}
@@ -94,7 +94,7 @@ def _judge(args: Namespace, name: str, language: str) -> Judge:
     model = open_model(args) if args.model or not args.server else None
     encoder = Weights(model.checkpoint).voice_encoder() if model and not model.checkpoint.is_demo else None
 
-    def judge(item: Item, seed: int, audio: Audio) -> Take:
+    def judge(item: Item, seed: int, audio: Audio) -> ScoredTake:
         clip, alike = Clip(audio.samples, audio.sample_rate), None
         if model and encoder:
             reference = model.voices.find(item.clip or model.voices.path_or_name(args.voice))
@@ -102,6 +102,8 @@ def _judge(args: Namespace, name: str, language: str) -> Judge:
         heard = recognizer.transcribe(clip, language)
         ran_away = any(warning.startswith(TOKEN_LIMIT_WARNING) for warning in audio.warnings)
         mp3 = encode(audio.samples, "mp3", audio.sample_rate)
-        return Take(item.text, seed, heard, score(item.text, heard, language), audio.duration, ran_away, alike, mp3)
+        return ScoredTake(
+            item.text, seed, heard, score(item.text, heard, language), audio.duration, ran_away, alike, mp3
+        )
 
     return judge

@@ -7,9 +7,8 @@ from importlib import import_module
 
 from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.cli.parser import build_parser
+from vllm_omni_chatterbox.engines.omni.process import collect_rarely, set_environment
 from vllm_omni_chatterbox.errors import CheckpointError, SynthesisError
-from vllm_omni_chatterbox.host.cpu.stage_template import start_template
-from vllm_omni_chatterbox.host.process import collect_rarely, set_environment
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +27,8 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if args.command in ENGINE_COMMANDS and not (getattr(args, "server", None) or getattr(args, "dry_run", False)):
-        # Before torch is imported here, so that the stages' imports run beside it.
+        # OpenMP reads its variables when torch is imported.
         set_environment(verbose=args.verbose, one_machine=False)
-        start_template()
     try:
         return import_module(f"{__package__}.{args.command.replace('-', '_')}").run(args) or 0
     except KeyboardInterrupt:

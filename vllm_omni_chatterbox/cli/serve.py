@@ -12,14 +12,14 @@ from pathlib import Path
 from vllm_omni_chatterbox.cli.arguments import recognizer_of
 from vllm_omni_chatterbox.cli.local import open_model
 from vllm_omni_chatterbox.cli.terminal import EngineLog, console
+from vllm_omni_chatterbox.client.connection import KEY_VARIABLE
 from vllm_omni_chatterbox.documents.tables import read_lexicon
+from vllm_omni_chatterbox.engines.omni import launch
+from vllm_omni_chatterbox.engines.omni.plugin.registration import installed_plugin_names
 from vllm_omni_chatterbox.errors import SynthesisError, blame
-from vllm_omni_chatterbox.host import launch
-from vllm_omni_chatterbox.host.registration import installed_plugin_names
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS, ServerConfig
 from vllm_omni_chatterbox.server.whisper import verifier_and_aligner
 from vllm_omni_chatterbox.settings import with_preset
-from vllm_omni_chatterbox.synthesis.connection import KEY_VARIABLE
 from vllm_omni_chatterbox.voices.store import FOLDER_VARIABLE
 
 logger = logging.getLogger(__name__)

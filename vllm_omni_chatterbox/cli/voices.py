@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 
 from vllm_omni_chatterbox.cli.terminal import show
-from vllm_omni_chatterbox.synthesis.connection import Connection, ServerVoices
+from vllm_omni_chatterbox.client.connection import Connection, ServerVoices
 from vllm_omni_chatterbox.voices.store import SavedVoice, VoiceInfo, VoiceStore
 
 logger = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ _LONGEST_PLAIN_WORD = 7  # a longer header, such as "pronunciation", is nothing 
 _JSON = re.compile(r"\{|\[\s*[\[{\"]")
 _NO_ROW = re.compile(r"#(?: .*|#*)|sep=.?|```\w*|:?-{3,}:?", re.DOTALL)  # a comment, Excel's hint, Markdown
 
-Row = tuple[int, list[str]]  # a line's number, and its cells
+TableRow = tuple[int, list[str]]  # a line's number, and its cells
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _json_pairs(text: str, columns: Columns) -> list[tuple[str, str]]:
     return [(key.strip(), value.strip()) for key, value in pairs]
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
+def _rows(text: str, separator: str) -> Iterator[TableRow]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
@@ -102,7 +102,7 @@ def _filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _table_pairs(rows: list[Row], columns: Columns) -> Iterator[tuple[str, str]]:
+def _table_pairs(rows: list[TableRow], columns: Columns) -> Iterator[tuple[str, str]]:
     """Only rows of one cell are titles, so no entry is ever taken for one."""
     start = next((at for at, (_, cells) in enumerate(rows) if _filled(cells) > 1), None)
     if start is None:

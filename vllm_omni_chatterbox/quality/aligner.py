@@ -26,7 +26,7 @@ PAUSE_FRAMES = 8  # a consonant's closure is shorter
 
 _UNSPOKEN = regex.compile(r"[^\p{L}\p{M}\p{N}' ]")
 
-Span = tuple[float, float]
+Interval = tuple[float, float]
 
 
 class WhisperAligner:
@@ -38,10 +38,10 @@ class WhisperAligner:
             raise CheckpointError(f"the aligner {model} names no alignment_heads in its generation_config.json")
         self._worker = ThreadPoolExecutor(1, "aligner")
 
-    async def align(self, samples: Samples, rate: int, words: Sequence[str], language: str) -> list[Span]:
+    async def align(self, samples: Samples, rate: int, words: Sequence[str], language: str) -> list[Interval]:
         return await asyncio.wrap_future(self._worker.submit(self.spans, Clip(samples, rate), words, language))
 
-    def spans(self, clip: Clip, words: Sequence[str], language: str) -> list[Span]:
+    def spans(self, clip: Clip, words: Sequence[str], language: str) -> list[Interval]:
         """Each word's start and end in seconds. A word carries the space before it, if it has one."""
         samples = resample(clip, RATE)
         frames = np.pad(samples, (0, -len(samples) % FRAME)).reshape(-1, FRAME)

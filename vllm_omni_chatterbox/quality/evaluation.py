@@ -14,7 +14,7 @@ from vllm_omni_chatterbox.quality.scoring import SCORED_BY_CHARACTER, Score
 
 
 @dataclass(frozen=True)
-class Take:
+class ScoredTake:
     text: str
     seed: int
     transcript: str
@@ -29,8 +29,8 @@ class Take:
         return facts | {"errors": self.score.errors, "length": self.score.length}
 
 
-def summarise(takes: Sequence[Take], language: str) -> dict[str, Any]:
-    def rate(chosen: Sequence[Take]) -> float:
+def summarise(takes: Sequence[ScoredTake], language: str) -> dict[str, Any]:
+    def rate(chosen: Sequence[ScoredTake]) -> float:
         return round(sum((take.score for take in chosen), Score()).rate, 4)
 
     similarities = [take.similarity for take in takes if take.similarity is not None]

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from vllm_omni_chatterbox.audio.decode import decode
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.model.speaker.features import log_mel
-from vllm_omni_chatterbox.quality.evaluation import Take, summarise
+from vllm_omni_chatterbox.quality.evaluation import ScoredTake, summarise
 
 WORST_CLIPS = 8
 SHOWN_RANGE = 9  # of the natural logarithm, below the loudest bin
@@ -26,7 +26,7 @@ p { margin: 0 0 .4rem } img { width: 100%; height: 7rem; border-radius: .4rem } 
 """
 
 
-def render(title: str, settings: Mapping[str, Sequence[Take]], language: str) -> str:
+def render(title: str, settings: Mapping[str, Sequence[ScoredTake]], language: str) -> str:
     body = [f"<h1>{escape(title)}</h1><table>"]
     for number, row in enumerate(summary_rows(settings, language)):
         cell = "td" if number else "th"
@@ -39,7 +39,7 @@ def render(title: str, settings: Mapping[str, Sequence[Take]], language: str) ->
     return f"<!doctype html>{head}<style>{STYLE}</style>" + "\n".join(body)
 
 
-def summary_rows(settings: Mapping[str, Sequence[Take]], language: str) -> list[list[str]]:
+def summary_rows(settings: Mapping[str, Sequence[ScoredTake]], language: str) -> list[list[str]]:
     summaries = {name: summarise(takes, language) for name, takes in settings.items()}
     rows = [["setting", next(iter(summaries.values()))["metric"], "by seed", "similarity", "runaways"]]
     for name, summary in summaries.items():
@@ -49,7 +49,7 @@ def summary_rows(settings: Mapping[str, Sequence[Take]], language: str) -> list[
     return rows
 
 
-def _clip(take: Take) -> str:
+def _clip(take: ScoredTake) -> str:
     facts = f"{take.score.errors} wrong of {take.score.length}, seed {take.seed}" + ", ran away" * take.ran_away
     return (
         f'<article><div><p dir="auto"><b>Text</b> {escape(take.text)}</p>'

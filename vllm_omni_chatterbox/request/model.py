@@ -19,7 +19,7 @@ from vllm_omni_chatterbox.model.constants import (
 )
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt
 from vllm_omni_chatterbox.model.t3.embeddings import EMBEDDINGS_AND_HEAD
-from vllm_omni_chatterbox.request.options import DEFAULT_TOKEN_LIMIT, MODEL_CONTROLS, Options
+from vllm_omni_chatterbox.options import DEFAULT_TOKEN_LIMIT, MODEL_CONTROLS, Options
 from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.text.languages import language_name, script_warning
 from vllm_omni_chatterbox.text.lexicon import Lexicon
@@ -27,13 +27,13 @@ from vllm_omni_chatterbox.text.readings import MissingSupport
 from vllm_omni_chatterbox.text.spoken import spell_out
 from vllm_omni_chatterbox.voices.library import Speaker, VoiceLibrary
 from vllm_omni_chatterbox.voices.store import StrPath, VoiceStore
-from vllm_omni_chatterbox.voices.voice import Voice
+from vllm_omni_chatterbox.voices.voice import EncodedVoice
 
 NO_EFFECT = {"top_k": 0, "min_p": 0.0, "cfg_weight": 0.0, "exaggeration": 0.0}
 TRIAL_TOKENS = 8
 
 
-class LoadedModel:
+class Model:
     def __init__(
         self,
         model: ModelName,
@@ -75,8 +75,8 @@ class LoadedModel:
 
     def warnings(self, text: str, speaker: Speaker, options: Options) -> list[str]:
         """What the caller should know of a request that will succeed all the same."""
-        idle = [name for name in MODEL_CONTROLS if name not in self.variant.controls and getattr(options, name)]
-        warnings = [f"{name} has no effect on the {self.name} model" for name in idle]
+        ignored = [name for name in MODEL_CONTROLS if name not in self.variant.controls and getattr(options, name)]
+        warnings = [f"{name} has no effect on the {self.name} model" for name in ignored]
         language, trained = self.language(speaker, options), self.checkpoint.trained_languages
         if trained and language not in trained:
             speaks = f"speaks only {language_name(trained[0])}" if len(trained) == 1 else "was not trained on it"
@@ -108,9 +108,9 @@ class LoadedModel:
         text_ids = self.text_ids(text, self.language(speaker, options))
         return self._prompt(text_ids, speaker.voice, options, chunked)
 
-    def conversion_prompt(self, tokens: Sequence[int], voice: Voice, seed: int) -> Prompt:
+    def conversion_prompt(self, tokens: Sequence[int], voice: EncodedVoice, seed: int) -> Prompt:
         """Has code2wav say `tokens`. Every request enters at the talker, so this one takes one step there."""
-        carrier = Voice(voice.speaker, voice.talker_tokens[:1], voice.flow)
+        carrier = EncodedVoice(voice.speaker, voice.talker_tokens[:1], voice.flow)
         prompt = self._prompt([0], carrier, Options.parse({"seed": seed, "max_new_tokens": 1}))
         return replace(prompt, supplied_tokens=tuple(tokens))
 
@@ -118,12 +118,12 @@ class LoadedModel:
         """A short request that needs no clip, also for a model without a built-in voice."""
         tokens = torch.full((1,), SILENCE_TOKEN)
         flow = FlowPrompt(tokens, torch.zeros(FRAMES_PER_TOKEN, MEL_BANDS), torch.ones(XVECTOR_SIZE))
-        speaker = Speaker(Voice(torch.zeros(SPEAKER_SIZE), tokens, flow))
+        speaker = Speaker(EncodedVoice(torch.zeros(SPEAKER_SIZE), tokens, flow))
         language = "en" if "en" in (known := self.tokenizer.languages or ["en"]) else next(iter(known))
         spell_out("It is 1.", language)  # the first reading loads its rules
         return self.prompt("Hello.", speaker, Options.parse({"max_new_tokens": TRIAL_TOKENS, "language": language}))
 
-    def _prompt(self, text_ids: list[int], voice: Voice, options: Options, chunked: bool = False) -> Prompt:
+    def _prompt(self, text_ids: list[int], voice: EncodedVoice, options: Options, chunked: bool = False) -> Prompt:
         chosen = {name: value for name in self.variant.controls if (value := getattr(options, name)) is not None}
         return Prompt(
             text_ids,

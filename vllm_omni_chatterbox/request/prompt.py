@@ -9,7 +9,7 @@ import torch
 
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, MEL_BANDS, SPEAKER_SIZE, START_OF_SPEECH
 from vllm_omni_chatterbox.model.s3gen.utterance import FlowPrompt
-from vllm_omni_chatterbox.voices.voice import Voice
+from vllm_omni_chatterbox.voices.voice import EncodedVoice
 
 SHORT_TOKENS = 250  # a request of up to 10 s goes before longer ones
 
@@ -45,7 +45,7 @@ class Information(TypedDict):
 @dataclass(frozen=True)
 class Prompt:
     text_ids: list[int]
-    voice: Voice
+    voice: EncodedVoice
     voice_rows: int  # placeholders before the text
     start_rows: int  # start-of-speech tokens after it
     controls: Mapping[str, float]  # all of them, with the model's defaults

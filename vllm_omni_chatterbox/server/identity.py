@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from vllm_omni_chatterbox.checkpoint.digest import checkpoint_digest
-from vllm_omni_chatterbox.host.serving import Host
+from vllm_omni_chatterbox.engines.omni.serving import Host
 from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.settings import audible
 

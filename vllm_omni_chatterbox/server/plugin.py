@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware import Middleware
 
-from vllm_omni_chatterbox.host.registration import NAME
+from vllm_omni_chatterbox.engines.omni.plugin.registration import NAME
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
 from vllm_omni_chatterbox.server.routes import api_reference, devnen, info, page, voices

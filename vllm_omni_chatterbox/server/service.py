@@ -13,19 +13,18 @@ from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 
 from vllm_omni_chatterbox.documents.tables import read_lexicon
+from vllm_omni_chatterbox.engines.omni.engine import OmniEngine
+from vllm_omni_chatterbox.engines.omni.gpu.start import encode_voices_on_gpu
+from vllm_omni_chatterbox.engines.omni.process import collect_promptly
+from vllm_omni_chatterbox.engines.omni.serving import Host
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.host.client import OmniEngine
-from vllm_omni_chatterbox.host.cpu.stage_template import release_templates
-from vllm_omni_chatterbox.host.gpu.start import encode_voices_on_gpu
-from vllm_omni_chatterbox.host.process import collect_promptly
-from vllm_omni_chatterbox.host.serving import Host
+from vllm_omni_chatterbox.runtime.watchdog import watch_for_hangs
 from vllm_omni_chatterbox.server.config import OTHERS_MODEL_PREFIXES, ServerConfig
 from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.queue import Queue
 from vllm_omni_chatterbox.server.identity import Identity
 from vllm_omni_chatterbox.server.shutdown import Shutdown, failures
 from vllm_omni_chatterbox.server.unloading import UnloadingEngine
-from vllm_omni_chatterbox.server.watchdog import watch_for_hangs
 from vllm_omni_chatterbox.server.whisper import verifier_and_aligner
 from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 from vllm_omni_chatterbox.voices.library import Speaker
@@ -76,7 +75,6 @@ class Service:
                 task.cancel()
 
     async def _start(self, state: Any) -> OmniEngine:
-        release_templates()
         config, self.host = self.config, Host(state.engine_client)
         self.served_names, engine = state.args.served_model_name or (), self.host.engine
         if config.unload_after:

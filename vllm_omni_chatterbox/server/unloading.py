@@ -8,9 +8,9 @@ from contextlib import aclosing
 from typing import Any
 
 from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.engines.omni.engine import OmniEngine
+from vllm_omni_chatterbox.engines.omni.replicas import Look
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.host.client import OmniEngine
-from vllm_omni_chatterbox.host.replicas import Look
 from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.server.http.errors import Refusal
 

@@ -1,1 +1,1 @@
-"""The two models that vLLM-Omni runs, each in a process of its own."""
+"""What the talker and code2wav do, whichever engine runs them."""

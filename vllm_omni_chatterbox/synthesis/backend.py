@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from vllm_omni_chatterbox.request.options import Options
-from vllm_omni_chatterbox.synthesis.connection import ServerVoices
+from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.text.lexicon import Lexicon
-from vllm_omni_chatterbox.voices.store import VoiceStore
+from vllm_omni_chatterbox.voices.store import SavedVoices, VoiceInfo
 
 Voice = str | os.PathLike[str] | bytes | None  # a name, a clip's path or bytes, or None for the built-in voice
 Text = str | AsyncIterable[str]
@@ -40,7 +39,7 @@ class Backend(Protocol):
     """The plain methods may block for long."""
 
     @property
-    def voices(self) -> VoiceStore | ServerVoices: ...
+    def voices(self) -> SavedVoices[VoiceInfo]: ...
 
     @property
     def ahead(self) -> int:

@@ -13,7 +13,7 @@ from vllm_omni_chatterbox.audio.decode import Samples, decode_blocks
 from vllm_omni_chatterbox.audio.windows import Window, windows
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, SAMPLE_RATE, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.ordered import in_order
 from vllm_omni_chatterbox.synthesis.result import Speech

@@ -1,17 +1,16 @@
 """From a request's text to its steps: a prompt for each segment, and the pauses between them."""
 
 import asyncio
-import re
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from vllm_omni_chatterbox.errors import blame
 from vllm_omni_chatterbox.model.constants import TOKENS_PER_SECOND
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import DEFAULT_TOKEN_LIMIT, Options
+from vllm_omni_chatterbox.options import DEFAULT_TOKEN_LIMIT, Options
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.synthesis.engine import Engine
 from vllm_omni_chatterbox.synthesis.live import Flush, passages
@@ -19,6 +18,7 @@ from vllm_omni_chatterbox.synthesis.preview import preview_json
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.text.script import (
+    SILENCE_FOR_NOTHING,
     Line,
     Pause,
     Segment,
@@ -27,10 +27,8 @@ from vllm_omni_chatterbox.text.script import (
     pause_after,
     write_script,
 )
+from vllm_omni_chatterbox.text.voice_changes import lines_by_voice
 from vllm_omni_chatterbox.voices.library import Speaker
-
-SILENCE_FOR_NOTHING = 0.25  # seconds, for text such as "." that some clients send as a probe
-_SHORT_AND_PLAIN = re.compile(r"[A-Za-z .,;:!?'\"‘’“”—-]{1,200}")
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ Step = Planned | Pause
 class Planner:
     """One request's. It gives `speech` its warnings and its count of text tokens."""
 
-    model: LoadedModel
+    model: Model
     engine: Engine
     speech: Speech
     speaker: Speaker  # the request's own
@@ -58,7 +56,7 @@ class Planner:
         self._speaking = self.speaker
 
     async def whole(self, text: str) -> list[Step]:
-        steps = self._plan(text) if self._is_quick(text) else await asyncio.to_thread(self._plan, text)
+        steps = await asyncio.to_thread(self._plan, text)
         return steps or [Pause(SILENCE_FOR_NOTHING)]
 
     async def live(self, pieces: AsyncIterable[str | Flush]) -> AsyncGenerator[Step, None]:
@@ -82,11 +80,6 @@ class Planner:
         with blame("pronunciations"):
             return self.model.lexicon.overlaid(self.options.pronunciations)
 
-    def _is_quick(self, text: str) -> bool:
-        """Whether planning costs less than a thread's hop. Figures may compile rules, and a tag may load a voice."""
-        is_english = self.model.language(self.speaker, self.options) == "en"
-        return is_english and not self.options.pronunciations and bool(_SHORT_AND_PLAIN.fullmatch(text))
-
     def _plan(self, text: str) -> list[Step]:
         script = self._script(text)
         return [
@@ -96,25 +89,19 @@ class Planner:
         ]
 
     def _script(self, text: str) -> list[tuple[Line, Speaker]]:
-        """Each voice's part is read in that voice's language."""
-        parts_in = cache(lambda language: self._parts(text, language))
-        find = cache(self.model.voices.find)  # a name is never taken for a path
-        parts, script = parts_in(self.model.language(self._speaking, self.options)), []
-        for index, part in enumerate(parts):
-            if part and isinstance(change := part[0], VoiceChange):
-                self._speaking = self.speaker if change.name is None else find(change.name)
-            lines = parts_in(self.model.language(self._speaking, self.options))[index]
-            script += [(line, self._speaking) for line in lines]
+        find = cache(lambda name: self.speaker if name is None else self.model.voices.find(name))  # never as a path
+        language_of, script = partial(self.model.language, options=self.options), []
+        for speaker, lines in lines_by_voice(partial(self._write, text), self._speaking, find, language_of):
+            self._speaking = speaker
+            script += [(line, speaker) for line in lines]
             spoken = " ".join(line.spoken for line in lines if isinstance(line, Segment))
-            for warning in self.model.warnings(spoken, self._speaking, self.options):
+            for warning in self.model.warnings(spoken, speaker, self.options):
                 self.speech.warn(warning)
         return script
 
-    def _parts(self, text: str, language: str) -> list[list[Line]]:
-        """The script, cut before each change of voice."""
-        parts: list[list[Line]] = [[]]
+    def _write(self, text: str, language: str) -> list[Line]:
         with blame("input"):
-            script = write_script(
+            return write_script(
                 text,
                 language,
                 normalize=self.options.normalize,
@@ -124,11 +111,6 @@ class Planner:
                 warn=self.speech.warn,
                 voices=True,
             )
-        for line in script:
-            if isinstance(line, VoiceChange):
-                parts.append([])
-            parts[-1].append(line)
-        return parts
 
     def _planned(self, segment: Segment, speaker: Speaker) -> Planned:
         budget = min(DEFAULT_TOKEN_LIMIT, int(longest_seconds(segment.spoken) * TOKENS_PER_SECOND))

@@ -27,7 +27,7 @@ class Share:
 
 
 @dataclass(eq=False)
-class Ticket:
+class SlotClaim:
     """One segment's claim to a slot."""
 
     share: Share
@@ -43,67 +43,67 @@ class Slots:
         self._count, self._clock = count or math.inf, clock
         self._limit = math.inf if count is None else max(1, count - math.ceil(count * KEPT_FREE))
         self._first = self._later = 0
-        self._waiting: dict[Share, deque[Ticket]] = {}
+        self._waiting: dict[Share, deque[SlotClaim]] = {}
 
     @asynccontextmanager
     async def slot(self, share: Share, needed_in: NeededIn = no_listener) -> AsyncIterator[None]:
         turn = asyncio.Event()
-        ticket, share.has_begun = Ticket(share, not share.has_begun, needed_in, turn.set), True
-        self.enter(ticket)
+        claim, share.has_begun = SlotClaim(share, not share.has_begun, needed_in, turn.set), True
+        self.enter(claim)
         try:
             await turn.wait()
             yield
         finally:
-            self.leave(ticket)
+            self.leave(claim)
 
-    def enter(self, ticket: Ticket) -> None:
-        if ticket.is_first:
-            self._hold(ticket)
+    def enter(self, claim: SlotClaim) -> None:
+        if claim.is_first:
+            self._hold(claim)
         else:
-            self._waiting.setdefault(ticket.share, deque()).append(ticket)
+            self._waiting.setdefault(claim.share, deque()).append(claim)
             self._admit()
 
-    def leave(self, ticket: Ticket) -> None:
+    def leave(self, claim: SlotClaim) -> None:
         """Whether or not its turn has come."""
-        if ticket in self._waiting.get(ticket.share, ()):
-            self._stop_waiting(ticket)
+        if claim in self._waiting.get(claim.share, ()):
+            self._stop_waiting(claim)
         else:
-            self._count_in(ticket, -1)
+            self._count_in(claim, -1)
             self._admit()
 
     def _admit(self) -> None:
         """Slots may be held by segments that only wait for code2wav, so a listener with none never waits for one."""
         now = self._clock()
-        for share, tickets in list(self._waiting.items()):
-            if not share.held and self._rank(ticket := tickets[0], now)[1] <= SOON_SECONDS:
-                self._stop_waiting(ticket)
-                self._hold(ticket)
+        for share, claims in list(self._waiting.items()):
+            if not share.held and self._rank(claim := claims[0], now)[1] <= SOON_SECONDS:
+                self._stop_waiting(claim)
+                self._hold(claim)
         while self._waiting and self._later < self._count:
-            ranks = {tickets[0]: self._rank(tickets[0], now) for tickets in self._waiting.values()}
-            ticket = min(ranks, key=ranks.__getitem__)
-            can_wait = ranks[ticket][0] > 0
+            ranks = {claims[0]: self._rank(claims[0], now) for claims in self._waiting.values()}
+            claim = min(ranks, key=ranks.__getitem__)
+            can_wait = ranks[claim][0] > 0
             if can_wait and self._first + self._later >= self._limit:
                 return
-            self._stop_waiting(ticket)
-            self._hold(ticket)
+            self._stop_waiting(claim)
+            self._hold(claim)
 
     @staticmethod
-    def _rank(ticket: Ticket, now: float) -> tuple[int, float]:
+    def _rank(claim: SlotClaim, now: float) -> tuple[int, float]:
         """Those that a listener reaches soon, and those whose requests hold none; then whoever holds the fewest."""
-        needed_in = math.inf if (seconds := ticket.needed_in(now)) is None else seconds
-        return 0 if needed_in <= SOON_SECONDS else ticket.share.held, needed_in
+        needed_in = math.inf if (seconds := claim.needed_in(now)) is None else seconds
+        return 0 if needed_in <= SOON_SECONDS else claim.share.held, needed_in
 
-    def _stop_waiting(self, ticket: Ticket) -> None:
+    def _stop_waiting(self, claim: SlotClaim) -> None:
         """Its request goes to the back, so that equals take turns."""
-        (tickets := self._waiting.pop(ticket.share)).remove(ticket)
-        if tickets:
-            self._waiting[ticket.share] = tickets
+        (claims := self._waiting.pop(claim.share)).remove(claim)
+        if claims:
+            self._waiting[claim.share] = claims
 
-    def _hold(self, ticket: Ticket) -> None:
-        self._count_in(ticket, +1)
-        ticket.on_turn()
+    def _hold(self, claim: SlotClaim) -> None:
+        self._count_in(claim, +1)
+        claim.on_turn()
 
-    def _count_in(self, ticket: Ticket, step: int) -> None:
-        ticket.share.held += step
-        self._first += step * ticket.is_first
-        self._later += step * (not ticket.is_first)
+    def _count_in(self, claim: SlotClaim, step: int) -> None:
+        claim.share.held += step
+        self._first += step * claim.is_first
+        self._later += step * (not claim.is_first)

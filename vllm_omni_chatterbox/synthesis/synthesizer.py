@@ -14,8 +14,8 @@ import numpy as np
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
 from vllm_omni_chatterbox.synthesis.engine import Engine
@@ -68,7 +68,7 @@ class _Request:
 
 @dataclass
 class Synthesizer:
-    model: LoadedModel
+    model: Model
     engine: Engine
     ahead: int  # segments of one request that may be under way
     verifier: Verifier | None = None

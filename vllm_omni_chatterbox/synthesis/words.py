@@ -29,7 +29,7 @@ class Aligner(Protocol):
     ) -> list[tuple[float, float]]: ...
 
 
-class Estimator:
+class EstimatingAligner:
     """An aligner without a model: the words share the time that is not silent, by their lengths."""
 
     async def align(

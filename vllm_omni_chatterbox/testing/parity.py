@@ -10,10 +10,10 @@ from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.hift import HARMONICS
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, Joins, Utterance
-from vllm_omni_chatterbox.request.model import LoadedModel
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.testing.oracle import Oracle
-from vllm_omni_chatterbox.voices.voice import Voice
+from vllm_omni_chatterbox.voices.voice import EncodedVoice
 
 TOLERANCE = 1e-4
 TEXT = "the ferry leaves at dawn… “Don’t be late”: it won't wait"
@@ -35,7 +35,7 @@ def relative_error(ours: torch.Tensor, theirs: torch.Tensor) -> float:
 
 
 @torch.inference_mode()
-def compare_voice(model: LoadedModel, oracle: Oracle, clip: Path | None) -> dict[str, float]:
+def compare_voice(model: Model, oracle: Oracle, clip: Path | None) -> dict[str, float]:
     ours, theirs = model.voices.find(clip).voice, oracle.use_voice(clip)
     pairs = {
         "speaker vector": (ours.speaker, theirs.t3.speaker_emb[0]),
@@ -48,7 +48,7 @@ def compare_voice(model: LoadedModel, oracle: Oracle, clip: Path | None) -> dict
 
 
 @torch.inference_mode()
-def compare_synthesis(model: LoadedModel, oracle: Oracle, clip: Path | None) -> dict[str, float]:
+def compare_synthesis(model: Model, oracle: Oracle, clip: Path | None) -> dict[str, float]:
     """Each part is given Resemble's input, since phase errors would otherwise pile up along the way.
 
     The talker's transformer is vLLM's and runs only in the engine, so its logits are not here.
@@ -65,7 +65,7 @@ def compare_synthesis(model: LoadedModel, oracle: Oracle, clip: Path | None) -> 
     return errors | _compare_s3gen(weights, oracle, voice, talk.audio_tokens)
 
 
-def _compare_s3gen(weights: Weights, oracle: Oracle, voice: Voice, tokens: list[int]) -> dict[str, float]:
+def _compare_s3gen(weights: Weights, oracle: Oracle, voice: EncodedVoice, tokens: list[int]) -> dict[str, float]:
     noise, hift = Noise(SEED), weights.hift()
     utterance = Utterance(voice.flow, noise, Joins(), Ending())
     utterance.extend(tokens, last=True)

@@ -21,6 +21,7 @@ SENTENCE_PAUSE = 0.1
 PARAGRAPH_PAUSE = 0.4
 MOST_SILENCE = 3600.0
 MOST_GROWTH = 10  # by pronunciations, beyond the first thousands of characters
+SILENCE_FOR_NOTHING = 0.25  # seconds, for text such as "." that some clients send as a probe
 
 Splitting = Literal["auto", "sentences", "none"]
 
@@ -31,7 +32,7 @@ _WORD = regex.compile(rf"[^\s\w]*+[{_UNSPACED}][^\s\w]*|[^\s{_UNSPACED}]+")
 _MARKS = "\"'“”‘’«»„()[]{}.,;:!?¿¡…—–，。、；：！？（）「」『』"
 
 
-class Word(NamedTuple):
+class SpokenWord(NamedTuple):
     """A word of `Segment.spoken`, with its punctuation. In Chinese and Japanese, a character."""
 
     spoken: str
@@ -43,10 +44,10 @@ class Word(NamedTuple):
 class Segment:
     text: str  # as a reader sees it
     spoken: str
-    find_words: Callable[[], Iterable[Word]] = field(default=tuple, compare=False, repr=False)
+    find_words: Callable[[], Iterable[SpokenWord]] = field(default=tuple, compare=False, repr=False)
 
     @cached_property
-    def words(self) -> tuple[Word, ...]:
+    def words(self) -> tuple[SpokenWord, ...]:
         """Found only for those who ask, as it would be a third of a book's reading."""
         return tuple(self.find_words())
 
@@ -213,10 +214,10 @@ def _segment(text: str, spoken: Traced, first: int, last: int, start: int, end: 
     shown, said = text[start:end].replace("\n", " "), spoken.text[first:last]
     start += len(shown) - len(shown.lstrip())
 
-    def words() -> Iterator[Word]:
+    def words() -> Iterator[SpokenWord]:
         for word in _WORD.finditer(said):
             core = word[0].strip(_MARKS) or word[0]
             at = first + word.start() + word[0].index(core)
-            yield Word(word[0], spoken.starts[at] - start, spoken.ends[at + len(core) - 1] - start)
+            yield SpokenWord(word[0], spoken.starts[at] - start, spoken.ends[at + len(core) - 1] - start)
 
     return Segment(shown.strip(), " ".join(said.split()), words)

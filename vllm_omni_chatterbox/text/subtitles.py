@@ -26,10 +26,10 @@ _TO_FULL_WIDTH = 0xFEE0
 _STOP_LETTERS = 4  # a speaker rests at a stop for about as long as these take
 _STOP_WORTH = 0.25  # how far from the middle, as a share of the whole, a stop is still the better place to cut
 
-Timed = tuple[str, float, float]
+TimedText = tuple[str, float, float]
 
 
-def subtitles(cues: Iterable[Timed], suffix: str) -> Iterator[str]:
+def subtitles(cues: Iterable[TimedText], suffix: str) -> Iterator[str]:
     """Blocks of text, from each cue's words, start and end."""
     is_vtt = suffix.lower() == ".vtt"
     if is_vtt:
@@ -39,7 +39,7 @@ def subtitles(cues: Iterable[Timed], suffix: str) -> Iterator[str]:
         yield f"{number}\n{times}\n{html.escape(text, quote=False) if is_vtt else _inert(text)}\n\n"
 
 
-def captions(text: str, start: float, end: float) -> Iterator[Timed]:
+def captions(text: str, start: float, end: float) -> Iterator[TimedText]:
     """They share the cue's time by how long their words take to say."""
     if words := _WORD.findall(" ".join(visible(text).split())):
         weights = [0.0, *accumulate(weigh(word) + _STOP_LETTERS * bool(_STOP.search(word)) for word in words)]
@@ -55,7 +55,7 @@ def _inert(text: str) -> str:
     return _MARKUP.sub(lambda sign: chr(ord(sign[0]) + _TO_FULL_WIDTH), text.replace("-->", "->"))
 
 
-def _cut(words: list[str], times: list[float]) -> Iterator[Timed]:
+def _cut(words: list[str], times: list[float]) -> Iterator[TimedText]:
     """`times` are those of each word's start, and of the last one's end."""
     seconds, length = times[-1] - times[0], sum(map(len, words))
     if (seconds <= LONGEST_SECONDS or len(words) == 1) and (lines := _lines(words)):

@@ -14,7 +14,7 @@ from vllm_omni_chatterbox.model.speaker.features import log_mel, whisper_log_mel
 from vllm_omni_chatterbox.voices.encoder import ClipEncoder, Features
 from vllm_omni_chatterbox.voices.gpu_encoder import GpuClipEncoder
 from vllm_omni_chatterbox.voices.reference import check_reference, from_first_speech
-from vllm_omni_chatterbox.voices.voice import Voice, matched_prompt
+from vllm_omni_chatterbox.voices.voice import EncodedVoice, matched_prompt
 
 FLOW_PROMPT_SECONDS = 10
 TRIAL_SECONDS = (2, 3)  # unlike, so that one is padded
@@ -37,7 +37,7 @@ class VoiceBuilder:
         self.voice(_trial_clip(FLOW_PROMPT_SECONDS, SAMPLE_RATE))  # so that no request pays for a first use
 
     @torch.inference_mode()
-    def voice(self, samples: Samples) -> Voice:
+    def voice(self, samples: Samples) -> EncodedVoice:
         """From a clip at 24 kHz. The two resamplers differ because Resemble's do."""
         samples = from_first_speech(samples)
         check_reference(samples, self._variant.least_reference_seconds)
@@ -50,7 +50,7 @@ class VoiceBuilder:
         features = Features.of(for_talker, for_talker[: seconds * ANALYSIS_SAMPLE_RATE], for_flow)
         encoded = self._gpu.encode(features) if self._gpu else self._cpu.encode([features])[0]
         flow = matched_prompt(encoded.flow_tokens, log_mel(start), encoded.xvector)
-        return Voice(encoded.speaker, encoded.talker_tokens[: seconds * TOKENS_PER_SECOND], flow)
+        return EncodedVoice(encoded.speaker, encoded.talker_tokens[: seconds * TOKENS_PER_SECOND], flow)
 
     @torch.inference_mode()
     def tokens(self, samples: Samples) -> list[int]:

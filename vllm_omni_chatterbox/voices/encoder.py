@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Features(NamedTuple):
-    """A clip's spectrograms, one for each part of `Encoding`."""
+    """A clip's spectrograms, one for each part of `ClipEncoding`."""
 
     windows: torch.Tensor
     talker_mel: torch.Tensor
@@ -30,7 +30,7 @@ class Features(NamedTuple):
         return cls(mel_windows(whole), *mels, centred_fbank(flow_prompt))
 
 
-class Encoding(NamedTuple):
+class ClipEncoding(NamedTuple):
     speaker: torch.Tensor
     talker_tokens: torch.Tensor
     flow_tokens: torch.Tensor
@@ -42,7 +42,7 @@ class ClipEncoder:
         self._weights, self._device = weights, device
 
     @torch.inference_mode()
-    def encode(self, clips: Sequence[Features]) -> list[Encoding]:
+    def encode(self, clips: Sequence[Features]) -> list[ClipEncoding]:
         """Features and results are on the CPU."""
         windows, talker_mels, flow_mels, fbanks = (
             [part.to(self._device) for part in column] for column in zip(*clips, strict=True)
@@ -52,7 +52,7 @@ class ClipEncoder:
             *self.tokenize(talker_mels, flow_mels),
             self._campplus(fbanks),
         )
-        return [Encoding(*(part.cpu() for part in parts)) for parts in zip(*columns, strict=True)]
+        return [ClipEncoding(*(part.cpu() for part in parts)) for parts in zip(*columns, strict=True)]
 
     def tokenize(self, *batches: Sequence[torch.Tensor]) -> list[list[torch.Tensor]]:
         """The tokens of each batch of mels. Only a GPU keeps the tokenizer, whose half gigabyte is seldom needed."""

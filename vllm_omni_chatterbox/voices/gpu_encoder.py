@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 import torch
 
-from vllm_omni_chatterbox.voices.encoder import ClipEncoder, Encoding, Features
+from vllm_omni_chatterbox.voices.encoder import ClipEncoder, ClipEncoding, Features
 
 logger = logging.getLogger(__name__)
 
@@ -20,19 +20,19 @@ LEAST_SHARE_OF_SAME_TOKENS = 0.9  # a token is a rounded number, so another kern
 class GpuClipEncoder:
     def __init__(self, gpu: ClipEncoder, cpu: ClipEncoder) -> None:
         self._gpu, self._cpu = gpu, cpu
-        self._waiting: SimpleQueue[tuple[Features, Future[Encoding | None]]] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[Features, Future[ClipEncoding | None]]] = SimpleQueue()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="gpu-voices")  # CUDA's libraries warm up by thread
 
     def check(self, clips: Sequence[Features]) -> None:
         """Raises unless a batch on the GPU gives what each clip gives alone on the CPU."""
         for clip, ours in zip(clips, self._thread.submit(self._on_gpu, clips).result(), strict=True):
-            for name, part, plain in zip(Encoding._fields, ours, self._cpu.encode([clip])[0], strict=True):
+            for name, part, plain in zip(ClipEncoding._fields, ours, self._cpu.encode([clip])[0], strict=True):
                 if not _agree(part, plain):
                     raise ArithmeticError(f"the GPU and the CPU differ in a voice's {name}")
 
-    def encode(self, clip: Features) -> Encoding:
+    def encode(self, clip: Features) -> ClipEncoding:
         """Any number of threads may call it."""
-        encoded: Future[Encoding | None] = Future()
+        encoded: Future[ClipEncoding | None] = Future()
         self._waiting.put((clip, encoded))
         self._thread.submit(self._take_batch)
         return encoded.result() or self._cpu.encode([clip])[0]
@@ -41,7 +41,7 @@ class GpuClipEncoder:
         batch = [self._waiting.get() for _ in range(min(MOST_CLIPS, self._waiting.qsize()))]
         if not batch:  # an earlier one took this clip too
             return
-        results: Sequence[Encoding | None] = [None] * len(batch)
+        results: Sequence[ClipEncoding | None] = [None] * len(batch)
         try:
             results = self._on_gpu([clip for clip, _ in batch])
         except Exception as error:
@@ -51,7 +51,7 @@ class GpuClipEncoder:
         if self._waiting.empty():  # a long clip takes much, and the stages share the card
             release_gpu_memory()
 
-    def _on_gpu(self, clips: Sequence[Features]) -> list[Encoding]:
+    def _on_gpu(self, clips: Sequence[Features]) -> list[ClipEncoding]:
         with _without_cudnn():
             return self._gpu.encode(clips)
 

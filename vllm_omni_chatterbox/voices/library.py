@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import os
 import threading
-import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -22,14 +21,11 @@ from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.model.left_out import on_trial
 from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
 from vllm_omni_chatterbox.voices.gpu_encoder import MOST_CLIPS, release_gpu_memory
-from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, LONGEST_NAME, means_built_in
 from vllm_omni_chatterbox.voices.reference import decode_reference
-from vllm_omni_chatterbox.voices.store import VoiceStore, read_clip
-from vllm_omni_chatterbox.voices.voice import Voice, read_built_in_voice
+from vllm_omni_chatterbox.voices.store import VoiceStore, read_clip, saved_or_built_in
+from vllm_omni_chatterbox.voices.voice import EncodedVoice, read_built_in_voice
 
 CACHED_VOICES = 128  # of about 170 kB each
-MOST_NAMES_IN_A_MESSAGE = 20
-COARSEST_FILE_TIME_SECONDS = 2  # a file that changed more recently may change again with the same times
 
 # A `str` is only ever a name, so that no remote caller can point at a file.
 VoiceSource = str | os.PathLike[str] | bytes | Clip | None
@@ -37,17 +33,16 @@ VoiceSource = str | os.PathLike[str] | bytes | Clip | None
 
 @dataclass(frozen=True)
 class Speaker:
-    voice: Voice
+    voice: EncodedVoice
     language: str | None = None
     is_built_in: bool = False
 
 
 @dataclass(frozen=True)
 class _Lookup:
-    """What a name meant, for as long as these files stay as they were."""
+    """A speaker whose voice may still be in the encoder."""
 
-    stamps: dict[Path, Hashable]
-    voice: Future[Voice] | None  # None is the built-in one
+    voice: Future[EncodedVoice] | None  # None is the built-in one
     language: str | None = None
 
 
@@ -59,8 +54,7 @@ class VoiceLibrary:
         self._builder = VoiceBuilder(weights, checkpoint.variant)
         self._worker = self._encoders = ThreadPoolExecutor(1, thread_name_prefix="voices")
         self._lock = threading.Lock()
-        self._cache: LRUCache[Hashable, Future[Voice]] = LRUCache(CACHED_VOICES)
-        self._names: LRUCache[str, _Lookup] = LRUCache(CACHED_VOICES)
+        self._cache: LRUCache[Hashable, Future[EncodedVoice]] = LRUCache(CACHED_VOICES)
 
     @property
     def has_built_in(self) -> bool:
@@ -88,54 +82,36 @@ class VoiceLibrary:
             return self._speaker(self._look_up(source))
 
     async def find_async(self, source: VoiceSource, field: str = "voice") -> Speaker:
-        """As `find`. A name that was used before costs no thread."""
+        """As `find`, without holding up the event loop."""
         with blame(field):
-            found = self._remembered(source) or await asyncio.to_thread(self._look_up, source)
+            found = _Lookup(None) if source is None else await asyncio.to_thread(self._look_up, source)
             if found.voice and not found.voice.done():
                 # Others may wait for the same voice, so one caller's leaving must not cancel it.
                 await asyncio.shield(asyncio.wrap_future(found.voice))
-            speaker = self._speaker(found)
-        if isinstance(source, str) and len(source) <= LONGEST_NAME:  # by now it is no error, which would keep its clip
-            with self._lock:
-                self._names[source] = found
-        return speaker
+            return self._speaker(found)
 
     async def tokenize(self, speech: Samples) -> list[int]:
         return await asyncio.wrap_future(self._worker.submit(self._builder.tokens, speech))
 
-    def _remembered(self, source: VoiceSource) -> _Lookup | None:
-        if source is None:
-            return self._look_up(source)
-        with self._lock:
-            found = self._names.get(source) if isinstance(source, str) else None
-        return found if found and all(_stamp(path) == stamp for path, stamp in found.stamps.items()) else None
-
     def _look_up(self, source: VoiceSource) -> _Lookup:
         if source is None:
-            return _Lookup({}, None)
+            return _Lookup(None)
         if isinstance(source, Clip):
             key = (hashlib.sha256(source.samples.tobytes()).digest(), source.rate)
-            return _Lookup({}, self._encode_once(key, lambda: resample(source, SAMPLE_RATE)))
+            return _Lookup(self._encode_once(key, lambda: resample(source, SAMPLE_RATE)))
         if isinstance(source, bytes | os.PathLike):
-            return _Lookup({}, self._encode_file(source if isinstance(source, bytes) else read_clip(Path(source))))
+            return _Lookup(self._encode_file(source if isinstance(source, bytes) else read_clip(Path(source))))
         if not isinstance(source, str):
             raise ValueError(f"give a name, a path or the bytes of a clip, not {type(source).__name__}")
-        stamps = {self.store.folder: _stamp(self.store.folder)}  # each before its reading, so no change is missed
-        if saved := self.store.get(source):
-            stamps[saved.path] = _stamp(saved.path)
-            found = _Lookup(stamps, self._encode_file(saved.read_audio()), saved.language)
-        elif means_built_in(source):
-            found = _Lookup(stamps, None)
-        else:
-            names = [BUILT_IN_NAME, *(voice.name for voice in self.store.list()[:MOST_NAMES_IN_A_MESSAGE])]
-            raise ValueError(f"there is no voice named {source[:100]!r}; the voices include {', '.join(names)}")
-        return found
+        if saved := saved_or_built_in(self.store, source):
+            return _Lookup(self._encode_file(saved.read_audio()), saved.language)
+        return _Lookup(None)
 
-    def _encode_file(self, data: bytes) -> Future[Voice]:
+    def _encode_file(self, data: bytes) -> Future[EncodedVoice]:
         return self._encode_once(hashlib.sha256(data).digest(), lambda: decode_reference(data))
 
-    def _encode_once(self, key: Hashable, load: Callable[[], Samples]) -> Future[Voice]:
-        def encode() -> Voice:
+    def _encode_once(self, key: Hashable, load: Callable[[], Samples]) -> Future[EncodedVoice]:
+        def encode() -> EncodedVoice:
             try:
                 return self._builder.voice(load())
             except BaseException:
@@ -154,14 +130,3 @@ class VoiceLibrary:
         if self._built_in is None:
             raise InvalidRequest("voice", f"this model has no built-in voice ({BUILT_IN_VOICE_FILE}); give a clip")
         return Speaker(self._built_in, is_built_in=True)
-
-
-def _stamp(path: Path) -> Hashable:
-    """Equal to an earlier one only if `path` has not changed since."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    if time.time() - status.st_ctime < COARSEST_FILE_TIME_SECONDS:
-        return object()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -4,25 +4,34 @@ A `.voice` file is a ZIP archive of `voice.json` and `audio`, the clip as it was
 depends on a model. docs/voices.md describes the format.
 """
 
-import fcntl
 import json
 import logging
 import os
 import time
 import unicodedata
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
+
+from filelock import lock_descriptor
 
 from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES
 from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.text.languages import language_code
 from vllm_omni_chatterbox.voices.history import History
-from vllm_omni_chatterbox.voices.names import CLIP_SUFFIXES, VOICE_SUFFIX, caseless, checked_name, match_name
+from vllm_omni_chatterbox.voices.names import (
+    BUILT_IN_NAME,
+    CLIP_SUFFIXES,
+    VOICE_SUFFIX,
+    caseless,
+    checked_name,
+    match_name,
+    means_built_in,
+)
 from vllm_omni_chatterbox.voices.reference import decode_reference
 
 logger = logging.getLogger(__name__)
@@ -30,6 +39,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 FOLDER_VARIABLE = "CHATTERBOX_VOICES_DIR"
 LOCK_SECONDS = 30
+MOST_NAMES_IN_A_MESSAGE = 20
 
 StrPath = str | os.PathLike[str]
 
@@ -51,6 +61,17 @@ class VoiceInfo:
     created_at: int  # Unix seconds
     dropped: bool  # it is a plain clip that someone put into the folder, and is never changed or deleted
     earlier_versions: int  # that `restore` can bring back
+
+
+Info = TypeVar("Info", bound=VoiceInfo, covariant=True)
+
+
+class SavedVoices(Protocol[Info]):
+    """A folder's voices, or a server's."""
+
+    def get(self, name: str) -> Info | None: ...
+
+    def list(self) -> Sequence[Info]: ...
 
 
 @dataclass(frozen=True)
@@ -217,6 +238,18 @@ class VoiceStore:
         return [voices[key] for key in sorted(voices)]
 
 
+def saved_or_built_in(store: SavedVoices[Info], name: str, context: str = "") -> Info | None:
+    """The saved voice of that name, or None if the name means the built-in voice.
+
+    Raises:
+        InvalidRequest: It means neither. `context` follows the name in the message.
+    """
+    if (saved := store.get(name)) or means_built_in(name):
+        return saved
+    known = ", ".join([BUILT_IN_NAME, *(voice.name for voice in store.list()[:MOST_NAMES_IN_A_MESSAGE])])
+    raise InvalidRequest("voice", f"there is no voice named {name[:100]!r}{context}; the voices include {known}")
+
+
 def read_clip(path: Path) -> bytes:
     try:
         return path.expanduser().read_bytes()
@@ -229,10 +262,7 @@ def _locked(folder: Path) -> Iterator[None]:
     """One writer at a time. Creating the file exclusively would not do: `Ada` and `ada` are two files and one name."""
     descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + LOCK_SECONDS
     try:
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
+        while not lock_descriptor(descriptor, blocking=False):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"another process has been writing to {folder} for {LOCK_SECONDS} s")
             time.sleep(0.02)

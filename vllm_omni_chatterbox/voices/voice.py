@@ -15,7 +15,7 @@ from vllm_omni_chatterbox.model.s3gen.utterance import FlowPrompt
 
 
 @dataclass(frozen=True)
-class Voice:
+class EncodedVoice:
     speaker: torch.Tensor
     talker_tokens: torch.Tensor
     flow: FlowPrompt
@@ -50,12 +50,12 @@ def matched_prompt(tokens: torch.Tensor, mel: torch.Tensor, xvector: torch.Tenso
     return FlowPrompt(tokens[:count].clone(), mel[: FRAMES_PER_TOKEN * count].contiguous(), xvector)
 
 
-def read_built_in_voice(path: Path) -> Voice:
+def read_built_in_voice(path: Path) -> EncodedVoice:
     saved = read_pickled_tensors(path)
     try:
         talker, flow = saved["t3"], saved["gen"]
         # A file that Resemble's package saved after a synthesis holds its ids as floats.
-        return Voice(
+        return EncodedVoice(
             talker["speaker_emb"].detach().float().flatten(),
             talker["cond_prompt_speech_tokens"].long().flatten(),
             matched_prompt(

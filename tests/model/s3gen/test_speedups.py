@@ -10,13 +10,12 @@ from torch.nn import functional as F
 
 from tests.model.s3gen.rows import CPU, mixed_batch
 from tests.support import assert_same_audio
+from vllm_omni_chatterbox.engines.omni.code2wav.flash_attention import load_attention, version_2, version_3
 from vllm_omni_chatterbox.model.s3gen.hift import snake
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
-from vllm_omni_chatterbox.stages.code2wav.flash_attention import version_2, version_3
-from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention
 
 HALF = {"fp16_estimator": True, "fp16_encoder": True}
-SNAKE_KERNEL = "vllm_omni_chatterbox.stages.code2wav.snake_kernel"
+SNAKE_KERNEL = "vllm_omni_chatterbox.kernels.snake"
 
 
 def varlen(q, k, v, max_seqlen_q, cu_seqlens_q, max_seqlen_k, cu_seqlens_k=None, seqused_k=None, **options):

@@ -8,7 +8,7 @@ from itertools import pairwise
 import regex
 
 from vllm_omni_chatterbox.documents.headings import LONGEST_HEADING
-from vllm_omni_chatterbox.documents.pdf.lines import Line, Run
+from vllm_omni_chatterbox.documents.pdf.lines import PdfLine, Run
 from vllm_omni_chatterbox.documents.pdf.right_to_left import RIGHT_TO_LEFT
 
 NOTE_MARK = "mark"  # as a run's position
@@ -26,11 +26,11 @@ _LEADERS = regex.compile(r"(?r)(?:\. ?){4},? ?\w{1,5}$")
 
 
 @dataclass
-class Block:
+class PdfBlock:
     """A paragraph."""
 
-    lines: list[Line]
-    ends_early: set[Line] = field(default_factory=set)  # the lines that the author broke, as in verse
+    lines: list[PdfLine]
+    ends_early: set[PdfLine] = field(default_factory=set)  # the lines that the author broke, as in verse
     is_note: bool = False
 
     @property
@@ -41,7 +41,7 @@ class Block:
 class Typesetter:
     """Knows how the document's body is set."""
 
-    def __init__(self, columns: list[list[Line]], body_size: float) -> None:
+    def __init__(self, columns: list[list[PdfLine]], body_size: float) -> None:
         self.body_size = body_size
         steps = Counter(
             round((line.y - above.y) / line.size, 1)
@@ -58,22 +58,22 @@ class Typesetter:
         self._font = Counter(line.font for line in body).most_common(1)[0][0] if body else b""
         self._is_bold = 2 * sum(line.is_bold for line in body) > len(body)
 
-    def blocks(self, columns: list[list[Line]]) -> Iterator[tuple[Block, bool]]:
+    def blocks(self, columns: list[list[PdfLine]]) -> Iterator[tuple[PdfBlock, bool]]:
         """Those of one page, each with whether it is the first of its column."""
         marks = _marks([line for column in columns for line in column])
         for column in columns:
             start = self._start_of_notes(column, marks)
             yield from ((block, at == 0) for at, block in enumerate(self._joined(column[:start])))
-            notes: list[Block] = []
+            notes: list[PdfBlock] = []
             for line in column[start:]:
                 if (mark := _mark_of(line)) in marks:
-                    notes.append(Block([], is_note=True))
+                    notes.append(PdfBlock([], is_note=True))
                     if len(runs := marks[mark]) == 1:  # so it is no power, even after a number
                         runs[0].position = NOTE_MARK
                 notes[-1].lines.append(line)
             yield from ((note, False) for note in notes)
 
-    def is_heading(self, block: Block) -> bool:
+    def is_heading(self, block: PdfBlock) -> bool:
         text = " ".join(line.text for line in block.lines[:5])
         if len(block.lines) > 4 or len(text) > LONGEST_HEADING or block.is_note or not any(map(str.isalnum, text)):
             return False
@@ -84,7 +84,7 @@ class Typesetter:
         is_bold = block.lines[0].is_bold and not self._is_bold and block.size > 0.95 * self.body_size
         return is_bold and len(block.lines) < 3 and text[-1] not in ".,;" and not text[0].islower()
 
-    def is_prose(self, block: Block) -> bool:
+    def is_prose(self, block: PdfBlock) -> bool:
         """Whether it is the body's text, and so neither a caption nor a part of a figure."""
         first = block.lines[0]
         is_long = len(block.lines) > 1 or first.width > 0.5 * self._measure or _STOP.search(first.text)
@@ -92,7 +92,7 @@ class Typesetter:
         is_body = first.size > (1 - SAME_SIZE) * self.body_size and self._font in fonts
         return is_body and bool(is_long) and not _CAPTION.match(first.text)
 
-    def goes_on(self, block: Block, following: Block, *, at_a_break: bool) -> bool:
+    def goes_on(self, block: PdfBlock, following: PdfBlock, *, at_a_break: bool) -> bool:
         """Whether a page's end, a figure or a footnote has cut one paragraph into these two."""
         last, first = block.lines[-1], following.lines[0]
         if not same_size(last.size, first.size) or last.is_bold != first.is_bold or _is_item(first) or first.anchors:
@@ -106,7 +106,7 @@ class Typesetter:
         is_alike = last.font == first.font and len(block.lines) + len(following.lines) > 2
         return at_a_break and is_alike and not has_stopped and not _CAPTION.match(first.text)
 
-    def _start_of_notes(self, column: list[Line], marks: Container[str]) -> int:
+    def _start_of_notes(self, column: list[PdfLine], marks: Container[str]) -> int:
         """Footnotes are small, end their column, and begin with a mark that is raised in the text above."""
         start = len(column)
         for at in range(len(column) - 1, -1, -1):
@@ -115,8 +115,8 @@ class Typesetter:
             start = at if _mark_of(column[at]) in marks else start
         return start
 
-    def _joined(self, lines: list[Line]) -> list[Block]:
-        blocks = [Block(lines[:1])] if lines else []
+    def _joined(self, lines: list[PdfLine]) -> list[PdfBlock]:
+        blocks = [PdfBlock(lines[:1])] if lines else []
         long = [line for line in lines if line.width > 0.6 * self._measure]
         left = _usual([line.left for line in long or lines], 0.2)
         edge = _usual([line.right for line in long], 0.8) if long else left + self._measure
@@ -125,13 +125,13 @@ class Typesetter:
             is_short = room > (0.3 * (edge - left) if line.text[0].islower() else 2 * line.size)
             is_short = (is_short or above.has_cells and line.has_cells) and not above.text.endswith("-")
             if self._begins_paragraph(above, line, is_short):
-                blocks.append(Block([]))
+                blocks.append(PdfBlock([]))
             elif is_short:
                 blocks[-1].ends_early.add(above)
             blocks[-1].lines.append(line)
         return blocks
 
-    def _begins_paragraph(self, above: Line, line: Line, is_short: bool) -> bool:
+    def _begins_paragraph(self, above: PdfLine, line: PdfLine, is_short: bool) -> bool:
         step, is_large = (line.y - above.y) / line.size, line.size > LARGE_TYPE * self.body_size
         if line.anchors or BULLET.match(line.text) or _LEADERS.search(above.text):
             return True
@@ -154,11 +154,11 @@ def _usual(values: list[float], share: float) -> float:
     return sorted(values)[int(share * len(values))] if values else 0
 
 
-def _is_item(line: Line) -> bool:
+def _is_item(line: PdfLine) -> bool:
     return bool(BULLET.match(line.text) or _ITEM.match(line.text))
 
 
-def _marks(lines: list[Line]) -> dict[str, list[Run]]:
+def _marks(lines: list[PdfLine]) -> dict[str, list[Run]]:
     """What may be a footnote's mark, with the raised runs that hold it."""
     marks = defaultdict[str, list[Run]](list, {sign: [] for line in lines for sign in _SIGN.findall(line.text)})
     for run in (run for line in lines for run in line.runs[1:] if run.position == "sup"):
@@ -167,7 +167,7 @@ def _marks(lines: list[Line]) -> dict[str, list[Run]]:
     return marks
 
 
-def _mark_of(line: Line) -> str:
+def _mark_of(line: PdfLine) -> str:
     if line.runs[0].position == "sup":
         return line.runs[0].text.strip()
     return match[1] if (match := _NOTE.match(line.text)) else ""

@@ -16,7 +16,7 @@ from vllm_omni_chatterbox.documents.contents import Book, Omission
 from vllm_omni_chatterbox.documents.flowing import Outline, book_of
 from vllm_omni_chatterbox.documents.pdf.blocks import Typesetter
 from vllm_omni_chatterbox.documents.pdf.columns import columns_of, with_drop_caps_joined
-from vllm_omni_chatterbox.documents.pdf.lines import Line, lines_of
+from vllm_omni_chatterbox.documents.pdf.lines import PdfLine, lines_of
 from vllm_omni_chatterbox.documents.pdf.margins import take_margins
 from vllm_omni_chatterbox.documents.pdf.writer import Writer
 
@@ -65,7 +65,7 @@ def read_pdf(file: IO[bytes], *, markdown: bool, keep: Collection[str]) -> Book:
     return replace(book, title=title, author=facts["Author"], left_out=(*book.left_out, *scans))
 
 
-def _pages(pdf: pypdfium2.PdfDocument) -> tuple[list[list[Line]], list[int]]:
+def _pages(pdf: pypdfium2.PdfDocument) -> tuple[list[list[PdfLine]], list[int]]:
     """Each page's lines, and the pages that have a picture and next to no text."""
     if len(pdf) > MOST_PAGES:
         raise ValueError(f"the PDF has {len(pdf):,} pages, and the limit is {MOST_PAGES:,}")
@@ -100,7 +100,7 @@ def _bookmarks(pdf: pypdfium2.PdfDocument) -> Iterator[_Bookmark]:
                 continue
 
 
-def _refuse_unreadable(pages: list[list[Line]], pictured: list[int]) -> None:
+def _refuse_unreadable(pages: list[list[PdfLine]], pictured: list[int]) -> None:
     text = "".join(line.text for lines in pages for line in lines)
     if not text.strip() or sum(not pages[at] for at in pictured) > 0.8 * len(pages):
         raise ValueError("the PDF has no text layer, as a scan has none; add one with OCR, for example with OCRmyPDF")
@@ -108,7 +108,7 @@ def _refuse_unreadable(pages: list[list[Line]], pictured: list[int]) -> None:
         raise ValueError("the PDF's fonts do not say which letters they draw; give it a new text layer with OCR")
 
 
-def _take_tilted(lines: list[Line]) -> list[Line]:
+def _take_tilted(lines: list[PdfLine]) -> list[PdfLine]:
     """Those that run another way than the page's text, such as a stamp in the margin or the label of an axis."""
     angles = Counter[int]()
     for line in lines:
@@ -118,7 +118,7 @@ def _take_tilted(lines: list[Line]) -> list[Line]:
     return tilted
 
 
-def _outline(bookmarks: list[_Bookmark], pages: list[list[list[Line]]]) -> Outline:
+def _outline(bookmarks: list[_Bookmark], pages: list[list[list[PdfLine]]]) -> Outline:
     """Marks the line at which each bookmark's section begins: its heading, or else the first below its place."""
     outline: dict[str, tuple[str, int]] = {}
     lines = [[(line, _letters(line.text)) for column in page for line in column] for page in pages] if bookmarks else []

@@ -47,7 +47,7 @@ class Run:
 
 
 @dataclass(slots=True, eq=False)
-class Line:
+class PdfLine:
     """Its measures are in points, along the text's own direction, with `y` growing down the page."""
 
     runs: list[Run]
@@ -71,7 +71,7 @@ class Line:
         return self.right - self.left
 
 
-def lines_of(page: pypdfium2.PdfPage) -> list[Line]:
+def lines_of(page: pypdfium2.PdfPage) -> list[PdfLine]:
     """In the order in which they are drawn."""
     with closing(page.get_textpage()) as text_page:
         return _Scanner(text_page).lines()
@@ -91,8 +91,8 @@ class _Scanner:
             ordered = reading_order(self._characters, self._box_at)
             self._places, self._characters = [at for at, _ in ordered], "".join(each for _, each in ordered)
 
-    def lines(self) -> list[Line]:
-        lines, samples = list[Line](), list[list[tuple[int, int]]]()
+    def lines(self) -> list[PdfLine]:
+        lines, samples = list[PdfLine](), list[list[tuple[int, int]]]()
         for first, last in self._pieces():
             space, start, end = " " * self._characters[first - 1].isspace(), self._places[first], self._places[last - 1]
             text = self._characters[first:last].replace(_HYPHEN_AT_A_BREAK, "-")
@@ -100,7 +100,7 @@ class _Scanner:
                 size, angle = self._type(start)
                 left, right, y = self._place(start, end, angle)
                 first_word = (right - left) * len(text.split()[0]) / len(text)
-                lines.append(Line([Run(text)], left, right, y, size, angle, first_word=first_word))
+                lines.append(PdfLine([Run(text)], left, right, y, size, angle, first_word=first_word))
                 samples.append([])
             if not lines[-1].runs[-1].position:
                 samples[-1].append((len(text), start))
@@ -147,7 +147,7 @@ class _Scanner:
         pdfium.FPDFText_GetCharOrigin(self._handle, self._places[at], self._x, self._y)
         return self._y.value
 
-    def _extend(self, line: Line, space: str, text: str, start: int, end: int) -> bool:
+    def _extend(self, line: PdfLine, space: str, text: str, start: int, end: int) -> bool:
         """Whether the piece is on `line`, to which it is then added."""
         left, right, y = self._place(start, end, line.angle)
         gap, shift, position = max(left - line.right, line.left - right), y - line.y, ""

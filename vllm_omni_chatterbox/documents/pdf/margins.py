@@ -9,7 +9,7 @@ import regex
 
 from vllm_omni_chatterbox.documents.headings import HEADING
 from vllm_omni_chatterbox.documents.numbering import value_of
-from vllm_omni_chatterbox.documents.pdf.lines import Line
+from vllm_omni_chatterbox.documents.pdf.lines import PdfLine
 
 ROWS_AT_AN_EDGE = 3
 LEAST_GAP = 1.45  # from a running head's baseline to the text's, in multiples of its size
@@ -27,7 +27,7 @@ _PAGE_NUMBER = regex.compile(
 @dataclass
 class _Row:
     page: int
-    lines: list[Line]
+    lines: list[PdfLine]
     text: str
 
     @cached_property
@@ -42,7 +42,7 @@ class _Row:
         return {(self.text, 0), *(("", number - self.page) for number in numbers if not is_heading)}
 
 
-def take_margins(pages: list[list[Line]], body_size: float) -> list[list[tuple[str, str]]]:
+def take_margins(pages: list[list[PdfLine]], body_size: float) -> list[list[tuple[str, str]]]:
     """Takes them out of `pages`, and returns each page's own: the kind of omission, and the text.
 
     A height on the page is a margin's if most of what stands there is repeated, or counts the pages.
@@ -72,9 +72,9 @@ def take_margins(pages: list[list[Line]], body_size: float) -> list[list[tuple[s
     return taken
 
 
-def rows_of(lines: list[Line]) -> list[list[Line]]:
+def rows_of(lines: list[PdfLine]) -> list[list[PdfLine]]:
     """The lines that share a baseline, from the top down and each row from the left."""
-    rows: list[list[Line]] = []
+    rows: list[list[PdfLine]] = []
     for line in sorted(lines, key=lambda line: line.y):
         if not rows or line.y - rows[-1][0].y > 0.3 * line.size:
             rows.append([])
@@ -82,7 +82,7 @@ def rows_of(lines: list[Line]) -> list[list[Line]]:
     return [sorted(row, key=lambda line: line.left) for row in rows]
 
 
-def _edge_rows(page: int, lines: list[Line], body_size: float) -> Iterator[_Row]:
+def _edge_rows(page: int, lines: list[PdfLine], body_size: float) -> Iterator[_Row]:
     """The first and the last few rows, as far as a gap sets them apart from the rest."""
     rows, chosen = rows_of(lines), set()
     for order in (range(len(rows)), range(len(rows) - 1, -1, -1)):

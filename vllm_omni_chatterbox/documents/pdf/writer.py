@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement
 import regex
 
 from vllm_omni_chatterbox.documents.html import LINE_BREAK, OMIT
-from vllm_omni_chatterbox.documents.pdf.blocks import BULLET, MOST_INTERRUPTIONS, NOTE_MARK, Block, Typesetter
-from vllm_omni_chatterbox.documents.pdf.lines import Line, Run
+from vllm_omni_chatterbox.documents.pdf.blocks import BULLET, MOST_INTERRUPTIONS, NOTE_MARK, PdfBlock, Typesetter
+from vllm_omni_chatterbox.documents.pdf.lines import PdfLine, Run
 from vllm_omni_chatterbox.text.wrapping import unwrapped
 
 _WORD = regex.compile(r"\p{L}+(?:-\p{L}+)*")
@@ -17,29 +17,31 @@ _LAST_WORD = regex.compile(r"(?r)(\p{L}+)[-‐\xad]$")
 
 
 class Writer:
-    def __init__(self, typesetter: Typesetter, pages: list[list[list[Line]]]) -> None:
+    def __init__(self, typesetter: Typesetter, pages: list[list[list[PdfLine]]]) -> None:
         self._typesetter, self._pages = typesetter, pages
         text = " ".join(line.text for page in pages for column in page for line in column)
         self._words = set(_WORD.findall(_BROKEN.sub(" ", text).lower()))
 
-    def write(self, margins: list[list[tuple[str, str]]], tilted: list[list[Line]]) -> Element:
+    def write(self, margins: list[list[tuple[str, str]]], tilted: list[list[PdfLine]]) -> Element:
         items = self._items(margins, tilted)
-        headings = [item for item in items if isinstance(item, Block) and self._typesetter.is_heading(item)]
+        headings = [item for item in items if isinstance(item, PdfBlock) and self._typesetter.is_heading(item)]
         ranks = {rank: level for level, rank in enumerate(sorted(set(map(_rank, headings))), 1)}
         levels = {id(heading): min(6, ranks[_rank(heading)]) for heading in headings}
         tree = Element("body")
         items = _with_titles_joined(items, levels)
         for item in items:
-            if isinstance(item, Block):
+            if isinstance(item, PdfBlock):
                 self._write_block(item, levels.get(id(item), 0), tree)
             else:
                 SubElement(tree, "p", {OMIT: item[0]}).text = item[1]
         return tree
 
-    def _items(self, margins: list[list[tuple[str, str]]], tilted: list[list[Line]]) -> list[Block | tuple[str, str]]:
+    def _items(
+        self, margins: list[list[tuple[str, str]]], tilted: list[list[PdfLine]]
+    ) -> list[PdfBlock | tuple[str, str]]:
         """What interrupts a paragraph follows it."""
-        items: list[Block | tuple[str, str]] = []
-        recent: list[Block] = []  # since the last bookmark
+        items: list[PdfBlock | tuple[str, str]] = []
+        recent: list[PdfBlock] = []  # since the last bookmark
         for columns, margin, aside in zip(self._pages, margins, tilted, strict=True):
             for block, is_first in self._typesetter.blocks(columns):
                 if block.is_note:
@@ -54,7 +56,7 @@ class Writer:
             items += [*margin, *(("pictures", line.text) for line in aside)]
         return items
 
-    def _continued_by(self, block: Block, recent: list[Block], is_first: bool) -> Block | None:
+    def _continued_by(self, block: PdfBlock, recent: list[PdfBlock], is_first: bool) -> PdfBlock | None:
         for earlier in reversed(recent):
             if self._typesetter.goes_on(earlier, block, at_a_break=is_first and earlier is recent[-1]):
                 return earlier
@@ -62,7 +64,7 @@ class Writer:
                 break
         return None
 
-    def _write_block(self, block: Block, level: int, tree: Element) -> None:
+    def _write_block(self, block: PdfBlock, level: int, tree: Element) -> None:
         first = block.lines[0]
         for anchor in first.anchors:
             SubElement(tree, "div", id=anchor)
@@ -97,17 +99,19 @@ class Writer:
         return rest + space + unwrapped(f"{end}\n{start}").removesuffix(start)
 
 
-def _with_titles_joined(items: list[Block | tuple[str, str]], levels: dict[int, int]) -> list[Block | tuple[str, str]]:
+def _with_titles_joined(
+    items: list[PdfBlock | tuple[str, str]], levels: dict[int, int]
+) -> list[PdfBlock | tuple[str, str]]:
     """A title's lines may stand far apart. As two headings they would pass for the book's only chapters."""
     match items:
-        case [Block() as first, Block() as second, *rest] if levels.get(id(first)) == levels.get(id(second)) == 1:
+        case [PdfBlock() as first, PdfBlock() as second, *rest] if levels.get(id(first)) == levels.get(id(second)) == 1:
             if list(levels.values()).count(1) == 2 and not second.lines[0].anchors:
                 first.lines += second.lines
                 return [first, *rest]
     return items
 
 
-def _rank(heading: Block) -> tuple[int, int]:
+def _rank(heading: PdfBlock) -> tuple[int, int]:
     """Larger type comes first, and in the same type "2" comes before "2.1"."""
     number = regex.match(r"\d+(?:\.\d+)*", heading.lines[0].text)
     return -round(heading.size), number[0].count(".") if number else 0

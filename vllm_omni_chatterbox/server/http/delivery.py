@@ -8,7 +8,7 @@ from starlette.types import Receive, Scope, Send
 
 from vllm_omni_chatterbox.request.warnings import warnings_header
 from vllm_omni_chatterbox.server.http.errors import ReplyFailed
-from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.output import SpeechOutput
 
 
 class FlowingResponse(Response):
@@ -43,7 +43,9 @@ class FlowingResponse(Response):
 
 
 class SpeechResponse(FlowingResponse):
-    def __init__(self, output: Output, framed: AsyncGenerator[bytes, None] | None = None, media_type: str = "") -> None:
+    def __init__(
+        self, output: SpeechOutput, framed: AsyncGenerator[bytes, None] | None = None, media_type: str = ""
+    ) -> None:
         """Without `framed`, the body is the audio itself."""
         super().__init__(framed or output.audio(), media_type or output.delivery.media_type)
         self._output, output.is_bare = output, framed is None

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from dataclasses import asdict
 from typing import Any
 
-from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.synthesis.words import Word
 
 EVENT_STREAM, JSON = "text/event-stream", "application/json"
@@ -15,7 +15,7 @@ EVENT_STREAM, JSON = "text/event-stream", "application/json"
 Json = dict[str, Any]
 
 
-async def as_events(output: Output) -> AsyncGenerator[bytes, None]:
+async def as_events(output: SpeechOutput) -> AsyncGenerator[bytes, None]:
     cues, announced = output.speech.cues, 0
     output.fails_if_cut_short = False
     async with aclosing(output.parts_and_end() if output.speech.timer else output.audio()) as parts:
@@ -31,7 +31,9 @@ async def as_events(output: Output) -> AsyncGenerator[bytes, None]:
     yield event("speech.audio.done", **summary(output))
 
 
-async def as_object(output: Output, key: str, rest: Callable[[Output], Json]) -> AsyncGenerator[bytes, None]:
+async def as_object(
+    output: SpeechOutput, key: str, rest: Callable[[SpeechOutput], Json]
+) -> AsyncGenerator[bytes, None]:
     """A whole file as base64 under `key`, and then the fields of `rest`. The file is never all in memory."""
     opening = f'{{"{key}": "'.encode()
     async with aclosing(output.parts()) as parts:
@@ -42,18 +44,18 @@ async def as_object(output: Output, key: str, rest: Callable[[Output], Json]) ->
     yield opening + b'", ' + json.dumps(rest(output)).removeprefix("{").encode()
 
 
-def as_object_with_summary(output: Output) -> AsyncGenerator[bytes, None]:
+def as_object_with_summary(output: SpeechOutput) -> AsyncGenerator[bytes, None]:
     output.fails_if_cut_short = False
     return as_object(output, "audio", summary)
 
 
-def summary(output: Output) -> Json:
+def summary(output: SpeechOutput) -> Json:
     speech = output.speech
     fields = {"usage": output.usage(), "seed": speech.seed, "warnings": speech.warnings}
     return fields | {"segments": [asdict(cue) for cue in speech.cues]} | words_field(output)
 
 
-def words_field(output: Output) -> Json:
+def words_field(output: SpeechOutput) -> Json:
     return {"words": listed(output.speech.words)} if output.speech.timer else {}
 
 

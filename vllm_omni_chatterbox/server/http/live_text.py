@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request.options import MAX_CHARACTERS
+from vllm_omni_chatterbox.options import MAX_CHARACTERS
 from vllm_omni_chatterbox.server.http.trace import Trace
 from vllm_omni_chatterbox.synthesis.live import Flush
 

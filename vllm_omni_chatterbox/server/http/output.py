@@ -44,7 +44,7 @@ class Delivery:
         return ALL_FORMATS[self.format].media_type
 
 
-class Output:
+class SpeechOutput:
     def __init__(self, speech: Speech, delivery: Delivery, trace: Trace) -> None:
         self.speech, self.delivery, self._trace = speech, delivery, trace
         self.length: int | None = None  # of a whole file, known from its first part on

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from vllm_omni_chatterbox.engines.omni.metrics import exposition
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.host.gauges import exposition
 from vllm_omni_chatterbox.server.config import OPENAI_MODELS
 from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.http.keys import has_key, keys_in

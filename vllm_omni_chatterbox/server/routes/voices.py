@@ -24,7 +24,7 @@ from vllm_omni_chatterbox.voices.store import NameTaken, NewVoice, NoSuchVoice, 
 PREVIEW_SECONDS = 30
 UPLOAD_THREADS = 2
 
-Text = Annotated[str | None, Form()]
+FormText = Annotated[str | None, Form()]
 
 
 class _DiskRoute(APIRoute):
@@ -65,10 +65,10 @@ def list_voices(request: Request) -> dict[str, list[dict[str, Any]]]:
 @router.post("")
 async def add_voice(
     request: Request,
-    name: Text = None,
+    name: FormText = None,
     audio_sample: UploadFile | None = None,
-    consent: Text = None,
-    language: Text = None,
+    consent: FormText = None,
+    language: FormText = None,
     overwrite: Annotated[bool, Form(description="false refuses a name that is taken, with a 409")] = True,
     voice_name: Annotated[str | None, Form(deprecated=True)] = None,
     voice_file: UploadFile | None = None,

@@ -2,18 +2,20 @@
 
 import logging
 import time
+from collections.abc import Callable
 
 import torch
 
 from vllm_omni_chatterbox.checkpoint.watermark import load_watermark
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.host.cpu.cached_prompt import CachedPromptSolver
 from vllm_omni_chatterbox.model.graphs import cuda_capture
+from vllm_omni_chatterbox.model.s3gen.estimator import AttentionKernel
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
+from vllm_omni_chatterbox.model.s3gen.hift import SnakeKernel
 from vllm_omni_chatterbox.model.s3gen.renderer import Renderer
 from vllm_omni_chatterbox.model.s3gen.solver import Solver
 from vllm_omni_chatterbox.settings import Settings
-from vllm_omni_chatterbox.stages.code2wav.kernels import load_attention, load_snake
+from vllm_omni_chatterbox.stages.code2wav.cached_prompt import CachedPromptSolver
 
 logger = logging.getLogger(__name__)
 
@@ -24,10 +26,22 @@ def load_flow(weights: Weights, settings: Settings) -> Flow:
     return flow
 
 
-def load_renderer(weights: Weights, settings: Settings, device: torch.device) -> Renderer:
+def load_snake() -> SnakeKernel:
+    from vllm_omni_chatterbox.kernels.snake import fused_snake  # imports Triton
+
+    return fused_snake
+
+
+def load_renderer(
+    weights: Weights,
+    settings: Settings,
+    device: torch.device,
+    load_attention: Callable[[], AttentionKernel] | None = None,
+) -> Renderer:
+    """`load_attention` gives the engine's own kernel for a GPU."""
     flow, on_gpu = load_flow(weights, settings), device.type == "cuda"
     if device.type == "cpu":
-        from vllm_omni_chatterbox.host.cpu.kernels import dense_attention, dense_linear
+        from vllm_omni_chatterbox.kernels import dense_attention, dense_linear
 
         dense_attention.use_in(flow)
         dense_linear.use_in(flow)

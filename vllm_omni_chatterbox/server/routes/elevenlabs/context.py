@@ -19,7 +19,7 @@ MOST_WARNINGS = 50
 
 
 @dataclass(frozen=True)
-class Connection:
+class SharedSocket:
     """What the contexts of one WebSocket share."""
 
     service: Service
@@ -33,7 +33,7 @@ class Connection:
 class Context:
     """It holds a place in the queue only while it has something to say."""
 
-    def __init__(self, connection: Connection, label: Json, request: TheirRequest) -> None:
+    def __init__(self, connection: SharedSocket, label: Json, request: TheirRequest) -> None:
         """`label` goes into each of its messages."""
         self.request = request
         self.has_timed_out = False

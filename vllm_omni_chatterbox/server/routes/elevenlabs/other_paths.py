@@ -5,7 +5,7 @@ from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
-from vllm_omni_chatterbox.request.options import MAX_CHARACTERS
+from vllm_omni_chatterbox.options import MAX_CHARACTERS
 from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal, error_response
 from vllm_omni_chatterbox.server.http.framing import Json
 from vllm_omni_chatterbox.server.service import service_of

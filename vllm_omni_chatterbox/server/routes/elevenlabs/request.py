@@ -10,14 +10,14 @@ from typing import Any, Self, get_args
 from vllm_omni_chatterbox.audio.formats import SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.framing import Json
-from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import Trace
-from vllm_omni_chatterbox.server.routes.openai.fields import object_in, options_in, unused
 from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
-from vllm_omni_chatterbox.server.routes.openai.speech_request import SpeechRequest, parse_speech_request
 from vllm_omni_chatterbox.server.service import Service
+from vllm_omni_chatterbox.server.speech.fields import object_in, options_in, unused
+from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request
 from vllm_omni_chatterbox.synthesis.live import Flush
-from vllm_omni_chatterbox.synthesis.words import Estimator
+from vllm_omni_chatterbox.synthesis.words import EstimatingAligner
 from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, means_built_in
 from vllm_omni_chatterbox.voices.store import VoiceStore
 
@@ -86,9 +86,9 @@ class TheirRequest:
 
     async def accept(
         self, service: Service, text: str | AsyncIterable[str | Flush], trace: Trace, *, timed: bool
-    ) -> Output:
+    ) -> SpeechOutput:
         """With `timed` its words get times, which are estimates if the server has no aligner."""
-        aligner = (service.synthesizer.aligner or Estimator()) if timed else None
+        aligner = (service.synthesizer.aligner or EstimatingAligner()) if timed else None
         return await accept_speech(
             service, self.request, trace, self.warnings, text=text, bit_rate=self.bit_rate, aligner=aligner
         )

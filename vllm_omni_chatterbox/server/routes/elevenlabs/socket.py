@@ -16,17 +16,17 @@ from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.framing import Json
 from vllm_omni_chatterbox.server.http.keys import check_key, has_key, keys_in
 from vllm_omni_chatterbox.server.http.trace import trace_of
-from vllm_omni_chatterbox.server.routes.elevenlabs.context import Connection, Context
+from vllm_omni_chatterbox.server.routes.elevenlabs.context import Context, SharedSocket
 from vllm_omni_chatterbox.server.routes.elevenlabs.request import TheirRequest
-from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.request import read_json
 
 MOST_CONTEXTS = 32  # of one socket, with those that are closed and still speak
 KEY_PATIENCE_SECONDS = 10
 KEY_FIELDS = ("xi-api-key", "xi_api_key", "authorization")
 LONGEST_CLOSE_REASON = 123  # bytes
 
-Shape = TypeVar("Shape", bound=BaseModel)
+Schema = TypeVar("Schema", bound=BaseModel)
 
 router = APIRouter()
 
@@ -54,18 +54,18 @@ class _Message(BaseModel):
 
 @router.websocket("/v1/text-to-speech/{voice}/stream-input")
 async def stream_input(websocket: WebSocket, voice: str) -> None:
-    await Session(websocket, voice, has_one_context=True).run()
+    await ElevenLabsSession(websocket, voice, has_one_context=True).run()
 
 
 @router.websocket("/v1/text-to-speech/{voice}/multi-stream-input")
 async def multi_stream_input(websocket: WebSocket, voice: str) -> None:
-    await Session(websocket, voice, has_one_context=False).run()
+    await ElevenLabsSession(websocket, voice, has_one_context=False).run()
 
 
-class Session:
+class ElevenLabsSession:
     """Any error closes the socket, as ElevenLabs does: some clients read no error message."""
 
-    _connection: Connection
+    _connection: SharedSocket
 
     def __init__(self, websocket: WebSocket, voice: str, *, has_one_context: bool) -> None:
         self._socket, self._service, self._voice = websocket, service_of(websocket), voice
@@ -126,7 +126,7 @@ class Session:
         query = _parsed(_Query, dict(self._socket.query_params))
         trace, numbers = trace_of(self._socket), map(str, count())
         send = partial(sockets.send, self._socket)
-        self._connection = Connection(self._service, send, lambda: trace.part(next(numbers)), **dict(query))
+        self._connection = SharedSocket(self._service, send, lambda: trace.part(next(numbers)), **dict(query))
         request = await self._request({})
         self._service.check_model(request.request.model, "model_id")
         speaker = await self._service.find_speaker(request.request.voice)
@@ -207,7 +207,7 @@ class Session:
             self._end.set_result(None)
 
 
-def _parsed(shape: type[Shape], fields: Json) -> Shape:
+def _parsed(shape: type[Schema], fields: Json) -> Schema:
     try:
         return shape.model_validate(fields)
     except ValidationError as error:

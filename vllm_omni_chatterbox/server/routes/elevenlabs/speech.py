@@ -9,17 +9,17 @@ from fastapi import APIRouter, Request, Response, UploadFile
 from vllm_omni_chatterbox.audio.decode import MAX_CLIP_SECONDS, check_clip_size
 from vllm_omni_chatterbox.audio.encode import encode, from_pcm
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
-from vllm_omni_chatterbox.request.options import MAX_CHARACTERS
+from vllm_omni_chatterbox.options import MAX_CHARACTERS
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
 from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.http.framing import JSON, Json, as_object, as_text
-from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import trace_of
 from vllm_omni_chatterbox.server.routes.elevenlabs.characters import CharacterTimer
 from vllm_omni_chatterbox.server.routes.elevenlabs.request import DEFAULT_FORMAT, TheirRequest, with_pause_tags
-from vllm_omni_chatterbox.server.routes.openai.fields import unused
-from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.fields import unused
+from vllm_omni_chatterbox.server.speech.request import read_json
 from vllm_omni_chatterbox.synthesis.conversion import convert
 
 SPEECH = "/v1/text-to-speech/{voice}"
@@ -52,7 +52,7 @@ async def speak_with_timestamps(request: Request, voice: str) -> Response:
     """One object, with the audio and a time for each character."""
     output, text = await _accept(request, voice, stream=False, timed=True)
 
-    def alignments(output: Output) -> Json:
+    def alignments(output: SpeechOutput) -> Json:
         (timer := CharacterTimer(text)).place(output.speech.words, output.speech.cues)
         timer.place_the_rest(output.seconds)
         return _alignments(*timer.take())
@@ -103,10 +103,10 @@ async def change_voice(request: Request, voice: str, audio: UploadFile) -> Respo
     speaker = await service.find_speaker(asked.request.voice)
     speech = await convert(service.synthesizer, recording, speaker, asked.request.seed, MAX_CLIP_SECONDS)
     speech.warnings += asked.warnings + unused(given, (*query, "audio", "file_format"))
-    return SpeechResponse(Output(speech, delivery, trace))
+    return SpeechResponse(SpeechOutput(speech, delivery, trace))
 
 
-async def _accept(request: Request, voice: str, *, stream: bool, timed: bool) -> tuple[Output, str]:
+async def _accept(request: Request, voice: str, *, stream: bool, timed: bool) -> tuple[SpeechOutput, str]:
     """The speech, and its text as it was sent."""
     service, fields = service_of(request), read_json(await request.body())
     if not isinstance(text := fields.pop("text", None), str) or len(text) > MAX_CHARACTERS:

@@ -7,14 +7,14 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, UploadFile
 
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
-from vllm_omni_chatterbox.request.options import Options
+from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.framing import Json
 from vllm_omni_chatterbox.server.routes import voices as ours
 from vllm_omni_chatterbox.server.routes.elevenlabs.request import TheirVoice
-from vllm_omni_chatterbox.server.routes.openai.fields import unused
-from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.fields import unused
+from vllm_omni_chatterbox.server.speech.request import read_json
 from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME
 from vllm_omni_chatterbox.voices.store import VoiceStore
 

@@ -17,10 +17,10 @@ from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, describe
 from vllm_omni_chatterbox.server.http.framing import JSON, Json, words_field
 from vllm_omni_chatterbox.server.http.output import BLOCK_BYTES
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
-from vllm_omni_chatterbox.server.routes.openai.fields import options_in
 from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
-from vllm_omni_chatterbox.server.routes.openai.speech_request import parse_speech_request, read_json
 from vllm_omni_chatterbox.server.service import Service, service_of
+from vllm_omni_chatterbox.server.speech.fields import options_in
+from vllm_omni_chatterbox.server.speech.request import parse_speech_request, read_json
 from vllm_omni_chatterbox.synthesis.slots import Share
 from vllm_omni_chatterbox.voices.library import Speaker
 
@@ -43,21 +43,21 @@ async def create_batch(request: Request) -> Response:
         raise InvalidRequest("items", 'give a list of objects, such as [{"input": "Hello."}]')
     if len(items) > most:
         raise InvalidRequest("items", f"a batch may have at most {most}, and this one has {len(items)}")
-    defaults, idle = options_in(shared, ("input", *SET_BY_THE_ROUTE))
+    defaults, ignored = options_in(shared, ("input", *SET_BY_THE_ROUTE))
     service.check_model(parse_speech_request(defaults, {"input": ""})[0].model)
     places = [place for item in items for place in (item, item.get("extra_params")) if isinstance(place, dict)]
     texts = [place.get(name) for place in places for name in ("input", "text")]
     if sum(len(text) for text in texts if isinstance(text, str)) > MOST_CHARACTERS:
         raise InvalidRequest("items", f"together they may have at most {MOST_CHARACTERS} characters")
     request.state.ticket.take(len(items))
-    return FlowingResponse(_Batch(service, defaults, idle, trace_of(request)).reply(items), JSON)
+    return FlowingResponse(_Batch(service, defaults, ignored, trace_of(request)).reply(items), JSON)
 
 
 class _Batch:
-    def __init__(self, service: Service, defaults: Json, idle: list[str], trace: Trace) -> None:
-        """`defaults` are the fields that the items share, and `idle` the warnings about those."""
+    def __init__(self, service: Service, defaults: Json, ignored: list[str], trace: Trace) -> None:
+        """`defaults` are the fields that the items share, and `ignored` the warnings about those."""
         self._service, self._trace, self._share = service, trace, Share()
-        self._defaults, self._idle = {"response_format": "wav"} | defaults, idle
+        self._defaults, self._ignored = {"response_format": "wav"} | defaults, ignored
         self._room = MOST_AUDIO_BYTES
         self._speakers: dict[tuple[str | None, str | None], Speaker] = {}
         self._finding = asyncio.Lock()
@@ -95,9 +95,11 @@ class _Batch:
         try:
             own, unused = options_in(item, SET_BY_THE_ROUTE)
             request, overruled = parse_speech_request(self._defaults, own, {"stream": False})
-            idle = [*self._idle, *unused, *overruled]
+            ignored = [*self._ignored, *unused, *overruled]
             speaker = await self._speaker(request.voice, request.ref_audio)
-            output = await accept_speech(self._service, request, self._trace, idle, speaker=speaker, share=self._share)
+            output = await accept_speech(
+                self._service, request, self._trace, ignored, speaker=speaker, share=self._share
+            )
             async with aclosing(output.parts()) as parts:
                 async for part in parts:
                     if isinstance(part, bytes):

@@ -10,11 +10,11 @@ from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.request.warnings import overruled_voice
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
 from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
-from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import trace_of
-from vllm_omni_chatterbox.server.routes.openai.fields import unused
-from vllm_omni_chatterbox.server.routes.openai.speech_request import parse_speech_request
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.fields import unused
+from vllm_omni_chatterbox.server.speech.request import parse_speech_request
 from vllm_omni_chatterbox.synthesis.conversion import convert
 
 router = APIRouter(route_class=OpenAIRoute)
@@ -53,4 +53,4 @@ async def create_conversion(
     speech.warnings += unused(await request.form(), [*FIELDS, "source" if source else "file"])
     speech.warnings += unused(request.query_params, prefix="the URL's ")
     speech.warnings += overruled_voice(voice, has_clip=ref_audio is not None)
-    return SpeechResponse(Output(speech, delivery, trace))
+    return SpeechResponse(SpeechOutput(speech, delivery, trace))

@@ -12,11 +12,11 @@ from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
 from vllm_omni_chatterbox.server.http.errors import BareRoute
 from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, JSON, as_events, as_object_with_summary
-from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
-from vllm_omni_chatterbox.server.routes.openai.fields import unused
-from vllm_omni_chatterbox.server.routes.openai.speech_request import SpeechRequest, parse_speech_request, read_json
 from vllm_omni_chatterbox.server.service import Service, service_of
+from vllm_omni_chatterbox.server.speech.fields import unused
+from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request, read_json
 from vllm_omni_chatterbox.synthesis.live import Flush
 from vllm_omni_chatterbox.synthesis.slots import Share
 from vllm_omni_chatterbox.synthesis.words import Aligner
@@ -45,20 +45,20 @@ async def create_speech(request: Request) -> Response:
 @router.post("/v1/audio/speech/preview", openapi_extra=_TAKES_SPEECH)
 async def preview_speech(request: Request) -> Response:
     """What the model would be given for a speech request: its segments as they are spoken, and its pauses."""
-    service, (asked, idle) = service_of(request), parse_speech_request(read_json(await request.body()))
+    service, (asked, ignored) = service_of(request), parse_speech_request(read_json(await request.body()))
     trace_of(request).note(asked.voice, bool(asked.ref_audio), len(asked.input))
     service.check_model(asked.model)
     speaker = await service.find_speaker(asked.voice, asked.ref_audio)
     preview = await service.synthesizer.preview(asked.input, speaker, asked)
     if asked.expect:
         await asyncio.to_thread(service.identity.check, asked.expect)
-    return Response(json.dumps(preview | {"warnings": preview["warnings"] + idle}), media_type=JSON)
+    return Response(json.dumps(preview | {"warnings": preview["warnings"] + ignored}), media_type=JSON)
 
 
 async def respond(connection: Request, fields: Mapping[str, Any]) -> Response:
-    request, idle = parse_speech_request(fields)
-    idle += unused(connection.query_params, prefix="the URL's ")
-    output = await accept_speech(service_of(connection), request, trace_of(connection), idle)
+    request, ignored = parse_speech_request(fields)
+    ignored += unused(connection.query_params, prefix="the URL's ")
+    output = await accept_speech(service_of(connection), request, trace_of(connection), ignored)
     if request.stream_format == "sse":
         return SpeechResponse(output, as_events(output), EVENT_STREAM)
     if not request.word_timestamps:
@@ -74,14 +74,14 @@ async def accept_speech(
     service: Service,
     request: SpeechRequest,
     trace: Trace,
-    idle: Sequence[str] = (),
+    ignored: Sequence[str] = (),
     *,
     text: str | AsyncIterable[str | Flush] | None = None,
     speaker: Speaker | None = None,
     share: Share | None = None,
     bit_rate: int | None = None,
     aligner: Aligner | None = None,
-) -> Output:
+) -> SpeechOutput:
     """Every route's way into synthesis. `text` and `speaker` stand in for the request's own."""
     text = request.input if text is None else text
     trace.note(request.voice, bool(request.ref_audio), len(text) if isinstance(text, str) else 0)
@@ -91,7 +91,7 @@ async def accept_speech(
     speech = await service.synthesizer.speak(
         text, speaker, request, stream=request.streams, share=share, aligner=aligner
     )
-    speech.warnings += idle
+    speech.warnings += ignored
     if request.expect:  # after the voices were found, so that a clip which is replaced meanwhile cannot slip through
         await asyncio.to_thread(service.identity.check, request.expect)
-    return Output(speech, delivery, trace)
+    return SpeechOutput(speech, delivery, trace)

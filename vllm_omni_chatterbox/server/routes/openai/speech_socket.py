@@ -11,13 +11,13 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http import sockets
 from vllm_omni_chatterbox.server.http.framing import Json, as_text, listed
-from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
-from vllm_omni_chatterbox.server.routes.openai.fields import unused
 from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
-from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
-from vllm_omni_chatterbox.server.routes.openai.utterance import Config, Utterance
+from vllm_omni_chatterbox.server.routes.openai.utterance import SocketConfig, SocketInput
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.fields import unused
+from vllm_omni_chatterbox.server.speech.request import read_json
 
 router = APIRouter()
 
@@ -28,17 +28,17 @@ MOST_WAITING_UTTERANCES = 16  # then the socket is not read until one has been s
 async def speech_socket(websocket: WebSocket) -> None:
     await websocket.accept()
     with suppress(WebSocketDisconnect):
-        await Session(websocket).run()
+        await SpeechSession(websocket).run()
 
 
-class Session:
+class SpeechSession:
     """One task reads and another speaks, so that text keeps arriving, and a client's leaving is seen at once."""
 
     def __init__(self, websocket: WebSocket) -> None:
         self._socket, self._service = websocket, service_of(websocket)
-        self._config: Config | None = None
-        self._open: Utterance | None = None
-        self._utterances: asyncio.Queue[Utterance | None] = asyncio.Queue(MOST_WAITING_UTTERANCES)
+        self._config: SocketConfig | None = None
+        self._open: SocketInput | None = None
+        self._utterances: asyncio.Queue[SocketInput | None] = asyncio.Queue(MOST_WAITING_UTTERANCES)
 
     async def run(self) -> None:
         await sockets.until_one_ends(self._read(), self._speak_all())
@@ -59,7 +59,7 @@ class Session:
                     raise InvalidRequest(
                         "type", "session.config cannot come within an utterance; send input.done first"
                     )
-                config = Config.parse(message)
+                config = SocketConfig.parse(message)
                 self._service.check_model(config.request.model)
                 self._service.synthesizer.check(config.request)
                 self._config = config
@@ -81,11 +81,11 @@ class Session:
                     "type", f"{other!r:.60} is not session.config, input.text, input.done or session.close"
                 )
 
-    async def _utterance(self) -> Utterance:
+    async def _utterance(self) -> SocketInput:
         if self._config is None:
             raise InvalidRequest("type", "the first message must be session.config")
         if self._open is None:
-            self._open = Utterance(self._config)
+            self._open = SocketInput(self._config)
             await self._utterances.put(self._open)
         return self._open
 
@@ -96,7 +96,7 @@ class Session:
             await self._speak(utterance, index)
         await sockets.close(self._socket)
 
-    async def _speak(self, utterance: Utterance, index: int) -> None:
+    async def _speak(self, utterance: SocketInput, index: int) -> None:
         trace, sentences = trace_of(self._socket).part(str(index)), 0
         try:
             async with sockets.queued(self._service.queue, trace):
@@ -110,7 +110,7 @@ class Session:
         await self._send("session.done", utterance_index=index, total_sentences=sentences)
 
     async def _speak_unit(
-        self, utterance: Utterance, text: str | AsyncIterable[str], place: Json, trace: Trace
+        self, utterance: SocketInput, text: str | AsyncIterable[str], place: Json, trace: Trace
     ) -> None:
         request, sent, failed = utterance.config.request, 0, False
         start: Json = {
@@ -144,7 +144,7 @@ class Session:
         await sockets.send(self._socket, {"type": type, **fields})
 
 
-async def _frames(output: Output, place: Json) -> AsyncGenerator[tuple[Json | bytes, int], None]:
+async def _frames(output: SpeechOutput, place: Json) -> AsyncGenerator[tuple[Json | bytes, int], None]:
     """Each message, and the bytes of audio in it. With word timings, vLLM-Omni's protocol wraps the audio in JSON."""
     delivery, sent, ids = output.delivery, 0, count()
     bytes_per_ms = delivery.rate * (2 if delivery.format == "pcm" else 1) / 1000

@@ -11,8 +11,8 @@ from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.framing import Json
 from vllm_omni_chatterbox.server.http.live_text import IDLE_SECONDS, LiveText
 from vllm_omni_chatterbox.server.http.trace import Trace
-from vllm_omni_chatterbox.server.routes.openai.fields import options_in
-from vllm_omni_chatterbox.server.routes.openai.speech_request import SpeechRequest, parse_speech_request
+from vllm_omni_chatterbox.server.speech.fields import options_in
+from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request
 
 GRANULARITIES = ("none", "sentence", "clause")
 RAW_FORMATS = ("pcm", "mulaw", "alaw")
@@ -21,7 +21,7 @@ ONE_SHOT_SECONDS = 0.05  # text whose `input.done` comes within this is spoken a
 
 
 @dataclass(frozen=True)
-class Config:
+class SocketConfig:
     request: SpeechRequest
     warnings: list[str]
     granularity: str | None
@@ -39,8 +39,8 @@ class Config:
         return cls(request, warnings, granularity)
 
 
-class Utterance:
-    def __init__(self, config: Config) -> None:
+class SocketInput:
+    def __init__(self, config: SocketConfig) -> None:
         self.config, self.text = config, LiveText()
         self.warnings: list[str] = []
         self._is_dropped = False

@@ -7,7 +7,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request.options import MAX_CHARACTERS
+from vllm_omni_chatterbox.options import MAX_CHARACTERS
 from vllm_omni_chatterbox.server.http.framing import Json
 
 MOST_ITEMS = 1000

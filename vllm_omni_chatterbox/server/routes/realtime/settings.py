@@ -8,8 +8,8 @@ from vllm_omni_chatterbox.audio.formats import SampleRate
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.server.http.framing import Json
-from vllm_omni_chatterbox.server.routes.openai.fields import object_in, options_in, unused
-from vllm_omni_chatterbox.server.routes.openai.speech_request import SpeechRequest, parse_speech_request
+from vllm_omni_chatterbox.server.speech.fields import object_in, options_in, unused
+from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request
 
 ENCODINGS = {"audio/pcm": "pcm", "audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 BETA_FORMATS = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
@@ -20,14 +20,14 @@ SET_BY_THE_PROTOCOL = ("input", "stream", "stream_format", "response_format", "s
 
 
 @dataclass(frozen=True)
-class Settings:
+class RealtimeSettings:
     output: Json = field(
         default_factory=lambda: {"format": {"type": "audio/pcm", "rate": SAMPLE_RATE}, "voice": "default", "speed": 1.0}
     )
     options: Json = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)  # about the fields that were last laid over
 
-    def updated(self, given: Json, read_elsewhere: tuple[str, ...]) -> "Settings":
+    def updated(self, given: Json, read_elsewhere: tuple[str, ...]) -> "RealtimeSettings":
         """These settings, with those of a `session` or a `response` laid over them, in either version's spelling."""
         _check_modalities(given)
         audio = object_in(given, "audio")
@@ -41,7 +41,7 @@ class Settings:
             output["format"] = _checked(format)
         warnings += unused(given, (*FIELDS, *read_elsewhere)) + unused(audio, ("input", "output"), "audio.")
         warnings += unused(object_in(audio, "input"), (), "audio.input.") + unused(nested, output, "audio.output.")
-        return Settings(output, self.options | options, warnings)
+        return RealtimeSettings(output, self.options | options, warnings)
 
     def request(self, text: str) -> SpeechRequest:
         """The speech request that says `text` with these settings."""

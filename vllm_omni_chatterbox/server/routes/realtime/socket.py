@@ -10,14 +10,14 @@ from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http import sockets
 from vllm_omni_chatterbox.server.http.errors import Refusal, describe
 from vllm_omni_chatterbox.server.http.framing import Json, as_text, listed, words_field
-from vllm_omni_chatterbox.server.http.output import Output
+from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
-from vllm_omni_chatterbox.server.routes.openai.fields import object_in
 from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
-from vllm_omni_chatterbox.server.routes.openai.speech_request import read_json
 from vllm_omni_chatterbox.server.routes.realtime.conversation import Conversation, new_id
-from vllm_omni_chatterbox.server.routes.realtime.settings import Settings
+from vllm_omni_chatterbox.server.routes.realtime.settings import RealtimeSettings
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.fields import object_in
+from vllm_omni_chatterbox.server.speech.request import read_json
 
 router = APIRouter()
 
@@ -35,14 +35,14 @@ async def realtime(websocket: WebSocket) -> None:
     # A browser, and openai-node, drop the connection unless one of the subprotocols that they offered is chosen.
     await websocket.accept("realtime" if "realtime" in websocket.scope["subprotocols"] else None)
     with suppress(WebSocketDisconnect):
-        await Session(websocket).run()
+        await RealtimeSession(websocket).run()
 
 
-class Session:
+class RealtimeSession:
     def __init__(self, websocket: WebSocket) -> None:
         self._socket, self._service = websocket, service_of(websocket)
         self._id = new_id("sess")
-        self._settings = Settings().updated({"model": websocket.query_params.get("model")}, ())
+        self._settings = RealtimeSettings().updated({"model": websocket.query_params.get("model")}, ())
         self._conversation = Conversation()
         asks_for_beta = "realtime=v1" in websocket.headers.get("openai-beta", "")
         self._is_beta = asks_for_beta or "openai-beta.realtime-v1" in websocket.scope["subprotocols"]
@@ -121,7 +121,7 @@ class Session:
         self._responses[response["id"]] = asyncio.create_task(self._respond(response, settings, text, event, trace))
         await asyncio.sleep(0)  # it must have begun before a cancel can reach it
 
-    async def _respond(self, response: Json, settings: Settings, text: str, event: Json, trace: Trace) -> None:
+    async def _respond(self, response: Json, settings: RealtimeSettings, text: str, event: Json, trace: Trace) -> None:
         output, failure = None, None
         try:
             async with self._service.queue.ticket() as ticket:
@@ -150,7 +150,7 @@ class Session:
                 await self._send("error", error=failure | {"event_id": event.get("event_id")})
             await self._send("response.done", response=response | end | (words_field(output) if output else {}))
 
-    async def _speak(self, response_id: str, output: Output) -> None:
+    async def _speak(self, response_id: str, output: SpeechOutput) -> None:
         place: Json = {"response_id": response_id, "item_id": new_id("item"), "output_index": 0, "content_index": 0}
         async with aclosing(output.parts_and_end()) as parts:
             async for part in parts:

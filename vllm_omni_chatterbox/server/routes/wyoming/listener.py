@@ -11,7 +11,7 @@ from zeroconf import Error as ZeroconfError
 from zeroconf.asyncio import AsyncServiceInfo, AsyncZeroconf
 
 from vllm_omni_chatterbox.server.routes.wyoming.events import MOST_PART_BYTES, Events
-from vllm_omni_chatterbox.server.routes.wyoming.session import Session
+from vllm_omni_chatterbox.server.routes.wyoming.session import WyomingSession
 from vllm_omni_chatterbox.server.service import Service
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ async def listening(service: Service, host: str, port: int) -> AsyncIterator[int
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer):
-            await Session(service, Events(reader, writer)).run()
+            await WyomingSession(service, Events(reader, writer)).run()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         tasks.add(task := asyncio.create_task(serve(reader, writer)))

@@ -17,12 +17,12 @@ from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.server.http import sockets
 from vllm_omni_chatterbox.server.http.live_text import LiveText
 from vllm_omni_chatterbox.server.http.trace import Trace, request_id
-from vllm_omni_chatterbox.server.routes.openai.fields import unused
 from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
-from vllm_omni_chatterbox.server.routes.openai.speech_request import SpeechRequest, parse_speech_request
 from vllm_omni_chatterbox.server.routes.wyoming.events import Events
 from vllm_omni_chatterbox.server.routes.wyoming.voices import PROGRAM, describe, voice_fields
 from vllm_omni_chatterbox.server.service import Service
+from vllm_omni_chatterbox.server.speech.fields import unused
+from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request
 from vllm_omni_chatterbox.synthesis.live import Flush
 
 PCM = (SAMPLE_RATE, 2, 1)  # rate, bytes a sample, channels
@@ -30,7 +30,7 @@ MOST_UNKNOWN_EVENTS = 20  # the protocol has them dropped, so that a newer clien
 MOST_WARNINGS = 50
 
 
-class Session:
+class WyomingSession:
     """An error ends the connection, since the rest of a refused stream would be taken for new requests."""
 
     def __init__(self, service: Service, events: Events) -> None:

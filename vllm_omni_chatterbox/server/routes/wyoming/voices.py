@@ -5,9 +5,9 @@ from importlib.metadata import version
 from wyoming.info import Attribution, Info, TtsProgram, TtsVoice
 
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request.model import LoadedModel
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.server.http.framing import Json
-from vllm_omni_chatterbox.server.routes.openai.fields import object_in
+from vllm_omni_chatterbox.server.speech.fields import object_in
 from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME
 
 PROGRAM = "chatterbox"
@@ -16,7 +16,7 @@ MAKER = Attribution("Resemble AI", "https://github.com/resemble-ai/chatterbox")
 VERSION = version("vllm-omni-chatterbox")
 
 
-def describe(model: LoadedModel) -> Info:
+def describe(model: Model) -> Info:
     """A voice that was saved with a language is listed for that one, and any other for each of the model's."""
     own_languages: dict[str, str | None] = {BUILT_IN_NAME: None} if model.voices.has_built_in else {}
     own_languages |= {voice.name: voice.language for voice in model.voices.store.list()}

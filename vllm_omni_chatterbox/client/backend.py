@@ -1,0 +1,197 @@
+"""A running server as a backend. It needs neither torch nor vLLM."""
+
+import asyncio
+import base64
+import hashlib
+import json
+import os
+import re
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES, Samples
+from vllm_omni_chatterbox.audio.encode import from_pcm
+from vllm_omni_chatterbox.client.connection import Connection, ServerVoices
+from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError, blame
+from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
+from vllm_omni_chatterbox.synthesis.backend import ModelInfo, PinnedVoice, Text, Voice
+from vllm_omni_chatterbox.synthesis.live import passages
+from vllm_omni_chatterbox.synthesis.ordered import in_order
+from vllm_omni_chatterbox.synthesis.result import Cue, Speech
+from vllm_omni_chatterbox.synthesis.timeline import Event, Opening, Timeline, Timings, lay_out
+from vllm_omni_chatterbox.synthesis.words import Word
+from vllm_omni_chatterbox.text.lexicon import Lexicon
+from vllm_omni_chatterbox.text.script import Pause, pause_after
+from vllm_omni_chatterbox.text.tags import VOICE_TAG
+from vllm_omni_chatterbox.voices.store import read_clip
+
+T = TypeVar("T")
+
+LIVE_PASSAGES_AHEAD = 3
+PCM_BLOCK_BYTES = 4800
+FINGERPRINT_SECONDS = 180  # the server reads its weights for the first one
+
+
+class ServerBackend:
+    ahead = 9
+
+    def __init__(self, url: str, api_key: str | None, lexicon: Lexicon) -> None:
+        self._connection, self._lexicon, self._has_answered = Connection(url, api_key), lexicon, False
+        self.voices = ServerVoices(self._connection)
+
+    def load(self) -> None:
+        if not self._has_answered:
+            self._connection.listing("models")
+            self._has_answered = True
+
+    start = load
+
+    def stop(self) -> None:
+        pass
+
+    def describe(self) -> ModelInfo:
+        model = self._model()
+        languages, lexicon = list(model["languages"]), Lexicon(model.get("lexicon", {}))
+        language = languages[0] if len(languages) == 1 else model.get("default_language") or "en"
+        return ModelInfo(model["tags"], language, len(languages) > 1, lexicon.overlaid(self._lexicon.entries))
+
+    def check(self, voice: Voice, language: str | None) -> None:
+        pass  # its first request says so at once
+
+    def pin(self, voice: Voice) -> PinnedVoice:
+        model, source = self._model(), _source(voice)
+        expect: dict[str, Any] = {name: model[name] for name in ("fingerprint", "engine") if name in model}
+        clip, digest = source if isinstance(source, bytes) else b"", None
+        if isinstance(source, str) and (saved := self.voices.get(source)):
+            clip = self._connection.ask("GET", f"voices/{quote(saved.name, safe='')}/audio").content  # only its start
+            if digest := model.get("voices", {}).get(saved.name):
+                expect["voices"] = {saved.name: digest}
+        elif isinstance(source, str) and "voices" in model:  # such as one of OpenAI's names, until it is saved
+            expect["voices"] = {source: None}
+        first_key = [model["id"], model.get("fingerprint"), hashlib.sha256(clip).hexdigest()]
+        return PinnedVoice(source, [*first_key, digest, model.get("engine") or None], first_key, expect)
+
+    async def speak(self, text: Text, voice: Voice | PinnedVoice, options: Options, *, stream: bool) -> Speech:
+        speech = _RelayedSpeech(random_seed() if options.seed is None else options.seed, logs_warnings=False)
+        body = options.model_dump(exclude_unset=True) | {"seed": speech.seed, "stream": stream}
+        if pronunciations := {**self._lexicon.entries, **(options.pronunciations or {})}:
+            body["pronunciations"] = pronunciations
+        if isinstance(voice, PinnedVoice) and voice.expect:
+            body["expect"] = voice.expect
+        if isinstance(source := _source(voice), bytes):
+            body["ref_audio"] = "data:application/octet-stream;base64," + base64.b64encode(source).decode()
+        else:
+            body["voice"] = source
+
+        async def live(pieces: AsyncIterable[str]) -> AsyncGenerator[AsyncGenerator[Event, None], None]:
+            index, gap, voice_tag, lexicon = 0, 0.0, "", Lexicon(pronunciations)
+            async for passage in passages(
+                pieces, options.language or "en", normalize=options.normalize, lexicon=lexicon
+            ):
+                own = {"input": voice_tag + passage, "seed": derive_seed(speech.seed, index)}
+                voice_tag = [voice_tag, *(f"{tag[0]}\n\n" for tag in re.finditer(VOICE_TAG, passage))][-1]
+                yield self._events(body | own, speech, pause_before=gap)
+                index, gap = index + 1, pause_after(passage)
+
+        if isinstance(text, str):
+            events = self._events(body | {"input": text}, speech)
+        else:
+            events = in_order(live(text), LIVE_PASSAGES_AHEAD, first_alone=True)
+        speech.chunks = lay_out(events, Timeline(speech.cues, words=speech.relayed))
+        return speech
+
+    async def convert(self, source: bytes | Path, voice: Voice, seed: int | None) -> Speech:
+        if isinstance(source, Path) and source.is_file() and source.stat().st_size > MAX_CLIP_BYTES:
+            raise InvalidRequest("source", f"a server takes up to {MAX_CLIP_BYTES // 2**20} MB; convert it without one")
+        with blame("source"):
+            files = {"source": source if isinstance(source, bytes) else await asyncio.to_thread(read_clip, source)}
+        speech = Speech(random_seed() if seed is None else seed, logs_warnings=False)
+        data: dict[str, Any] = {"seed": speech.seed, "response_format": "pcm", "stream": True}
+        if isinstance(target := _source(voice), bytes):
+            files["ref_audio"] = target
+        elif target:
+            data["voice"] = target
+
+        async def chunks() -> AsyncGenerator[Samples, None]:
+            async with self._connection.post("conversions", data=data, files=files) as response:
+                for warning in json.loads(response.headers.get("x-warnings", "[]")):
+                    speech.warn(warning)
+                async for pcm in self._connection.read(response.aiter_bytes(PCM_BLOCK_BYTES)):
+                    yield from_pcm(pcm)
+
+        speech.chunks = chunks()
+        return speech
+
+    def _model(self) -> dict[str, Any]:
+        return self._connection.listing("models", "?fingerprint=true", FINGERPRINT_SECONDS)[0]
+
+    async def _events(
+        self, body: Mapping[str, Any], speech: Speech, pause_before: float = 0
+    ) -> AsyncGenerator[Event, None]:
+        received = begun = 0
+        request = {**body, "response_format": "pcm", "stream_format": "sse"}
+        async with self._connection.post("speech", json=request) as response:
+            async for line in self._connection.read(response.aiter_lines()):
+                if not line.startswith("data: "):
+                    continue
+                event = json.loads(line.removeprefix("data: "))
+                if event["type"] == "speech.audio.delta":
+                    if pause_before and not received:
+                        yield Pause(pause_before)
+                    for segment in event.get("segments", []):
+                        begun += 1
+                        yield Opening(segment["text"], 0)
+                    samples = from_pcm(base64.b64decode(event["audio"]))
+                    received += len(samples)
+                    yield samples
+                elif event["type"] == "speech.audio.words":
+                    yield Timings([], received, words=[_record(Word, word) for word in event["words"]])
+                elif event["type"] == "speech.audio.done":
+                    yield Timings([_record(Cue, cue) for cue in event.get("segments", [])], received, replaces=begun)
+                    for warning in event.get("warnings", []):
+                        speech.warn(warning)
+                    return
+                elif "error" in event:
+                    raise SynthesisError(f"the server failed: {event['error']['message']}")
+        raise SynthesisError(f"{self._connection.url} ended the audio early")
+
+
+@dataclass
+class _RelayedSpeech(Speech):
+    """Its words are timed by the server."""
+
+    relayed: list[Word] = field(default_factory=list)
+
+    @property
+    def words(self) -> list[Word]:
+        return self.relayed
+
+    async def with_words(self, audio: AsyncGenerator[T, None]) -> AsyncGenerator[T | list[Word], None]:
+        given = 0
+        async with aclosing(audio):
+            async for part in audio:
+                if new := self.relayed[given:]:
+                    given += len(new)
+                    yield new
+                yield part
+        if new := self.relayed[given:]:
+            yield new
+
+
+def _source(voice: Voice | PinnedVoice) -> str | bytes | None:
+    with blame("voice"):
+        if isinstance(voice, os.PathLike):
+            return read_clip(Path(voice))
+        if not isinstance(voice, PinnedVoice | str | bytes | None):
+            raise ValueError(f"give a name, a path or the bytes of a clip, not {type(voice).__name__}")
+    return voice.source if isinstance(voice, PinnedVoice) else voice
+
+
+def _record(kind: Any, values: Mapping[str, Any]) -> Any:
+    """A newer server may send more fields."""
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})

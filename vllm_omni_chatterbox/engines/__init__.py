@@ -1,0 +1,1 @@
+"""What runs the two stages. Each engine fulfils `synthesis.engine.Engine`."""

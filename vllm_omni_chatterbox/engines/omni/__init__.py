@@ -1,0 +1,1 @@
+"""The vLLM-Omni engine, and the plugin that it loads. No other package imports vLLM."""

@@ -1,0 +1,1 @@
+"""Code2wav as vLLM-Omni runs it: its model and scheduler."""

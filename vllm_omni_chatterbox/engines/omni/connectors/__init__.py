@@ -1,0 +1,1 @@
+"""Ways to pass speech tokens from the talker's process to code2wav's."""

@@ -1,0 +1,1 @@
+"""The talker as vLLM runs it: its model, scheduler and model runner."""

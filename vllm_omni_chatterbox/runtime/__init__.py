@@ -1,0 +1,1 @@
+"""A model with its engine, and a pool that loads and unloads several."""

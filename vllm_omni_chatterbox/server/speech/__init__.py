@@ -1,0 +1,1 @@
+"""The one way from every protocol into synthesis."""
