@@ -1,6 +1,5 @@
 """A server's talker step, beside the time that this CPU needs just to read the talker's float32 weights."""
 
-import json
 import math
 import time
 from collections.abc import Iterator
@@ -15,8 +14,8 @@ from benchmarks.harness import metric
 from vllm_omni_chatterbox.checkpoint import layout
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.engines.omni.launch import stage_config
-from vllm_omni_chatterbox.settings import SECTION, Settings
+from vllm_omni_chatterbox.engines.omni.stage_config import read_stage_config, settings_in
+from vllm_omni_chatterbox.settings import Settings
 
 DECODING = "vllm:request_decode_time_seconds"
 TOKENS = "vllm:generation_tokens_total"
@@ -49,8 +48,7 @@ def talker_step(url: str, folder: Path) -> Iterator[dict[str, float]]:
 
 
 def _default_settings() -> Settings:
-    (connector,) = json.loads(stage_config(None, {}).read_text())["connectors"].values()
-    return Settings.parse(connector["extra"][SECTION])
+    return Settings.parse(settings_in(read_stage_config(None, {}))[0])
 
 
 def _reading_times(weights: torch.Tensor) -> list[float]:

@@ -69,3 +69,15 @@ def silent_hub(cache):
 
 def _variables(port, cache):
     return {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0"}
+
+
+def offline_cache(cache, repositories):
+    """A hub cache as `hf download` leaves it, and a client's variables for it. `repositories` give commit and folder."""
+    for repository, (commit, folder) in repositories.items():
+        storage = cache / f"models--{repository.replace('/', '--')}"
+        (snapshot := storage / "snapshots" / commit).mkdir(parents=True)
+        (storage / "refs").mkdir()
+        (storage / "refs/main").write_text(commit)
+        for file in folder.iterdir():
+            (snapshot / file.name).symlink_to(file)
+    return {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}

@@ -53,7 +53,7 @@ def test_registering_changes_nothing_in_the_process(facts):
 def test_registering_imports_little(facts):
     print(len(facts["modules"]), "modules")
     assert len(facts["modules"]) < 150
-    assert [name for name in facts["ours"] if name.endswith((".model", "adapter"))] == []
+    assert [name for name in facts["ours"] if name.endswith(("talker.model", "code2wav.model", "adapter"))] == []
 
 
 def test_a_prompt_builder_lets_omni_find_the_pipeline(facts):

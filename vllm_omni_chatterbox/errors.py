@@ -16,6 +16,10 @@ class SynthesisError(RuntimeError):
     """The engine failed on a request that was in order."""
 
 
+class EngineUnavailable(SynthesisError):
+    """The model was not loaded, and its engine did not start. The next request tries again."""
+
+
 class InvalidRequest(ValueError):
     """The caller's mistake, in the field that `field` names."""
 

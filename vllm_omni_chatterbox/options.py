@@ -1,6 +1,6 @@
 """A request's options: the same names, ranges and errors over HTTP, in Python and on the command line."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, Literal, Self
 
@@ -13,6 +13,10 @@ DEFAULT_TOKEN_LIMIT = 1000  # 40 s, as in Resemble's package
 MAX_TOKEN_LIMIT = 4096
 MAX_CHARACTERS = 100_000  # of one request to a server
 MODEL_CONTROLS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "cfg_weight", "exaggeration")
+# A saved voice may have defaults for these. The first kind follows `[voice:NAME]`; the second holds for a whole text.
+SOUND_OPTIONS = (*MODEL_CONTROLS, "speed", "max_new_tokens")
+TEXT_OPTIONS = ("seed", "normalize", "split", "pronunciations")
+VOICE_OPTIONS = (*SOUND_OPTIONS, *TEXT_OPTIONS)
 NOT_FLAGS = ("word_timestamps", "pronunciations")  # the command has other ways to these
 # Kokoro's clients send one letter.
 _LANGUAGE_LETTERS = {"a": "en", "b": "en", "e": "es", "f": "fr", "h": "hi", "i": "it", "j": "ja", "p": "pt", "z": "zh"}
@@ -60,6 +64,14 @@ class Options(BaseModel):
             if first["type"] == "extra_forbidden":
                 problem = f"unknown option, or one that is given twice; the options are {', '.join(cls.model_fields)}"
             raise InvalidRequest(str(first["loc"][0]), problem[:1].lower() + problem[1:]) from None
+
+    def over(self, defaults: Mapping[str, Any], names: Collection[str]) -> Self:
+        """With a voice's `defaults` for those of `names` that were not given. Pronunciations add up."""
+        taken = {name: value for name, value in defaults.items() if name in names}
+        update = {name: value for name, value in taken.items() if name not in self.model_fields_set}
+        if "pronunciations" in taken:
+            update["pronunciations"] = taken["pronunciations"] | (self.pronunciations or {})
+        return self.model_copy(update=update) if update else self
 
     @classmethod
     def flags(cls) -> list[str]:

@@ -102,7 +102,6 @@ def audible(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_preset(preset: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Checked now, so that a slip shows before a model is downloaded."""
     if preset not in PRESETS:
         raise ValueError(f"unknown preset {preset!r}; the presets are {', '.join(PRESETS)}")
     return Settings.parse(PRESETS[preset] | dict(settings)).model_dump(exclude_unset=True)

@@ -1,17 +1,19 @@
-from dataclasses import replace
-
-from tests.server.stand_in import synthesizer
-from vllm_omni_chatterbox.api.local import LocalBackend
+from tests.server.stand_in import Aligner, Engine
 
 
-def stand_in_engine(monkeypatch):
+def stand_in_engine(monkeypatch, kind=Engine):
     """A local backend keeps its own model and synthesis, over the routes' stand-in. Returns the engines that start."""
     engines = []
 
-    def start(backend):
-        started = replace(synthesizer(), model=backend.model)
-        engines.append(started.engine)
-        return started, lambda: None
+    class Noted(kind):
+        def __init__(self, model, launcher):
+            super().__init__()
+            self.custom_sound = launcher.custom_sound
 
-    monkeypatch.setattr(LocalBackend, "_start", start)
+        def start(self):
+            engines.append(self)
+            super().start()
+
+    monkeypatch.setattr("vllm_omni_chatterbox.engines.omni.engine.OmniEngine", Noted)
+    monkeypatch.setattr("vllm_omni_chatterbox.runtime.setup.Setup.load_whisper", lambda _: (None, Aligner()))
     return engines

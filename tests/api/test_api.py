@@ -9,9 +9,10 @@ from subprocess import PIPE
 
 import pytest
 
+from tests.api.local import stand_in_engine
+from tests.server.stand_in import Engine
 from tests.support import eventually
 from vllm_omni_chatterbox import AsyncChatterbox, SynthesisError
-from vllm_omni_chatterbox.api.local import LocalBackend
 
 
 @pytest.fixture
@@ -19,13 +20,16 @@ def calls(monkeypatch):
     """Only the order of starts and stops matters to these tests."""
     calls = []
 
-    def start(_):
-        calls.append("starting")
-        time.sleep(0.2)
-        calls.append("started")
-        return None, lambda: calls.append("stopped")
+    class Slow(Engine):
+        def start(self):
+            calls.append("starting")
+            time.sleep(0.2)
+            calls.append("started")
 
-    monkeypatch.setattr(LocalBackend, "_start", start)
+        def stop(self):
+            calls.append("stopped")
+
+    stand_in_engine(monkeypatch, Slow)
     return calls
 
 
@@ -59,20 +63,23 @@ def test_a_cancelled_start_leaves_no_engine(calls, cancels):
 
 SCRIPT = """
 import multiprocessing
-from tests.server.stand_in import synthesizer
+import pytest
+from tests.api.local import Engine, stand_in_engine
 from vllm_omni_chatterbox import Chatterbox
-from vllm_omni_chatterbox.api.local import LocalBackend
 from vllm_omni_chatterbox.engines.omni.process import without_main_module
 
-def start(_):
-    with without_main_module():
-        (stage := multiprocessing.get_context("spawn").Process(target=print, args=("a stage ran",))).start()
-    stage.join()
-    speaking = synthesizer()
-    speaking.engine.chunks[1].clear()
-    return speaking, lambda: print("stopped")
+class WithAStage(Engine):
+    def start(self):
+        with without_main_module():
+            (stage := multiprocessing.get_context("spawn").Process(target=print, args=("a stage ran",))).start()
+        stage.join()
+        self.chunks[1].clear()
+        super().start()
 
-LocalBackend._start = start
+    def stop(self):
+        print("stopped")
+
+stand_in_engine(pytest.MonkeyPatch(), WithAStage)
 for chunk in Chatterbox("demo").stream("We go on and on for a while. " * 90):
     print("speaking", flush=True)
 """

@@ -17,7 +17,9 @@ def server(tmp_path, monkeypatch):
     def speak(body):
         server.requests.append(body)
         level = {"ada": 0.1}.get(body.get("voice"), 1)
-        return level * np.resize(np.roll(HUM, body["seed"] % len(HUM)), len(body["input"].strip()) * SAMPLES_A_LETTER)
+        return level * np.resize(
+            np.roll(HUM, body.get("seed", 0) % len(HUM)), len(body["input"].strip()) * SAMPLES_A_LETTER
+        )
 
     monkeypatch.chdir(tmp_path)
     with StandIn(speak, voices={"ada": (None, b"clip"), "Kurt": ("de", b"clip")}).serving() as server:

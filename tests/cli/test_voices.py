@@ -20,7 +20,7 @@ def where(request, tmp_path, monkeypatch):
         yield ["--voices-dir", tmp_path]
         return
     with standing_in(api_keys=("key",)) as server:
-        monkeypatch.setattr(server.service.synthesizer.model.voices, "store", VoiceStore(tmp_path))
+        monkeypatch.setattr(server.synthesizer.model.voices, "store", VoiceStore(tmp_path))
         yield ["--server", server.url, "--api-key", "key"]
 
 

@@ -4,18 +4,18 @@ import os
 import sys
 
 from vllm_omni_chatterbox.cli.main import main
-from vllm_omni_chatterbox.engines.omni import patches
+from vllm_omni_chatterbox.engines import opening
 
-run_vllm_command = patches.run_vllm_command
+set_environment = opening.set_environment
 
 
-def with_own_lock(arguments):
+def with_own_lock(**options):
+    set_environment(**options)  # before vLLM is imported
     from vllm_omni.engine.stage_init_utils import device_init_lock_path
 
     device_init_lock_path.__defaults__ = (os.path.dirname(os.environ["STAND_IN_CARD"]),)
-    run_vllm_command(arguments)
 
 
 if __name__ == "__main__":
-    patches.run_vllm_command = with_own_lock
+    opening.set_environment = with_own_lock
     sys.exit(main())

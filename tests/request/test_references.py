@@ -1,13 +1,12 @@
 import asyncio
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-from types import SimpleNamespace
 
 import pytest
 
 from tests.support import data_url
 from vllm_omni_chatterbox.errors import InvalidRequest
-from vllm_omni_chatterbox.request import references
+from vllm_omni_chatterbox.request.references import References
 
 
 class Clips(BaseHTTPRequestHandler):
@@ -32,15 +31,7 @@ def server():
 
 
 def fetch(url, hosts=None, folder=""):
-    async def run():
-        try:
-            flags = SimpleNamespace(allowed_media_domains=hosts, allowed_local_media_path=str(folder))
-            return await references.fetch_reference(url, flags)
-        finally:  # its session belongs to this loop
-            await (await references._CONNECTION.get_async_client()).close()
-            references._CONNECTION = type(references._CONNECTION)()
-
-    return asyncio.run(run())
+    return asyncio.run(References(hosts or (), folder).fetch(url))
 
 
 def test_what_is_allowed_is_fetched(server, tmp_path):

@@ -13,8 +13,9 @@ from vllm.v1.engine.exceptions import EngineDeadError
 from tests.support import eventually
 from vllm_omni_chatterbox.engines.omni import replicas
 from vllm_omni_chatterbox.engines.omni.engine import OmniEngine
-from vllm_omni_chatterbox.engines.omni.replicas import Look, Replicas
+from vllm_omni_chatterbox.engines.omni.replicas import Replicas
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.runtime.engine import ReplicaStatus
 from vllm_omni_chatterbox.runtime.watchdog import LOOKS, MOST_PATIENCES_AT_WORK, watch_for_hangs
 
 
@@ -25,21 +26,21 @@ class Enough(Exception):
 def verdict(audio, *replicas, looks=5 * LOOKS):
     """Each replica gives its two facts for a look's number. Returns the reason for giving up, if there is one."""
     reasons, numbers = [], count()
-    engine = SimpleNamespace(silent_since=None if audio == "not wanted" else -1, give_up=reasons.append)
+    engine = SimpleNamespace(silent_since=None if audio == "not wanted" else -1, kill=reasons.append)
 
-    def look_at_replicas(engine_is_silent):
+    def ask_replicas(engine_is_silent):
         if (number := next(numbers)) == looks:
             raise Enough
         if audio == "flows":
             engine.silent_since = number
-        return [Look(f"replica {index}", *facts(number)) for index, facts in enumerate(replicas)]
+        return [ReplicaStatus(f"replica {index}", *facts(number)) for index, facts in enumerate(replicas)]
 
     async def try_out():
         if audio != "abandoned":
             await asyncio.Future()
         engine.silent_since = None
 
-    engine.look_at_replicas = look_at_replicas
+    engine.ask_replicas = ask_replicas
     try:
         asyncio.run(watch_for_hangs(engine, try_out, 0))
     except Enough:
@@ -105,11 +106,10 @@ def test_a_stage_that_waits_for_its_turn_is_at_work_and_one_that_is_stopped_is_n
         name: psutil.Popen([sys.executable, "-S", "-c", code], stdin=subprocess.PIPE) for name, code in programs.items()
     }
     stages = [SimpleNamespace(name=f"Proc_{name}", pid=process.pid) for name, process in started.items()]
-    monkeypatch.setattr(replicas, "local_stages", lambda: stages)
     monkeypatch.setattr(replicas, "_ask", lambda _: None)
 
     def at_work(**options):
-        return [look.is_at_work for look in Replicas(omni_with(**options)).look(engine_is_silent=True)]
+        return [look.is_at_work for look in Replicas(omni_with(**options), stages).ask(engine_is_silent=True)]
 
     try:
         started["stage1_replica1"].suspend()
@@ -128,6 +128,6 @@ def test_a_dead_talker_is_named_in_plain_words():
 
     omni, engine = omni_with(), object.__new__(OmniEngine)
     omni.check_health, omni.engine.stage_pools[0].clients[0].resources.engine_dead = check_health, True
-    engine._omni, engine._replicas, engine._fault = omni, Replicas(omni), None
+    engine._omni, engine._replicas, engine._fault = omni, Replicas(omni, []), None
     with pytest.raises(SynthesisError, match=r"^the process of the talker has ended unexpectedly$"):
         asyncio.run(engine.check_health())

@@ -1,28 +1,25 @@
 """Our routes on a real socket, over an engine and an aligner that a test can hold up or break."""
 
 import asyncio
-import base64
-import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from threading import Event, Thread
+from threading import Event
 from types import SimpleNamespace
-
-import uvicorn
-from fastapi import FastAPI
-from starlette.responses import Response
 
 from tests.support import RATE, client, eventually, tone
 from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.request.model import Model
-from vllm_omni_chatterbox.server.config import ServerConfig
-from vllm_omni_chatterbox.server.gate import Gate
-from vllm_omni_chatterbox.server.plugin import ROUTERS
+from vllm_omni_chatterbox.runtime.pool import Pool
+from vllm_omni_chatterbox.runtime.resident import Limits
+from vllm_omni_chatterbox.runtime.runtime import Runtime
+from vllm_omni_chatterbox.server.address import Address
+from vllm_omni_chatterbox.server.catalog import Catalog
+from vllm_omni_chatterbox.server.config import ApiKey, ServerConfig
+from vllm_omni_chatterbox.server.lifecycle import Server
 from vllm_omni_chatterbox.server.service import Service
 from vllm_omni_chatterbox.settings import Settings
-from vllm_omni_chatterbox.synthesis.slots import Slots
-from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
 
 
 async def until(event):
@@ -33,11 +30,32 @@ async def until(event):
 class Engine:
     """Every prompt is two chunks of half a second. Each waits for its event."""
 
-    default_seed, last_request_failed, fails = None, False, False
+    default_seed, last_request_failed, fails, silent_since = None, False, False, None
+    slots, settings = 8, Settings()
 
     def __init__(self):
-        self.running, self.chunks = 0, [Event(), Event()]
+        self.running, self.chunks, self.prompts = 0, [Event(), Event()], []
+        self.configured_controls, self.left_out = {}, {}
+        self.starts, self.is_up, self.fault = 0, False, None
         self.release()
+
+    def start(self):
+        self.starts, self.is_up, self.fault = self.starts + 1, True, None
+
+    def stop(self):
+        self.is_up = False
+
+    def kill(self, reason):
+        self.fault = self.fault or reason
+
+    def has_room(self):
+        return True
+
+    def custom_sound(self):
+        return None
+
+    def metrics(self):
+        return ()
 
     def release(self):
         for chunk in self.chunks:
@@ -50,10 +68,13 @@ class Engine:
         return prompt.token_limit == 1
 
     async def check_health(self):
-        pass
+        if self.fault:
+            raise SynthesisError(self.fault)
 
     async def run(self, prompt):
+        assert self.is_up
         self.running += 1
+        self.prompts.append(prompt)
         try:
             for chunk in self.chunks:
                 await until(chunk)
@@ -82,60 +103,53 @@ class Aligner:
         return [(index * step, (index + 1) * step) for index in range(len(words))]
 
 
-async def _inline(url):
-    return base64.b64decode(url.partition(",")[2])
-
-
 _model = cache(Model)
 
 
-def synthesizer(model="demo"):
-    return Synthesizer(
-        _model(model), Engine(), 4, aligner=Aligner(), slots=Slots(8), most_silence=3600, logs_warnings=False
+def runtime_of(model="demo", name="", voices_dir=None):
+    runtime = Runtime(
+        Model(model, voices_dir=voices_dir) if voices_dir else _model(model), Engine(), name=name, is_shared=True
     )
+    runtime.synthesizer.aligner = Aligner()
+    return runtime
+
+
+def synthesizer():
+    (runtime := runtime_of()).start()
+    return runtime.synthesizer
+
+
+def service_of(*runtimes, limits=None, served_names=(), api_keys=(), **options):
+    keys = [ApiKey(key) if isinstance(key, str) else key for key in api_keys]
+    pool = Pool(runtimes, limits or Limits())
+    return Service(ServerConfig(api_keys=keys, **options), pool, Catalog(runtimes, served_names))
 
 
 @contextmanager
-def standing_in(places=4, model="demo", **options):
-    service, app = Service(config := ServerConfig(max_requests=places, **options)), FastAPI()
-    service.synthesizer = synthesizer(model)
-    service.host = SimpleNamespace(
-        model=service.synthesizer.model,
-        configured_controls={},
-        most_batch_items=32,
-        text_splitter=None,
-        settings=Settings(),
-        fetch_reference=_inline,
-    )
-    app.state.chatterbox = service
-    for router in ROUTERS:
-        app.include_router(router)
-    app.add_middleware(Gate, config, service.queue, [])
-    app.add_exception_handler(ValueError, lambda *_: Response("as vLLM's handlers would", 418))
-    server, runner = (
-        uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off")),
+def standing_in(places=4, model="demo", runtimes=(), address=None, **options):
+    """The real `Server`, on a thread. `engine`, `synthesizer` and `aligner` are those of its first model."""
+    runtimes, address = runtimes or [runtime_of(model)], address or Address("127.0.0.1", 0)
+    service, runner = (
+        service_of(*runtimes, max_requests=places, **options),
         asyncio.Runner(loop_factory=asyncio.new_event_loop),
     )
-    loop = runner.get_loop()
+    server, synthesizer = Server(service, address), runtimes[0].synthesizer
+    rig = SimpleNamespace(service=service, server=server, loop=runner.get_loop(), synthesizer=synthesizer)
+    rig.engine, rig.aligner = synthesizer.engine, synthesizer.aligner
 
     def serve():
         with runner:
-            runner.run(server.serve([listener]))
+            runner.run(server.live(listener))
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        (thread := Thread(target=serve)).start()
-        while not server.started:
-            time.sleep(0.005)
-        rig = SimpleNamespace(address=listener.getsockname(), service=service, loop=loop)
-        rig.url, rig.engine, rig.aligner = (
-            f"http://127.0.0.1:{rig.address[1]}",
-            service.synthesizer.engine,
-            service.synthesizer.aligner,
-        )
+    with address.listening() as listener, ThreadPoolExecutor(1) as thread:
+        rig.address, rig.life = listener.getsockname(), thread.submit(serve)
         try:
+            while not (server.started and service.has_started or rig.life.done() or not rig.engine.chunks[0].is_set()):
+                time.sleep(0.005)
+            rig.engine.prompts.clear()  # of its warm-up
+            rig.url = f"http://127.0.0.1:{rig.address[1]}" if not address.uds else "http://localhost"
             with client(rig) as rig.http:
                 yield rig
             eventually(service.queue.empty.is_set, 5)
         finally:
             server.should_exit = server.force_exit = True
-            thread.join()

@@ -153,7 +153,7 @@ def test_a_default_session_gets_one_wav_for_each_utterance_and_close_waits_for_t
 )
 def test_an_utterance_has_limits_and_the_session_goes_on(omni, stand_in, monkeypatch, pieces, cause):
     monkeypatch.setattr(live_text, "IDLE_SECONDS", 0.5)
-    stand_in.service.synthesizer.most_silence = 30
+    stand_in.synthesizer.most_silence = 30
     omni.send("session.config", stream_audio=True, response_format="mulaw")
     for piece in pieces:
         omni.send("input.text", text=piece)

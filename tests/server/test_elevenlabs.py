@@ -21,7 +21,7 @@ RACHEL = "21m00Tcm4TlvDq8ikWAM"
 
 @pytest.fixture
 def sdk(stand_in, tmp_path, monkeypatch):
-    monkeypatch.setattr(stand_in.service.synthesizer.model.voices, "store", VoiceStore(tmp_path))
+    monkeypatch.setattr(stand_in.synthesizer.model.voices, "store", VoiceStore(tmp_path))
     return ElevenLabs(base_url=stand_in.url, api_key="any")
 
 
@@ -98,7 +98,7 @@ def test_a_mistake_is_named_in_their_form(speech):
 
 @pytest.mark.parametrize("text", ["One two. [pause:1s] Three", "One two. [pause:1s]", "One two"])
 def test_without_an_aligner_times_are_estimated_and_the_last_is_the_audios_end(stand_in, speech, text):
-    stand_in.service.synthesizer.aligner = None
+    stand_in.synthesizer.aligner = None
     chunks = list(speech.stream_with_timestamps("default", text=text, output_format="pcm_24000"))
     alignments = [chunk.alignment for chunk in chunks if chunk.alignment]
     assert "".join(letter for each in alignments for letter in each.characters) == text

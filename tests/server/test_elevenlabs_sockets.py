@@ -78,7 +78,7 @@ def test_speech_starts_at_the_first_sentence_and_an_empty_text_ends_it(stand_in,
 @pytest.mark.parametrize("counts_from_the_start", [True, False])
 def test_times_follow_the_audio_across_flushes_and_pauses(stand_in, counts_from_the_start):
     """LiveKit asks for sync_alignment, and reads times as they are. Pipecat adds each message's last to its clock."""
-    stand_in.service.synthesizer.aligner = None
+    stand_in.synthesizer.aligner = None
     with connected(stand_in, MANY, f"output_format=ulaw_8000&sync_alignment={counts_from_the_start}") as client:
         client.send("One. [pause:1s] Two", context_id="a", flush=True)
         seen = client.until("audio")

@@ -14,7 +14,7 @@ import pytest
 
 from tests.server.stand_in import standing_in
 from tests.support import SPEECH, eventually, metric
-from vllm_omni_chatterbox.server import service
+from vllm_omni_chatterbox.runtime import resident
 from vllm_omni_chatterbox.server.http import exchange
 from vllm_omni_chatterbox.synthesis import plan
 
@@ -39,7 +39,7 @@ def test_a_request_leaves_one_line_with_its_id_and_never_its_text(stand_in, log)
     assert "My secret" in response.headers["x-warnings"]
     eventually(log)
     assert re.sub(r"(first_audio|total)_s=[\d.]+", r"\1", "\n".join(log())) == (
-        r'request id="call 7\" outcome=x" route=/v1/audio/speech voice=alloy characters=10 audio_s=1.000 '
+        r'request id="call 7\" outcome=x" route=/v1/audio/speech model=demo voice=alloy characters=10 audio_s=1.000 '
         "first_audio total warnings=1 cut_short=1 status=200 outcome=ok"
     )
 
@@ -161,7 +161,7 @@ def test_an_engines_early_failure_is_a_500_in_our_form(stand_in):
 
 
 def test_the_trial_behind_health_has_a_timeout(stand_in, monkeypatch):
-    monkeypatch.setattr(service, "TRIAL_SECONDS", 0.1)
+    monkeypatch.setattr(resident, "TRIAL_SECONDS", 0.1)
     stand_in.engine.last_request_failed = True
     stand_in.engine.chunks[0].clear()
     assert [stand_in.http.get("/health").status_code for _ in range(2)] == [503, 503]

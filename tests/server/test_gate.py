@@ -5,13 +5,13 @@ from starlette.responses import Response
 from starlette.testclient import TestClient
 
 from tests.support import SPEECH
-from vllm_omni_chatterbox.server.config import ServerConfig
+from vllm_omni_chatterbox.server.config import ApiKey, ServerConfig
 from vllm_omni_chatterbox.server.gate import Gate
 from vllm_omni_chatterbox.server.http.queue import Queue
 
 
-def post(headers, **config):
-    gate = Gate(Response(), ServerConfig(**config), Queue(1), ["http://app.test"])
+def post(headers, api_keys=()):
+    gate = Gate(Response(), ServerConfig(list(map(ApiKey, api_keys)), cors_origins=["http://app.test"]), Queue(1))
     return TestClient(gate).post(SPEECH, headers={name: value for name, value in headers.items() if value})
 
 

@@ -33,7 +33,9 @@ def test_the_key_guards_every_route(demo_server, route, key):
     assert (response.status_code, response.json()["error"]["code"]) == (401, "invalid_api_key")
 
 
-@pytest.mark.parametrize("path", ["/", "/page/main.js", "/health", "/metrics", "/docs", "/static/swagger-ui.css"])
+@pytest.mark.parametrize(
+    "path", ["/", "/page/main.js", "/health", "/livez", "/readyz", "/metrics", "/docs", "/static/swagger-ui.css"]
+)
 def test_what_needs_no_key(demo_server, path):
     assert support.client(demo_server, None).get(path).status_code == 200
 

@@ -9,6 +9,7 @@ from tests.server.stand_in import standing_in
 from tests.support import KEY, SPEECH, client, synthetic_clip
 from vllm_omni_chatterbox.checkpoint.digest import checkpoint_digest
 from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.server.catalog import Catalog
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.voices.store import NewVoice, VoiceStore
 
@@ -18,13 +19,14 @@ def test_a_model_that_is_not_loaded_is_a_404_that_names_the_loaded_one(stand_in,
     for route in (SPEECH, f"{SPEECH}/preview", f"{SPEECH}/batch", "/tts"):
         response = stand_in.http.post(route, json={"input": "Hi.", "model": name, "items": [{"input": "Hi."}]})
         assert (response.status_code, response.json()["error"]["code"]) == (404, "model_not_found")
-        assert "has loaded the model demo" in response.json()["error"]["message"]
+        assert "ask for demo" in response.json()["error"]["message"]
     results = stand_in.http.post(f"{SPEECH}/batch", json={"items": [{"input": "Hi.", "model": name}]}).json()["results"]
-    assert "has loaded the model demo" in results[0]["error"]
+    assert "ask for demo" in results[0]["error"]
 
 
 def test_the_names_that_mean_the_loaded_model(stand_in):
-    stand_in.service.served_names = ["kokoro"]
+    stand_in.service.catalog = Catalog(stand_in.service.catalog.runtimes, ["kokoro"])
+    assert [model["id"] for model in stand_in.http.get("/v1/models").json()["data"]] == ["kokoro"]
     for name in ("", "Demo", "chatterbox", "tts-1-hd", "gpt-4o-mini-tts-2025-03-20", "eleven_flash_v2_5", "kokoro"):
         response = stand_in.http.post(SPEECH, json={"input": "Hi.", "model": name})
         assert (response.status_code, response.headers.get("x-warnings")) == (200, None)
@@ -35,7 +37,7 @@ def identity(http):
 
 
 def test_speech_is_refused_once_the_clip_behind_a_name_has_changed(stand_in, monkeypatch, tmp_path):
-    monkeypatch.setattr(stand_in.service.synthesizer.model.voices, "store", store := VoiceStore(tmp_path))
+    monkeypatch.setattr(stand_in.synthesizer.model.voices, "store", store := VoiceStore(tmp_path))
     seen = [identity(stand_in.http)["voices"].get("alloy")]
     for clip in (synthetic_clip(6, 0), synthetic_clip(6, 1)):
         store.write(NewVoice.check("alloy", clip, None, None), True)
@@ -55,15 +57,15 @@ def test_speech_is_refused_once_the_clip_behind_a_name_has_changed(stand_in, mon
 )
 def test_speech_is_refused_by_a_server_that_was_restarted_to_sound_otherwise(stand_in, change, status):
     before = identity(stand_in.http)
-    vars(stand_in.service.host).update(change)
-    del stand_in.service.identity
+    vars(stand_in.engine).update(change)
+    del stand_in.service.catalog.default.fingerprint
     body = {"input": "Hi.", "expect": {name: before[name] for name in ("fingerprint", "engine")}}
     assert stand_in.http.post(SPEECH, json=body).status_code == status
 
 
 def test_open_listings_keep_the_lexicon_from_strangers():
     with standing_in(api_keys=(KEY,), open_listings=True) as rig, client(rig, None) as stranger:
-        assert identity(rig.http).keys() - identity(stranger).keys() == {"engine", "lexicon", "voices"}
+        assert identity(rig.http).keys() - identity(stranger).keys() == {"engine", "lexicon", "voices", "defaults"}
 
 
 def test_the_fingerprint_is_the_one_that_users_caches_are_keyed_by(http):

@@ -1,24 +1,25 @@
 """How a server lives and ends. The shared one is drained at the very end of its tests."""
 
-import asyncio
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from types import SimpleNamespace
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from threading import Event
+from unittest.mock import Mock
 
-import httpx
 import pytest
 
 from benchmarks.harness import serving
 from tests import support
+from tests.server.stand_in import runtime_of, standing_in
 from tests.support import SENTENCES, SPEECH, assert_same_audio, chunk_files, eventually, is_gone, metric, speak
 from vllm_omni_chatterbox.audio.encode import from_pcm
-from vllm_omni_chatterbox.server import shutdown
+from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.server import lifecycle
 
 
 def stages_of(server):
@@ -27,27 +28,16 @@ def stages_of(server):
 
 @contextmanager
 def ending(rig, monkeypatch):
-    """Runs a stand-in's shutdown. Gives uvicorn's two flags, and a call that sends a signal."""
-    monkeypatch.setattr(shutdown, "LAST_WORDS_SECONDS", 0.05)
-    server = SimpleNamespace(should_exit=False, force_exit=False)
-    plan = shutdown.Shutdown(server, rig.service.queue, rig.engine, 300)
-
-    async def live():
-        await asyncio.gather(plan.drain(), plan.watch_engine())
-
-    async def check_health():
-        assert not server.should_exit, "the engine now stops on purpose"
-
-    rig.engine.check_health = check_health
-    life = asyncio.run_coroutine_threadsafe(live(), rig.loop)
-    yield server, lambda: rig.loop.call_soon_threadsafe(plan.on_signal)
-    life.result(10)
-    assert (server.force_exit, shutdown.failures) == (True, [])
+    """Gives a call that sends a stand-in a signal. The block must end it, and that must be no failure."""
+    monkeypatch.setattr(lifecycle, "LAST_WORDS_SECONDS", 0.05)
+    yield rig.server.handle_exit
+    rig.life.result(10)
+    assert not rig.engine.is_up
 
 
 def test_a_second_signal_cuts_requests_short_and_is_no_failure(stand_in, monkeypatch):
     stand_in.engine.chunks[0].clear()
-    with ending(stand_in, monkeypatch) as (_, send_signal), ThreadPoolExecutor() as pool:
+    with ending(stand_in, monkeypatch) as send_signal, ThreadPoolExecutor() as pool:
         pending = pool.submit(stand_in.http.post, SPEECH, json={"input": "Hello.", "stream": False})
         eventually(lambda: stand_in.engine.running)
         send_signal()
@@ -58,12 +48,44 @@ def test_a_second_signal_cuts_requests_short_and_is_no_failure(stand_in, monkeyp
 
 
 def test_connections_that_still_hold_audio_have_the_rest_of_the_drain(stand_in, monkeypatch):
-    with ending(stand_in, monkeypatch) as (server, send_signal):
+    stand_in.server.server_state.connections.add(Mock())  # as uvicorn knows one with bytes left to send
+    with ending(stand_in, monkeypatch) as send_signal:
         send_signal()
-        eventually(lambda: server.should_exit)
-        time.sleep(4 * shutdown.LAST_WORDS_SECONDS)
-        assert not server.force_exit
+        eventually(lambda: stand_in.server.should_exit)
+        time.sleep(8 * lifecycle.LAST_WORDS_SECONDS)
+        assert not stand_in.life.done()
         send_signal()
+
+
+def probes(rig):
+    return [rig.http.get(path).status_code for path in ("/livez", "/readyz", "/health")]
+
+
+def test_a_server_is_alive_all_along_and_ready_between_its_warm_up_and_its_drain(monkeypatch):
+    (runtime := runtime_of()).engine.chunks[0].clear()
+    with standing_in(runtimes=[runtime]) as rig, ThreadPoolExecutor() as pool, ending(rig, monkeypatch) as send_signal:
+        early = pool.submit(speak, rig.http, "Hello.")
+        assert probes(rig) == [200, 503, 503]
+        rig.engine.release()
+        assert len(early.result()) == support.RATE
+        eventually(lambda: probes(rig) == [200, 200, 200])
+        rig.engine.chunks[1].clear()
+        with rig.http.stream("POST", SPEECH, json={"input": "Hello."}):
+            send_signal()
+            eventually(lambda: probes(rig) == [200, 503, 503])
+
+
+def test_a_server_whose_only_model_dies_ends_with_the_cause(stand_in, monkeypatch):
+    monkeypatch.setattr(lifecycle, "LAST_WORDS_SECONDS", 0.05)
+    stand_in.engine.fault = "the talker has died"
+    with pytest.raises(SynthesisError, match="the talker has died"):
+        stand_in.life.result(10)
+
+
+def test_a_default_model_that_does_not_start_ends_the_server_with_the_cause():
+    (runtime := runtime_of()).engine.start = Mock(side_effect=ValueError("a flag is wrong"))
+    with standing_in(runtimes=[runtime, runtime_of(name="other")]) as rig, pytest.raises(ValueError, match="a flag"):
+        rig.life.result(10)
 
 
 @contextmanager
@@ -115,19 +137,65 @@ def test_a_drain_lets_audio_flow_to_its_end_and_the_exit_status_is_0(demo_server
 
 
 @pytest.mark.own_engine
-def test_an_idle_server_unloads_and_wakes_and_one_hung_replica_ends_it(tmp_path):
-    replicas = json.dumps({"1": {"num_replicas": 2, "devices": "1,2"}})
-    flags = ["--model", "demo", "--unload-after", 2, "--watchdog-seconds", 4, "--stage-overrides", replicas]
-    with (tmp_path / "log").open("wb") as log, serving(flags, stderr=log) as server, support.client(server) as http:
-        before = speak(http, "Hello.")
-        with http.stream("POST", SPEECH, json={"input": " ".join(SENTENCES * 5)}):  # which keeps it loaded
-            stages, loaded = stages_of(server), server.memory_bytes()
-            assert len(stages) == 3, server.processes()
-            forked_from = {stage.parent() for stage in stages} - {server.processes()[0]}
-        eventually(lambda: all(map(is_gone, [*stages, *forked_from])))
-        assert server.memory_bytes() < 0.6 * loaded
+def test_two_real_models_share_a_server_and_a_hung_replica_of_one_spares_the_other(tmp_path, seeded):
+    (tmp_path / "stages.yaml").write_text("base_config: cpu.yaml\nstages: [{stage_id: 0, max_num_seqs: 5}]")
+    config = {"model": ["demo", f"de={seeded('multilingual')}"], "stage-config": str(tmp_path / "stages.yaml")}
+    config |= {
+        "unload-after": 2,
+        "watchdog-seconds": 4,
+        "stage-overrides": {"1": {"num_replicas": 2, "devices": "1,2"}},
+    }
+    (tmp_path / "serve.yaml").write_text(json.dumps(config))
+    with (
+        (tmp_path / "log").open("wb") as log,
+        serving(["--config", tmp_path / "serve.yaml"], stderr=log) as server,
+        support.client(server) as http,
+        ThreadPoolExecutor(64) as pool,
+    ):
+
+        def states():
+            return http.get("/health").json()["models"]
+
+        def keep_speaking(until, **fields):
+            takes = []
+            while not until():
+                takes.append(speak(http, "Hello.", **fields))
+                time.sleep(0.5)
+            return takes
+
+        first, has_hung = stages_of(server), Event()
+        assert (len(first), states()) == (3, {"demo": "loaded", "de": "unloaded"})
+        english = pool.submit(keep_speaking, has_hung.is_set)
+        try:
+            assert len(speak(http, "Hallo.", language="de", max_new_tokens=5)) == 4 * 960
+            for name in ("demo", "de"):
+                eventually(lambda name=name: metric(http, "vllm:generation_tokens_total", f'model_name="{name}"') > 0)
+            second, loaded, chunks = set(stages_of(server)) - set(first), server.memory_bytes(), chunk_files()
+            next(stage for stage in second if "stage1_replica1" in stage.name()).suspend()
+            replies = []  # every second request goes to the stopped replica, and the other keeps delivering
+            while not any(map(is_gone, second)) and len(replies) < 100:
+                replies.append(
+                    pool.submit(http.post, SPEECH, json={"input": "Hi.", "model": "de", "max_new_tokens": 2})
+                )
+                wait(replies[-1:], 0.3)
+                time.sleep(0.1)
+            eventually(lambda: all(map(is_gone, second)))
+        finally:
+            has_hung.set()
+        answered = [reply.result() for reply in replies]
+        assert sum(response.status_code == 200 for response in answered) >= 2
+        assert "code2wav (replica 1)" in next(each for each in answered if each.status_code == 500).text
+        assert "de has failed" in (told := (tmp_path / "log").read_text())
+        assert "the engine hangs: code2wav (replica 1)" in told
+        before, *others = english.result()
+        assert len(others) > 3
+        for samples in others:
+            assert_same_audio(samples, before)
+
+        eventually(lambda: not stages_of(server))
+        assert server.memory_bytes() < 0.4 * loaded
         for path in (
-            "/health",
+            "/readyz",
             "/ping",
             "/metrics",
             "/v1/models",
@@ -137,25 +205,12 @@ def test_an_idle_server_unloads_and_wakes_and_one_hung_replica_ends_it(tmp_path)
         ):
             assert http.get(path).status_code == 200
         assert http.post(f"{SPEECH}/preview", json={"input": "Hi."}).status_code == 200
-        assert (http.get("/health").json(), stages_of(server)) == ({"status": "healthy", "loaded": False}, [])
-
-        with ThreadPoolExecutor() as pool:
-            for samples in pool.map(lambda _: speak(http, "Hello."), range(2)):
-                assert_same_audio(samples, before)
-
-        processes, chunks = server.processes(), chunk_files()
-        next(stage for stage in stages_of(server) if "stage1_replica1" in stage.name()).suspend()
-        replies = []  # every second request goes to the stopped replica, and the other keeps delivering
-        with ThreadPoolExecutor(64) as pool:
-            while server.process.poll() is None and len(replies) < 100:
-                replies.append(pool.submit(http.post, SPEECH, json={"input": "Hi.", "max_new_tokens": 2}))
-                with suppress(subprocess.TimeoutExpired):
-                    server.process.wait(0.3)
-            assert server.process.poll() == 1
-    answered = [reply.result() for reply in replies if not isinstance(reply.exception(), httpx.TransportError)]
-    assert sum(response.status_code == 200 for response in answered) >= 2
-    assert "code2wav (replica 1)" in next(each for each in answered if each.status_code == 500).text
-    assert "the engine hangs: code2wav (replica 1)" in (tmp_path / "log").read_text()
+        assert (http.get("/health").json()["loaded"], stages_of(server)) == (False, [])
+        for samples in pool.map(lambda _: speak(http, "Hello."), range(2)):
+            assert_same_audio(samples, before)
+        assert metric(http, "chatterbox_model_loads_total", 'model="demo"') == 2
+        processes = server.processes()
+    assert server.process.returncode == 0
     eventually(lambda: all(map(is_gone, processes)))
     left = chunk_files() - chunks
     eventually(lambda: not left & chunk_files())  # another engine's may be among them, but not for long

@@ -1,50 +1,33 @@
 """What the flags of `serve` open up, and that it is all closed without them."""
 
 import json
-import os
 import re
 import shutil
+import socket
+import ssl
 import subprocess
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
+import httpx
 import pytest
 
-from benchmarks.harness import free_port
 from tests import support
 from tests.server.stand_in import standing_in
 from tests.support import KEY, SPEECH, assert_same_audio, speak
-from vllm_omni_chatterbox.cli import serve
 from vllm_omni_chatterbox.cli.parser import build_parser
-from vllm_omni_chatterbox.server.config import ServerConfig
-
-
-@pytest.fixture
-def start(monkeypatch):
-    """Runs `serve` up to the start of the engine, and gives what it would pass to vLLM-Omni."""
-
-    def run(*flags):
-        args, args.host_arguments = build_parser().parse_known_args(
-            ["serve", "--model", "demo", "--port", str(free_port()), *map(str, flags)]
-        )
-        serve.run(args)
-        return given
-
-    given = []
-    monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr(serve.launch, "prepare_environment", lambda **_: None)
-    monkeypatch.setattr(serve, "_serve", lambda args, folder, arguments: given.extend(arguments))
-    return run
+from vllm_omni_chatterbox.engines.omni.flags import PASSED_ON, parse_flags
+from vllm_omni_chatterbox.engines.omni.launch import Launcher
+from vllm_omni_chatterbox.request.references import References
+from vllm_omni_chatterbox.runtime.setup import Setup
 
 
 @pytest.mark.parametrize("flags", [[], ["--open-listings"]])
 def test_cors_media_and_listings_are_closed_by_default(start, flags):
-    given = start(*flags)
-    assert given[given.index("--allowed-origins") + 1] == "[]"  # vLLM's own default is every origin
-    assert [word for word in given if "media" in word] == []
-    assert ServerConfig.from_environment().open_listings == bool(flags)
+    config = start(*flags).config
+    assert (config.cors_origins, config.references, config.open_listings) == ([], References([], None), bool(flags))
 
 
 @pytest.mark.parametrize(
@@ -53,17 +36,91 @@ def test_cors_media_and_listings_are_closed_by_default(start, flags):
         ("--unload-after 0", "more than 0"),
         ("--unload-after nan", "more than 0"),
         ("--unload-after 60 --stage-id=0", "both stages on this machine"),
+        ("--model a --model b --omni-master-address 10.0.0.1", "a second --model needs both stages"),
         ("--drain-seconds -1", "0 or more"),
+        ("--api-server-count 2", "--api-server-count is not a flag"),
+        ("--chat_template x", "--chat-template is not a flag"),
+        ("--enable-lora", "--enable-lora is not a flag"),
+        ("--prot 80", "--prot is not a flag"),
+        ("--ssl-keyfile key.pem", "no effect without --ssl-certfile"),
+        ("--ssl-certfile missing.pem", "do not hold a certificate"),
+        ("--allowed-local-media-path missing", "not a folder"),
+        ("--model a --model b --base c", "say whose --base"),
+        ("--model a --variant b=turbo", "no --model is given as b="),
+        ("--model a=", "is empty"),
         ("--wyoming-port 10200 --uds socket", "--uds"),
         ("--wyoming-port 10200 --port 10200", "must differ"),
         ("--wyoming-port 10200 --api-key k --host 0.0.0.0", "--wyoming-without-key"),
     ],
 )
-def test_flags_that_cannot_work_are_refused_before_the_model_loads(start, monkeypatch, flags, cause):
-    monkeypatch.setattr(serve, "_check_port", lambda *_: None)
-    monkeypatch.setattr(serve, "open_model", None)
+def test_flags_that_cannot_work_are_refused_before_the_model_loads(start, flags, cause):
     with pytest.raises(ValueError, match=cause):
         start(*flags.split())
+
+
+@pytest.mark.parametrize(
+    ("flags", "models"),
+    [
+        ("", [("", "original", None, None)]),
+        ("--variant turbo", [("", "turbo", "turbo", None)]),
+        ("--model en=me/tuned --base turbo", [("en", "me/tuned", None, "turbo")]),
+        ("--model turbo --model de=lora --base de=pt-br", [("", "turbo", None, None), ("de", "lora", None, "pt-br")]),
+        ("--model epoch=3.ckpt", [("", "epoch=3.ckpt", None, None)]),
+    ],
+)
+def test_models_and_their_names(start, monkeypatch, tmp_path, flags, models):
+    monkeypatch.chdir(tmp_path)
+    Path("epoch=3.ckpt").touch()
+    assert [(name, each.model, each.variant, each.base) for name, each in start(*flags.split()).models] == models
+
+
+def test_the_flags_that_are_passed_on_are_vllm_omnis_and_its_parser_reads_them(tmp_path):
+    launcher = Launcher(
+        tmp_path, Setup("demo"), ["--max_num_seqs", "3", "--stage-overrides", '{"0": {"dtype": "half"}}']
+    )
+    assert (launcher.talker["max_num_seqs"], launcher.talker["dtype"], launcher.talker["block_size"]) == (3, "half", 32)
+    assert {name.replace("-", "_") for name in PASSED_ON} <= vars(parse_flags([], tmp_path)).keys()
+    for words, cause in ((["--max-num-seqs", "many"], "many"), (["-pp", "2"], "--pipeline-parallel"), (["x"], "x")):
+        with pytest.raises(ValueError, match=cause):
+            parse_flags(words, tmp_path)
+
+
+def test_a_port_that_is_taken_is_refused(start, stand_in):
+    with pytest.raises(ValueError, match="cannot listen.*--port"):
+        start("--port", stand_in.address[1])
+
+
+def test_a_unix_socket_replaces_a_dead_one_and_is_removed(start, tmp_path):
+    with socket.socket(socket.AF_UNIX) as killed:
+        killed.bind(str(path := tmp_path / "s"))
+    with standing_in(address=start("--uds", path).address):
+        with pytest.raises(ValueError, match="cannot listen.*--uds"):
+            start("--uds", path)
+        with httpx.Client(transport=httpx.HTTPTransport(uds=str(path)), base_url="http://localhost") as http:
+            assert len(speak(http, "Hello.")) == support.RATE
+    assert not path.exists()
+
+
+def test_tls(start, tmp_path):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
+    words = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *words.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    address = start("--ssl-keyfile", key, "--ssl-certfile", certificate).address
+    trust = ssl.create_default_context(cafile=certificate)
+    with standing_in(address=address), httpx.Client(base_url=str(address), verify=trust, trust_env=False) as http:
+        assert (http.base_url.scheme, len(speak(http, "Hello."))) == ("https", support.RATE)
+
+
+def test_under_a_root_path_and_without_docs():
+    with (
+        standing_in(api_keys=(KEY,), root_path="/tts-box", has_docs=False) as rig,
+        support.client(rig, None) as stranger,
+    ):
+        paths = ("/tts-box/health", "/health", "/tts-box/v1/models", "/docs", "/openapi.json")
+        assert [stranger.get(path).status_code for path in paths] == [200, 200, 401, 404, 404]
+        assert rig.http.get("/tts-box/v1/models").status_code == 200
 
 
 def test_the_systemd_unit_is_valid_and_its_flags_are_ours():

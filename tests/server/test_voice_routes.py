@@ -4,19 +4,16 @@ import json
 import os
 import tempfile
 import threading
-from types import SimpleNamespace
 
 import httpx
 import openai
 import pytest
-from fastapi import FastAPI, Request
+from fastapi import Request
 
+from tests.server.stand_in import runtime_of, service_of
 from tests.support import KEY, RATE, SPEECH, data_url, synthetic_clip
 from vllm_omni_chatterbox.audio.decode import decode
-from vllm_omni_chatterbox.server.config import ServerConfig
-from vllm_omni_chatterbox.server.gate import Gate
-from vllm_omni_chatterbox.server.http.queue import Queue
-from vllm_omni_chatterbox.server.routes.voices import router
+from vllm_omni_chatterbox.server.app import create_app
 from vllm_omni_chatterbox.voices.store import NewVoice, VoiceStore
 
 VOICES = "/v1/audio/voices"
@@ -30,11 +27,9 @@ def names(http):
 @pytest.fixture
 def app(tmp_path):
     """The routes in this process, where a test can break the disk, over a model that takes any clip."""
-    app = FastAPI()
-    app.include_router(router)
-    voices = SimpleNamespace(store=VoiceStore(tmp_path), find_async=lambda *_: asyncio.sleep(0))
-    app.state.chatterbox = SimpleNamespace(synthesizer=SimpleNamespace(model=SimpleNamespace(voices=voices)))
-    return Gate(app, ServerConfig(), Queue(32), [])
+    runtime = runtime_of(voices_dir=tmp_path)
+    runtime.model.voices.find_async = lambda *_: asyncio.sleep(0)
+    return create_app(service_of(runtime, max_requests=32))
 
 
 def client_of(app):

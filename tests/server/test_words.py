@@ -65,7 +65,7 @@ def test_without_events_the_reply_is_one_object(stand_in):
 
 
 def test_a_server_without_the_flag_names_it(stand_in):
-    stand_in.service.synthesizer.aligner = None
+    stand_in.synthesizer.aligner = None
     refused = stand_in.http.post(SPEECH, json={"text": "Hi.", "word_timestamps": True})
     assert (refused.status_code, "--word-timestamps" in refused.text) == (400, True)
     assert stand_in.http.get("/v1/audio/models").json()["models"][0]["word_timestamps"] is False

@@ -105,7 +105,10 @@ def test_a_voices_name_carries_the_language_where_the_model_has_several():
     saved = [SimpleNamespace(name="ada", language="de"), SimpleNamespace(name="bo", language=None)]
     voices = SimpleNamespace(has_built_in=False, store=SimpleNamespace(list=lambda: saved))
     model = SimpleNamespace(name="multilingual", voices=voices, languages={"en": "English", "de": "German"})
-    listed = {voice.name: voice.languages for voice in describe(model).tts[0].voices}
+    listed = {
+        voice.name: voice.languages
+        for voice in describe([SimpleNamespace(name="multilingual", model=model)]).tts[0].voices
+    }
     assert listed == {"ada": ["de"], "bo:en": ["en"], "bo:de": ["de"]}
     assert voice_fields({"voice": {"name": "bo:de"}}) == {"voice": "bo", "language": "de"}
 

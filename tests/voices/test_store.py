@@ -211,10 +211,10 @@ def test_a_writer_that_never_ends_is_not_waited_for(store, monkeypatch):
 
 def test_settings_outlast_a_new_clip_and_go_with_the_voice(store):
     (store.folder / "ada.wav").write_bytes(CLIP)
-    store.write_settings("ADA", {"speed": 1.1})
+    store.set_defaults("ADA", speed=1.1)
     assert store.get("ada").dropped
     assert store.add("Ada", OTHER_CLIP).settings == {"speed": 1.1}
     store.delete("ada")
     assert store.get("ada").settings == {}
     with pytest.raises(InvalidRequest, match="no saved voice"):
-        store.write_settings("bob", {})
+        store.set_defaults("bob")

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vllm_omni_chatterbox.api.local import LocalBackend, Setup
+from vllm_omni_chatterbox.api.local import LocalBackend
 from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL, ModelName
 from vllm_omni_chatterbox.client.backend import ServerBackend
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
+from vllm_omni_chatterbox.runtime.setup import Setup
 from vllm_omni_chatterbox.text.lexicon import Lexicon
 from vllm_omni_chatterbox.voices.store import StrPath
 
@@ -29,6 +30,6 @@ def open_backend(
         if api_key is not None:
             raise InvalidRequest("api_key", "it is a server's key, and no server is given")
         return LocalBackend(Setup(model or DEFAULT_MODEL, **setup), entries)
-    if given := [name for name, value in ({"model": model} | setup).items() if value is not None]:
+    if given := [name for name, value in setup.items() if value is not None]:
         raise InvalidRequest(given[0], "it is for an engine of one's own; a server speaks as it was started")
-    return ServerBackend(server, api_key, entries)
+    return ServerBackend(server, api_key, entries, str(model) if model else None)

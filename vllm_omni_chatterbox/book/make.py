@@ -130,7 +130,7 @@ class BookMaker:
             layout.extend(part, end)
             advance(part)
 
-        speech = narrator.perform(random_seed() if options.seed is None else options.seed, on_part)
+        speech = narrator.perform(random_seed() if plan.options.seed is None else plan.options.seed, on_part)
         result, marks = self._deliver(speech, output, options), chapter_marks(plan.book, layout.chapters)
         return replace(result, chapters=tuple(marks), warnings=tuple(narrator.warnings), left_out=plan.book.left_out)
 

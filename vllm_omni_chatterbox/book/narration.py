@@ -29,7 +29,7 @@ class Narrator:
         names = dict.fromkeys(part.voice for part in plan.parts)
         for name in names:
             backend.check(plan.roles[name].voice, plan.roles[name].language)
-        self._voices = {name: backend.pin(plan.roles[name].voice) for name in names}
+        self._voices = {name: backend.pin(plan.roles[name].voice, plan.roles[name].language) for name in names}
         self._is_one_segment = len(plan.book.chapters) == 1 and sum(bool(part.spoken) for part in plan.parts) == 1
         self.warnings: list[str] = []
 

@@ -2,9 +2,11 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from vllm_omni_chatterbox.book.cast import NARRATOR, Cast
 from vllm_omni_chatterbox.book.options import BookOptions
@@ -12,7 +14,7 @@ from vllm_omni_chatterbox.book.parts import Part
 from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
-from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.options import SOUND_OPTIONS, TEXT_OPTIONS, Options
 from vllm_omni_chatterbox.synthesis.backend import Backend, Voice, path_or_name
 from vllm_omni_chatterbox.text.clean import CHAPTER_PAUSE, paragraphs
 from vllm_omni_chatterbox.text.script import SILENCE_FOR_NOTHING, Line, Pause, Segment, write_script
@@ -30,6 +32,7 @@ DIALOGUE = "dialogue"  # the name in the script of a dialogue voice that is a cl
 class Role:
     voice: Voice
     language: str
+    defaults: Mapping[str, Any]  # a saved voice's
 
 
 def speech_options(options: BookOptions) -> Options:
@@ -42,16 +45,18 @@ def speech_options(options: BookOptions) -> Options:
 
 class Plan:
     def __init__(self, book: Book, cast: Cast, voice: Voice, options: BookOptions, backend: Backend) -> None:
-        self._backend, self._model, self.options = backend, backend.describe(), speech_options(options)
+        self._backend, self.options = backend, speech_options(options)
         if book.language:
             self.options = self.options.model_copy(update={"language": book.language})
-        with blame("pronunciations"):
-            self._lexicon = self._model.lexicon.overlaid(self.options.pronunciations)
+        self._model = backend.describe(self.options.language)
         self._warn = cache(lambda message: logger.warning("%s", message))
         # By their names in the script.
         self.roles: dict[str | None, Role] = {None: self._role(path_or_name(backend, voice))}
         if voice is None and cast.narrator:
             self.roles[None] = self._checked_role(NARRATOR, cast.narrator)
+        self.options = self.options.over(self.roles[None].defaults, TEXT_OPTIONS)
+        with blame("pronunciations"):
+            self._lexicon = self._model.lexicon.overlaid(self.options.pronunciations)
         dialogue, second = None, path_or_name(backend, options.dialogue_voice)
         if isinstance(second, str | Path):
             dialogue = second if isinstance(second, str) else DIALOGUE
@@ -82,11 +87,13 @@ class Plan:
     def options_for(self, voice: str | None) -> Options:
         """For a part, whose text has been read already."""
         as_it_is = {"normalize": False, "split": "none", "pronunciations": None}
-        return self.options.model_copy(update=as_it_is | {"language": self.roles[voice].language})
+        role = self.roles[voice]
+        return self.options.over(role.defaults, SOUND_OPTIONS).model_copy(update=as_it_is | {"language": role.language})
 
     def request_options(self, part: Part, seed: int) -> Options:
-        """The backend's own lexicon has been applied too, so its words are told to stay as they are."""
-        words = [part.spoken[edit.start : edit.end] for edit in self._model.lexicon.edits(part.spoken)]
+        """The backend's own lexicon and the voice's would be applied again, so their words are told to stay."""
+        lexicon = self._model.lexicon.overlaid(self.roles[part.voice].defaults.get("pronunciations"))
+        words = [part.spoken[edit.start : edit.end] for edit in lexicon.edits(part.spoken)]
         update = {"seed": seed, "pronunciations": dict(zip(words, words, strict=True)) or None}
         return self.options_for(part.voice).model_copy(update=update)
 
@@ -133,9 +140,11 @@ class Plan:
         return self.roles[name].language
 
     def _role(self, voice: Voice) -> Role:
-        heeded = isinstance(voice, str) and self._model.is_multilingual and not self.options.language
-        saved = self._backend.voices.get(str(voice)) if heeded else None
-        return Role(voice, self.options.language or (saved and saved.language) or self._model.default_language)
+        saved = self._backend.voices.get(voice) if isinstance(voice, str) else None
+        own = saved.language if saved and self._model.is_multilingual else None
+        return Role(
+            voice, self.options.language or own or self._model.default_language, saved.defaults if saved else {}
+        )
 
     def _checked_role(self, name: str, voice: str | Path) -> Role:
         if isinstance(voice, Path):

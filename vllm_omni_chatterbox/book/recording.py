@@ -105,9 +105,10 @@ def open_recording(plan: Plan, narrator: Narrator, options: BookOptions, output:
     parts, held = draft.recut(plan, same_voice=options.same_voice) if draft else (plan.parts, [])
     with ExitStack() as stack:
         folder = options.cache or partial or Path(stack.enter_context(TemporaryDirectory()))
-        new_seed = options.seed if options.seed is not None else draft.seed if draft else random_seed()
+        seed = plan.options.seed
+        new_seed = seed if seed is not None else draft.seed if draft else random_seed()
         first_seed = stack.enter_context(open_folder(folder, new_seed, temporary=partial is not None))
-        store = TakeStore(folder, first_seed if options.seed is None else options.seed, narrator.recipes)
+        store = TakeStore(folder, first_seed if seed is None else seed, narrator.recipes)
         if draft:
             draft.copy(held, store)
         recording = Recording(parts, store, options)

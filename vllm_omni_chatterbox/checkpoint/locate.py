@@ -15,7 +15,15 @@ from vllm_omni_chatterbox.checkpoint.variants import MULTILINGUAL, ORIGINAL, PAC
 from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.model.dimensions import TalkerDimensions
 
-__all__ = ["DEFAULT_MODEL", "MODEL_NAMES", "ModelName", "engine_folder", "locate", "looks_like_checkpoint"]
+__all__ = [
+    "DEFAULT_MODEL",
+    "MODEL_NAMES",
+    "ModelName",
+    "engine_folder",
+    "is_published_id",
+    "locate",
+    "looks_like_checkpoint",
+]
 
 DEFAULT_MODEL = "original"
 
@@ -72,6 +80,12 @@ def engine_folder(checkpoint: Checkpoint) -> Path:
     own = checkpoint.talker.name == variant.talker_file and all(path.parent == folder for path in paths)
     own = own and naming.weights_name(source, None) == variant.talker_file and Parts([source], variant).has_required
     return folder.absolute() if own and locate(folder) == checkpoint else checkpoint.link_folder()
+
+
+def is_published_id(model: str) -> bool:
+    """Whether it is the hub id of one of Resemble's models, in any letter case."""
+    ids = [variant.repository for variant in VARIANTS.values()] + [pack.repository for pack in PACKS.values()]
+    return model.lower() in map(str.lower, ids)
 
 
 def looks_like_checkpoint(path: str) -> bool:

@@ -1,6 +1,7 @@
 """The arguments that several commands share."""
 
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -8,13 +9,14 @@ from pydantic.fields import FieldInfo
 
 from vllm_omni_chatterbox.checkpoint.locate import MODEL_NAMES
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
-from vllm_omni_chatterbox.options import MODEL_CONTROLS, Options
+from vllm_omni_chatterbox.options import MODEL_CONTROLS, VOICE_OPTIONS, Options
 from vllm_omni_chatterbox.settings import PRESETS, Settings
 
 DEFAULT_RECOGNIZER = "openai/whisper-base"
 RECOGNIZER_HELP = f"a Whisper model, or a transcription server's URL (default: {DEFAULT_RECOGNIZER})"
 MODES = ("whole", "streamed")
 VOICE_HELP = "a saved voice's name, or a clip of the voice (default: the built-in voice)"
+VOICE_FLAGS = [name for name in Options.flags() if name in VOICE_OPTIONS]
 SETTING_HELP = "one setting; they are, with their defaults: " + ", ".join(
     f"{name}={str(field.default).lower()}" for name, field in Settings.model_fields.items()
 )
@@ -27,9 +29,9 @@ def add_server(parser: ArgumentParser) -> None:
     parser.add_argument("--api-key", help="the server's key (default: $CHATTERBOX_API_KEY)")
 
 
-def add_options(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("speech options")
-    for name in Options.flags():
+def add_options(parser: ArgumentParser, title: str = "speech options", names: Iterable[str] = ()) -> None:
+    group = parser.add_argument_group(title)
+    for name in names or Options.flags():
         field = Options.model_fields[name]
         kind: dict[str, Any] = {"metavar": "VALUE"}
         if field.annotation is bool:
@@ -50,22 +52,21 @@ def _option_help(name: str, field: FieldInfo) -> str:
     return f"{field.description} ({'; '.join(filter(None, [' '.join(bounds), f'default: {default}']))})"
 
 
-def add_model(parser: ArgumentParser) -> None:
+def add_model(parser: ArgumentParser, *, several: bool = False) -> None:
     group = parser.add_argument_group("model")
-    group.add_argument(
-        "--model",
-        help=f"{', '.join(MODEL_NAMES)}, a hub id, a folder, a talker's file or a LoRA adapter (default: original)",
-    )
-    group.add_argument(
-        "--variant",
-        choices=VARIANTS,
-        help="which talker of a folder, or what a fine-tune was made from (default: recognised)",
-    )
-    group.add_argument(
-        "--base",
-        metavar="MODEL",
-        help="an adapter's model, or the source of the files that a fine-tune lacks (default: the published one)",
-    )
+    helps = {
+        "--model": f"{', '.join(MODEL_NAMES)}, a hub id, a folder, a talker or a LoRA adapter (default: original)",
+        "--variant": "which talker of a folder, or what a fine-tune was made from (default: recognised)",
+        "--base": "an adapter's model, or the source of the files that a fine-tune lacks (default: the published one)",
+    }
+    if several:
+        helps["--model"] += "; repeat it to serve several, of which the first is the default"
+    for flag, text in helps.items():
+        value = "VARIANT" if flag == "--variant" else "MODEL"
+        if several:
+            group.add_argument(flag, action="append", default=[], metavar=f"[NAME=]{value}", help=text)
+        else:
+            group.add_argument(flag, choices=VARIANTS if flag == "--variant" else None, help=text)
     group.add_argument(
         "--preset",
         choices=PRESETS,

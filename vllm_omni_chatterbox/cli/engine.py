@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from vllm_omni_chatterbox.api.local import Setup
 from vllm_omni_chatterbox.api.sync_api import Chatterbox
 from vllm_omni_chatterbox.cli.arguments import recognizer_of
 from vllm_omni_chatterbox.cli.terminal import EngineLog
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.runtime.setup import Setup
 from vllm_omni_chatterbox.synthesis.backend import Voice
 from vllm_omni_chatterbox.synthesis.result import Audio
 
@@ -37,9 +37,10 @@ def speaking(args: Namespace) -> Iterator[Chatterbox]:
     """Its engine starts only when there is speech to make, and after any download, which shows its progress."""
     given: dict[str, Any] = {name: value for name in _ENGINE_FLAGS if (value := getattr(args, name, None))}
     if getattr(args, "server", None):
+        model = given.pop("model", None)
         for name in (name for name, value in given.items() if value != getattr(Setup, name, None)):
             logger.warning("--%s has no effect with --server, which speaks as it was started", name.replace("_", "-"))
-        with Chatterbox(server=args.server, api_key=args.api_key, lazy=True) as tts:
+        with Chatterbox(model, server=args.server, api_key=args.api_key, lazy=True) as tts:
             yield tts
         return
 
@@ -48,16 +49,14 @@ def speaking(args: Namespace) -> Iterator[Chatterbox]:
     settings = {"gpu_voices": False} | dict(given.pop("set", []))
     given |= {"model": args.model or args.variant, "settings": settings, "verbose": args.verbose}
     given["recognizer"] = recognizer_of(args) if "verify" in args else None
-    keep_log = False
     try:
         with Chatterbox(**given, lazy=True, on_start=lambda: logs.append(EngineLog(args.verbose))) as tts:
             yield tts
     except (RuntimeError, TimeoutError, ImportError) as error:
-        keep_log = True
         raise SynthesisError(f"{error}{''.join(log.explain() for log in logs)}") from error
     finally:
         for log in logs:
-            log.close(keep=keep_log)
+            log.close()
 
 
 def speak(tts: Chatterbox, text: str, voice: Voice, *, stream: bool, **options: Any) -> Audio:

@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 
 from vllm_omni_chatterbox.cli import terminal
-from vllm_omni_chatterbox.cli.parser import build_parser
+from vllm_omni_chatterbox.cli.parser import parse_arguments
 from vllm_omni_chatterbox.engines.omni.process import collect_rarely, set_environment
 from vllm_omni_chatterbox.errors import CheckpointError, SynthesisError
 
@@ -17,11 +17,7 @@ ENGINE_COMMANDS = ("serve", "doctor", "say", "convert", "eval")
 
 
 def main() -> int:
-    parser = build_parser()
-    args, unknown = parser.parse_known_args()
-    if unknown and args.command != "serve":
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    args.host_arguments = unknown
+    args = parse_arguments(sys.argv[1:])
     collect_rarely()
     terminal.start_logging()
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -1,6 +1,7 @@
 """The command line, and the arguments of its smaller commands."""
 
-from argparse import ArgumentParser
+import re
+from argparse import ArgumentParser, Namespace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.cli.arguments import (
     MODES,
     RECOGNIZER_HELP,
+    VOICE_FLAGS,
     VOICE_HELP,
     add_model,
     add_options,
@@ -17,11 +19,31 @@ from vllm_omni_chatterbox.cli.arguments import (
     natural,
     positive,
 )
+from vllm_omni_chatterbox.cli.config_file import config_words
 from vllm_omni_chatterbox.cli.say_arguments import add_convert_arguments, add_say_arguments
 from vllm_omni_chatterbox.cli.serve_arguments import add_serve_arguments
+from vllm_omni_chatterbox.engines.omni.flags import flag_names
 from vllm_omni_chatterbox.settings import PRESETS
 
 DISTRIBUTION = "vllm-omni-chatterbox"
+
+
+def parse_arguments(words: list[str]) -> Namespace:
+    """Exits with a message if they are wrong. `serve` keeps the flags that are not its own as `engine_flags`."""
+    parser = build_parser()
+    if words[:1] == ["serve"]:  # vLLM takes its flags with underscores too
+        words = [re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word) for word in words]
+    args, others = parser.parse_known_args(words)
+    if args.command != "serve":
+        return parser.parse_args(words)
+    if args.config:
+        try:
+            from_file = config_words(args.config, overridden=flag_names(words))
+        except ValueError as error:
+            parser.exit(2, f"error: {error}\n")
+        args, others = parser.parse_known_args([words[0], *from_file, *words[1:]])
+    args.engine_flags = others
+    return args
 
 
 def build_parser() -> ArgumentParser:
@@ -35,11 +57,18 @@ def build_parser() -> ArgumentParser:
 
 def _voices(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "action", nargs="?", choices=["list", "add", "restore", "delete"], default="list", help="(default: %(default)s)"
+        "action",
+        nargs="?",
+        choices=["list", "add", "set", "restore", "delete"],
+        default="list",
+        help="(default: %(default)s)",
     )
-    parser.add_argument("name", nargs="?", help="for add, restore and delete")
+    parser.add_argument("name", nargs="?", help="for all but list")
     parser.add_argument("clip", nargs="?", type=Path, help="for add; restore brings back a voice that it replaced")
     parser.add_argument("--language", help="what the voice speaks when a request does not say")
+    add_options(parser, "the voice's own defaults, for add and set", VOICE_FLAGS)
+    parser.add_argument("--lexicon", type=Path, metavar="FILE", help="the voice's own pronunciations")
+    parser.add_argument("--unset", nargs="+", default=[], metavar="OPTION", help="remove these defaults")
     add_voices_dir(parser)
     add_server(parser)
 
@@ -82,7 +111,7 @@ _COMMANDS = {
     "say": ("Speak text or a book into a file.", add_say_arguments),
     "serve": ("Run the OpenAI-compatible server.", add_serve_arguments),
     "convert": ("Say a recording again in another voice.", add_convert_arguments),
-    "voices": ("List, add, restore and delete saved voices.", _voices),
+    "voices": ("List, add, restore and delete saved voices, and set their defaults.", _voices),
     "eval": ("Speak sentences, transcribe them, and report error rates.", _eval),
     "doctor": ("Check the installation, from a model's files to its speech.", _doctor),
     "make-checkpoint": ("Write random weights in the published layout, for tests and benchmarks.", _make_checkpoint),

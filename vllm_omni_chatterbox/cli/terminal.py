@@ -80,6 +80,7 @@ class EngineLog:
 
     def __init__(self, verbose: bool) -> None:
         self.path: Path | None = None
+        self._explained: int | None = None  # how many of its bytes
         if verbose:
             os.dup2(2, 1)  # standard output may be carrying audio
             return
@@ -91,17 +92,19 @@ class EngineLog:
         os.close(descriptor)
 
     def explain(self) -> str:
-        """The first errors in the log, which are the cause of those that follow."""
+        """The first errors since the last call, which are the cause of those that follow. The file is then kept."""
         if self.path is None:
             return ""
-        lines = [line for line in self.path.read_text(errors="replace").splitlines() if "WARNING" not in line]
+        with self.path.open(errors="replace") as file:
+            file.seek(self._explained or 0)
+            lines, self._explained = [line for line in file.read().splitlines() if "WARNING" not in line], file.tell()
         errors = dict.fromkeys(match[0] for line in lines if (match := _ERROR.search(line)))
         return (
             "".join(f"\n  {error}" for error in list(errors)[:QUOTED_LOG_LINES]) + f"\nThe engine's log is {self.path}"
         )
 
-    def close(self, *, keep: bool) -> None:
-        if self.path is not None and not keep:
+    def close(self) -> None:
+        if self.path is not None and self._explained is None:
             self.path.unlink(missing_ok=True)
 
 

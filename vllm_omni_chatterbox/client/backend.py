@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES, Samples
 from vllm_omni_chatterbox.audio.encode import from_pcm
-from vllm_omni_chatterbox.client.connection import Connection, ServerVoices
+from vllm_omni_chatterbox.client.connection import Connection, NotAllowed, ServerVoices
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError, blame
 from vllm_omni_chatterbox.options import Options
 from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
@@ -40,13 +40,15 @@ FINGERPRINT_SECONDS = 180  # the server reads its weights for the first one
 class ServerBackend:
     ahead = 9
 
-    def __init__(self, url: str, api_key: str | None, lexicon: Lexicon) -> None:
+    def __init__(self, url: str, api_key: str | None, lexicon: Lexicon, model: str | None = None) -> None:
+        """Without `model`, the server picks one for each request."""
+        self._named = {"model": model} if model else {}
         self._connection, self._lexicon, self._has_answered = Connection(url, api_key), lexicon, False
         self.voices = ServerVoices(self._connection)
 
     def load(self) -> None:
         if not self._has_answered:
-            self._connection.listing("models")
+            self._connection.listing("models", self._named)
             self._has_answered = True
 
     start = load
@@ -54,21 +56,27 @@ class ServerBackend:
     def stop(self) -> None:
         pass
 
-    def describe(self) -> ModelInfo:
-        model = self._model()
+    def describe(self, language: str | None) -> ModelInfo:
+        model, *others = self._models(language)
         languages, lexicon = list(model["languages"]), Lexicon(model.get("lexicon", {}))
         language = languages[0] if len(languages) == 1 else model.get("default_language") or "en"
-        return ModelInfo(model["tags"], language, len(languages) > 1, lexicon.overlaid(self._lexicon.entries))
+        choice = {code for each in ([] if self._named else others) for code in each.get("languages", ())}
+        return ModelInfo(
+            model["tags"], language, len({*languages, *choice}) > 1, lexicon.overlaid(self._lexicon.entries)
+        )
 
     def check(self, voice: Voice, language: str | None) -> None:
         pass  # its first request says so at once
 
-    def pin(self, voice: Voice) -> PinnedVoice:
-        model, source = self._model(), _source(voice)
+    def pin(self, voice: Voice, language: str) -> PinnedVoice:
+        model, source = self._models(language)[0], _source(voice)
         expect: dict[str, Any] = {name: model[name] for name in ("fingerprint", "engine") if name in model}
         clip, digest = source if isinstance(source, bytes) else b"", None
         if isinstance(source, str) and (saved := self.voices.get(source)):
-            clip = self._connection.ask("GET", f"voices/{quote(saved.name, safe='')}/audio").content  # only its start
+            with suppress(NotAllowed):  # the digest tells the clip too
+                clip = self._connection.ask("GET", f"voices/{quote(saved.name, safe='')}/audio").content  # its start
+            if "defaults" in model:  # a default that came later would change the sound under the same key
+                expect["defaults"] = {saved.name: saved.defaults}
             if digest := model.get("voices", {}).get(saved.name):
                 expect["voices"] = {saved.name: digest}
         elif isinstance(source, str) and "voices" in model:  # such as one of OpenAI's names, until it is saved
@@ -78,7 +86,7 @@ class ServerBackend:
 
     async def speak(self, text: Text, voice: Voice | PinnedVoice, options: Options, *, stream: bool) -> Speech:
         speech = _RelayedSpeech(random_seed() if options.seed is None else options.seed, logs_warnings=False)
-        body = options.model_dump(exclude_unset=True) | {"seed": speech.seed, "stream": stream}
+        body = options.model_dump(exclude_unset=True) | self._named | {"stream": stream}
         if pronunciations := {**self._lexicon.entries, **(options.pronunciations or {})}:
             body["pronunciations"] = pronunciations
         if isinstance(voice, PinnedVoice) and voice.expect:
@@ -93,9 +101,9 @@ class ServerBackend:
             async for passage in passages(
                 pieces, options.language or "en", normalize=options.normalize, lexicon=lexicon
             ):
-                own = {"input": voice_tag + passage, "seed": derive_seed(speech.seed, index)}
+                own = {"input": voice_tag + passage}
                 voice_tag = [voice_tag, *(f"{tag[0]}\n\n" for tag in re.finditer(VOICE_TAG, passage))][-1]
-                yield self._events(body | own, speech, pause_before=gap)
+                yield self._events(body | own, speech, index, pause_before=gap)
                 index, gap = index + 1, pause_after(passage)
 
         if isinstance(text, str):
@@ -111,7 +119,7 @@ class ServerBackend:
         with blame("source"):
             files = {"source": source if isinstance(source, bytes) else await asyncio.to_thread(read_clip, source)}
         speech = Speech(random_seed() if seed is None else seed, logs_warnings=False)
-        data: dict[str, Any] = {"seed": speech.seed, "response_format": "pcm", "stream": True}
+        data: dict[str, Any] = {"seed": speech.seed, "response_format": "pcm", "stream": True, **self._named}
         if isinstance(target := _source(voice), bytes):
             files["ref_audio"] = target
         elif target:
@@ -127,15 +135,20 @@ class ServerBackend:
         speech.chunks = chunks()
         return speech
 
-    def _model(self) -> dict[str, Any]:
-        return self._connection.listing("models", "?fingerprint=true", FINGERPRINT_SECONDS)[0]
+    def _models(self, language: str | None) -> list[dict[str, Any]]:
+        """The first is the one that will speak that language for us."""
+        query = self._named | {"fingerprint": "true"} | ({"language": language} if language else {})
+        return self._connection.listing("models", query, FINGERPRINT_SECONDS)
 
     async def _events(
-        self, body: Mapping[str, Any], speech: Speech, pause_before: float = 0
+        self, body: Mapping[str, Any], speech: Speech, index: int = 0, pause_before: float = 0
     ) -> AsyncGenerator[Event, None]:
+        """The first passage leaves the seed to the server, which knows the voice's. The others wait for its audio."""
         received = begun = 0
         request = {**body, "response_format": "pcm", "stream_format": "sse"}
+        request |= {"seed": derive_seed(speech.seed, index)} if index else {}
         async with self._connection.post("speech", json=request) as response:
+            speech.seed = speech.seed if index else int(response.headers.get("x-seed", speech.seed))
             async for line in self._connection.read(response.aiter_lines()):
                 if not line.startswith("data: "):
                     continue

@@ -1,6 +1,7 @@
 """HTTP to a running server, and its saved voices. It needs neither torch nor vLLM."""
 
 import asyncio
+import json
 import os
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator
@@ -13,6 +14,7 @@ from urllib.parse import quote
 import httpx
 
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError, blame
+from vllm_omni_chatterbox.voices.defaults import checked_defaults
 from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, match_name
 from vllm_omni_chatterbox.voices.store import StrPath, VoiceInfo, read_clip
 
@@ -41,8 +43,10 @@ class Connection:
             raise _refusal(response)
         return response
 
-    def listing(self, kind: str, query: str = "", seconds: float | None = None) -> list[dict[str, Any]]:
-        response = self.ask("GET", kind + query, seconds=seconds)
+    def listing(
+        self, kind: str, query: dict[str, str] | None = None, seconds: float | None = None
+    ) -> list[dict[str, Any]]:
+        response = self.ask("GET", kind, seconds=seconds, params=query)
         try:
             return response.json()[kind]
         except (ValueError, KeyError, TypeError) as error:
@@ -127,11 +131,13 @@ class ServerVoices:
         language: str | None = None,
         consent: str | None = None,
         overwrite: bool = True,
+        **defaults: Any,
     ) -> VoiceInfo:
         """Uploads a clip, given by its path or as bytes, and returns the saved voice."""
         with blame("audio_sample"):
             files = {"audio_sample": audio if isinstance(audio, bytes) else read_clip(Path(audio))}
         fields = {"name": name, "language": language, "consent": consent, "overwrite": overwrite}
+        fields |= {"defaults": json.dumps(checked_defaults(defaults))} if defaults else {}
         data = {key: value for key, value in fields.items() if value is not None}
         return _voice(self._connection.ask("POST", "voices", data=data, files=files).json())
 
@@ -139,6 +145,11 @@ class ServerVoices:
         """The voice that the server takes `name` to mean, if any."""
         voices = {voice.name: voice for voice in self.list()}
         return voices.get(match_name(name, voices) or "")
+
+    def set_defaults(self, name: str, /, **defaults: Any) -> VoiceInfo:
+        """Changes the voice's own values for those options, and returns it. None removes one."""
+        route = f"voices/{quote(name, safe='')}/defaults"
+        return _voice(self._connection.ask("PATCH", route, json=checked_defaults(defaults)).json())
 
     def restore(self, name: str) -> VoiceInfo:
         """Brings back the version before, and returns it."""
@@ -154,7 +165,8 @@ class ServerVoices:
 
 def _voice(fields: dict[str, Any]) -> VoiceInfo:
     dropped, earlier_versions = fields.get("dropped", False), fields.get("earlier_versions", 0)
-    return VoiceInfo(fields["name"], fields["language"], fields["created_at"], dropped, earlier_versions)
+    defaults = fields.get("defaults", {})
+    return VoiceInfo(fields["name"], fields["language"], fields["created_at"], dropped, earlier_versions, defaults)
 
 
 @cache
@@ -163,10 +175,16 @@ def _certificates() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
+class NotAllowed(SynthesisError):
+    """The key may only speak."""
+
+
 def _refusal(response: httpx.Response) -> Exception:
     try:
         error = response.json()["error"]
         reason, field = str(error["message"]), error.get("param")
+        if error.get("code") == "key_speaks_only":
+            return NotAllowed(f"the server answered HTTP {response.status_code}: {reason}")
     except (ValueError, KeyError, TypeError):
         reason, field = response.text[:200], None
     if field and response.is_client_error:

@@ -19,7 +19,7 @@ from vllm_omni_chatterbox.model.constants import (
 )
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending, FlowPrompt
 from vllm_omni_chatterbox.model.t3.embeddings import EMBEDDINGS_AND_HEAD
-from vllm_omni_chatterbox.options import DEFAULT_TOKEN_LIMIT, MODEL_CONTROLS, Options
+from vllm_omni_chatterbox.options import DEFAULT_TOKEN_LIMIT, MODEL_CONTROLS, SOUND_OPTIONS, Options
 from vllm_omni_chatterbox.request.prompt import Prompt
 from vllm_omni_chatterbox.text.languages import language_name, script_warning
 from vllm_omni_chatterbox.text.lexicon import Lexicon
@@ -72,6 +72,11 @@ class Model:
         """A saved voice also serves models that do not speak its language, so only a Multilingual one heeds that."""
         of_voice = speaker.language if self.is_multilingual else None
         return options.language or of_voice or self.checkpoint.default_language or "en"
+
+    def sound_options(self, speaker: Speaker, options: Options) -> Options:
+        """With the voice's defaults for how it sounds, less the controls that this model lacks."""
+        lacking = set(MODEL_CONTROLS) - set(self.variant.controls)
+        return options.over(speaker.defaults, set(SOUND_OPTIONS) - lacking)
 
     def warnings(self, text: str, speaker: Speaker, options: Options) -> list[str]:
         """What the caller should know of a request that will succeed all the same."""

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from vllm_omni_chatterbox.engines.omni.engine import OmniEngine
 from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.runtime.engine import ManagedEngine
 
 LOOKS = 60  # in each `patience`
 MOST_PATIENCES_AT_WORK = 60  # after which even a stage that computes is taken to be in an endless loop
@@ -29,8 +29,8 @@ class _Stall:
         return self.idle_looks >= LOOKS or self.looks >= LOOKS * MOST_PATIENCES_AT_WORK
 
 
-async def watch_for_hangs(engine: OmniEngine, try_out: Callable[[], Awaitable[None]], patience: float) -> None:
-    """Returns once it has given the engine up.
+async def watch_for_hangs(engine: ManagedEngine, try_out: Callable[[], Awaitable[None]], patience: float) -> None:
+    """Returns once it has killed the engine.
 
     A replica hangs if it does not answer for `patience` seconds, and the engine if work waits that long for any audio.
     On a CPU either can take minutes, so there the time does not count while a stage computes or waits for a core.
@@ -47,13 +47,13 @@ async def watch_for_hangs(engine: OmniEngine, try_out: Callable[[], Awaitable[No
         while True:
             await asyncio.sleep(patience / LOOKS)
             is_silent = silent_since is not None and engine.silent_since == silent_since
-            silent_since, looks = engine.silent_since, engine.look_at_replicas(engine_is_silent=is_silent)
+            silent_since, looks = engine.silent_since, engine.ask_replicas(engine_is_silent=is_silent)
             silence.note(has_progressed=not is_silent, is_at_work=any(look.is_at_work for look in looks))
             for look in looks:
                 stalls[look.name].note(has_progressed=look.has_answered, is_at_work=look.is_at_work)
             if silence.is_hang or any(stalls[look.name].is_hang for look in looks):
                 culprit = " or ".join(look.name for look in looks if not look.has_answered) or "a stage"
-                engine.give_up(f"the engine hangs: {culprit} made no progress for {patience:g} s")
+                engine.kill(f"the engine hangs: {culprit} made no progress for {patience:g} s")
                 return
             # Those who waited may all have left, or left too soon for any audio. A trial settles it.
             if silence.looks >= LOOKS // 2 and (trial is None or trial.done()):

@@ -1,32 +1,37 @@
 """What every request passes first: it gets its id, and its key, origin and size are checked."""
 
-from collections.abc import Sequence
+import re
 
 from starlette.datastructures import Headers
-from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-from starlette.websockets import WebSocket
 
 from vllm_omni_chatterbox.server.config import ServerConfig
 from vllm_omni_chatterbox.server.http.errors import Refusal, error_response
 from vllm_omni_chatterbox.server.http.exchange import Arriving, Exchange, check_size
-from vllm_omni_chatterbox.server.http.keys import check_key, keys_in
+from vllm_omni_chatterbox.server.http.keys import keys_in, required_key
 from vllm_omni_chatterbox.server.http.queue import Queue
 from vllm_omni_chatterbox.server.http.trace import Trace, request_id
-from vllm_omni_chatterbox.server.routes.info import health
 
-# Everything else needs the key, so a route that vLLM-Omni adds later is guarded too.
-OPEN_PATHS = {"/", "/metrics", "/docs", "/openapi.json"}
+PROBES = {"/health", "/livez", "/readyz", "/metrics"}
+# Everything else needs a key, so a new route is guarded from the start.
+OPEN_PATHS = {"/", "/docs", "/openapi.json", *PROBES}
 OPEN_PREFIXES = ("/page/", "/static/")
 LISTINGS = {"/v1/audio/voices", "/v1/audio/models", "/v1/voices", "/v2/voices"}
+# All that a key which only speaks may do: it gets speech, and sees the names and settings of voices and models.
+SPEAKING = re.compile(
+    r"(POST|WS) (/v1/audio/speech(/\w+)?|/v1/(text-to-speech|speech-to-speech|voice-changer)/.+)"
+    r"|POST (/tts|/v1/audio/conversions|/page/document|/ping)|WS /v1/realtime"
+    r"|GET (/v1/(audio/)?(models|voices)|/v2/voices|/v1/voices/[^/]+(/settings|/default)?|/get_\w+|/ping)"
+)
 KEY_IN_FIRST_MESSAGE = "/v1/text-to-speech/"  # ElevenLabs' WebSockets, which check it themselves
-UNLOGGED_PATHS = {"/health", "/ping", "/favicon.ico", *OPEN_PATHS}
+METHODS_WITH_A_BODY = ("POST", "PUT", "PATCH")
+UNLOGGED_PATHS = {"/ping", "/favicon.ico", *OPEN_PATHS}
 EXPOSED = (b"access-control-expose-headers", b"X-Seed, X-Request-Id, X-Warnings")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, config: ServerConfig, queue: Queue, allowed_origins: Sequence[str]) -> None:
-        self._origins = set(allowed_origins)
+    def __init__(self, app: ASGIApp, config: ServerConfig, queue: Queue) -> None:
+        self._origins = set(config.cors_origins)
         self._app, self._config, self._queue = app, config, queue
         self._arriving = Arriving()
 
@@ -37,7 +42,11 @@ class Gate:
         headers, path = Headers(scope=scope), scope["path"].removeprefix(scope.get("root_path", ""))
         trace = scope.setdefault("state", {})["trace"] = Trace(request_id(headers.get("x-request-id")), path)
 
+        has_answered = False
+
         async def send_with_id(message: Message) -> None:
+            nonlocal has_answered
+            has_answered = True
             if message["type"] in ("http.response.start", "websocket.http.response.start", "websocket.accept"):
                 message["headers"] = [*message.get("headers", ()), (b"x-request-id", trace.id.encode()), EXPOSED]
                 trace.status = message.get("status")
@@ -45,6 +54,10 @@ class Gate:
 
         try:
             await self._pass(scope, receive, send_with_id, path, headers)
+        except Exception as error:
+            if has_answered:
+                raise
+            await error_response(error, scope)(scope, receive, send_with_id)  # to a WebSocket, as its denial
         finally:
             # An accepted WebSocket has no status, and logs each request that it carries.
             if trace.status and path not in UNLOGGED_PATHS and not path.startswith(OPEN_PREFIXES):
@@ -54,25 +67,12 @@ class Gate:
 
     async def _pass(self, scope: Scope, receive: Receive, send: Send, path: str, headers: Headers) -> None:
         method = scope.get("method")
-        if path == "/health" and method == "GET":  # not a route, because vLLM-Omni replaces any at this path
-            await (await health(Request(scope)))(scope, receive, send)
-            return
-        try:
-            self._check_key(scope, path, headers)
-            if method not in ("GET", "HEAD"):
-                self._check_origin(headers)
-                check_size(int(headers.get("content-length") or 0))
-            if method == "POST":
-                self._queue.check()  # it takes its place once its body is in
-        except Refusal as refusal:
-            if scope["type"] == "websocket":
-                await WebSocket(scope, receive, send).send_denial_response(error_response(refusal, scope))
-            else:
-                await error_response(refusal, scope)(scope, receive, send)
-            return
-        if path == "/ping" and method:  # vLLM's own would call an unloaded engine dead
-            await (await health(Request(scope)))(scope, receive, send)
-        elif method == "POST":
+        self._check_key(scope, path, headers)
+        if method not in ("GET", "HEAD"):
+            self._check_origin(headers)
+            check_size(int(headers.get("content-length") or 0))
+        if method in METHODS_WITH_A_BODY and path != "/ping":
+            self._queue.check()  # it takes its place once its body is in
             await Exchange(scope, receive, send, self._arriving).run(self._app, self._queue)
         else:
             await self._app(scope, receive, send)
@@ -87,9 +87,11 @@ class Gate:
             return
         given = keys_in(headers)
         if not given and scope["type"] == "websocket" and path.startswith(KEY_IN_FIRST_MESSAGE):
-            scope["state"]["owes_key"] = True
-        else:
-            check_key(self._config, *given)
+            return
+        key = required_key(self._config.api_keys, given)
+        scope["state"]["trace"].key = key.name
+        if key.speaks_only and not SPEAKING.fullmatch(f"{scope.get('method', 'WS')} {path}"):
+            raise Refusal(403, "key_speaks_only", "this key may only speak, and not fetch or change what is stored")
 
     def _check_origin(self, headers: Headers) -> None:
         """Browsers let any site send a form or open a WebSocket, with no preflight for CORS to refuse."""

@@ -48,13 +48,13 @@ class Backend(Protocol):
     def load(self) -> None:
         """Finds and checks the model, and starts no engine."""
 
-    def describe(self) -> ModelInfo:
-        """It loads no weights."""
+    def describe(self, language: str | None) -> ModelInfo:
+        """It loads no weights. On a server with several models, `language` may decide which one speaks."""
 
     def check(self, voice: Voice, language: str | None) -> None:
         """Refuses now what would otherwise fail only when an engine has started."""
 
-    def pin(self, voice: Voice) -> PinnedVoice:
+    def pin(self, voice: Voice, language: str) -> PinnedVoice:
         """The first call reads all of the model's weights."""
 
     def start(self) -> None:

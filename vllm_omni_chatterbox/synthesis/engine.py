@@ -1,4 +1,4 @@
-"""What synthesis needs of the engine. `host.client` provides it."""
+"""What synthesis needs of an engine: a prompt in, samples out."""
 
 from collections.abc import AsyncGenerator
 from typing import Protocol
@@ -8,17 +8,16 @@ from vllm_omni_chatterbox.request.prompt import Prompt
 
 
 class Engine(Protocol):
-    slots: int
-    default_seed: int | None  # the stage config's
-    last_request_failed: bool
     running: int  # prompts under way
+
+    @property
+    def default_seed(self) -> int | None:
+        """The seed that the stage config gives to requests without one."""
 
     def token_limit(self, prompt: Prompt) -> int:
         """It refuses a prompt that leaves no room for speech."""
 
     def reached_limit(self, prompt: Prompt, samples: int) -> bool: ...
-
-    async def check_health(self) -> None: ...
 
     def run(self, prompt: Prompt) -> AsyncGenerator[Samples, None]:
         """Closing it frees the request in both stages."""

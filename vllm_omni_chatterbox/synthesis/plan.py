@@ -12,6 +12,7 @@ from vllm_omni_chatterbox.model.constants import TOKENS_PER_SECOND
 from vllm_omni_chatterbox.options import DEFAULT_TOKEN_LIMIT, Options
 from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.request.prompt import Prompt
+from vllm_omni_chatterbox.request.seeds import derive_seed
 from vllm_omni_chatterbox.synthesis.engine import Engine
 from vllm_omni_chatterbox.synthesis.live import Flush, passages
 from vllm_omni_chatterbox.synthesis.preview import preview_json
@@ -36,6 +37,15 @@ class Planned:
     segment: Segment
     language: str
     prompt: Prompt  # all but its seed
+    options: Options  # the request's, over those of the voice that speaks it
+
+    def seeds(self, seed: int, index: int, tries: int) -> list[int]:
+        """One for each attempt at the segment of that index. Greedy decoding would only repeat itself."""
+        return [derive_seed(seed, index, n) for n in range(1 if self.options.temperature == 0 else tries)]
+
+    def is_runaway(self, reached_limit: bool) -> bool:
+        """A limit that the caller set is no fault of the model's."""
+        return reached_limit and self.options.max_new_tokens is None
 
 
 Step = Planned | Pause
@@ -114,9 +124,10 @@ class Planner:
 
     def _planned(self, segment: Segment, speaker: Speaker) -> Planned:
         budget = min(DEFAULT_TOKEN_LIMIT, int(longest_seconds(segment.spoken) * TOKENS_PER_SECOND))
-        prompt = self.model.prompt(segment.spoken, speaker, self.options)
+        options = self.model.sound_options(speaker, self.options)
+        prompt = self.model.prompt(segment.spoken, speaker, options)
         has_seed = self.options.seed is not None or self.engine.default_seed is not None
-        prompt = replace(prompt, token_limit=self.options.max_new_tokens or budget, any_chunking=not has_seed)
+        prompt = replace(prompt, token_limit=options.max_new_tokens or budget, any_chunking=not has_seed)
         self.engine.token_limit(prompt)
         self.speech.input_tokens += len(prompt.text_ids)
-        return Planned(segment, self.model.language(speaker, self.options), prompt)
+        return Planned(segment, self.model.language(speaker, options), prompt, options)

@@ -40,10 +40,15 @@ class Slots:
     """A request's first segment goes straight to the engine. Later ones wait here."""
 
     def __init__(self, count: int | None = None, clock: Callable[[], float] = time.monotonic) -> None:
-        self._count, self._clock = count or math.inf, clock
-        self._limit = math.inf if count is None else max(1, count - math.ceil(count * KEPT_FREE))
+        self._clock = clock
+        self.resize(count)
         self._first = self._later = 0
         self._waiting: dict[Share, deque[SlotClaim]] = {}
+
+    def resize(self, count: int | None) -> None:
+        """None is no limit."""
+        self._count = count or math.inf
+        self._limit = math.inf if count is None else max(1, count - math.ceil(count * KEPT_FREE))
 
     @asynccontextmanager
     async def slot(self, share: Share, needed_in: NeededIn = no_listener) -> AsyncIterator[None]:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar, cast
@@ -14,10 +14,10 @@ import numpy as np
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.options import TEXT_OPTIONS, Options
 from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.request.prompt import Prompt
-from vllm_omni_chatterbox.request.seeds import derive_seed, random_seed
+from vllm_omni_chatterbox.request.seeds import random_seed
 from vllm_omni_chatterbox.synthesis.engine import Engine
 from vllm_omni_chatterbox.synthesis.live import Flush
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
@@ -57,14 +57,6 @@ class _Request:
     programme: Programme | None  # of a stream
     began: float = field(default_factory=time.monotonic)
 
-    def seeds(self, index: int, tries: int) -> list[int]:
-        """One for each attempt at a segment. Greedy decoding would only repeat itself."""
-        return [derive_seed(self.speech.seed, index, n) for n in range(1 if self.options.temperature == 0 else tries)]
-
-    def is_runaway(self, reached_limit: bool) -> bool:
-        """A limit that the caller set is no fault of the model's."""
-        return reached_limit and self.options.max_new_tokens is None
-
 
 @dataclass
 class Synthesizer:
@@ -77,6 +69,7 @@ class Synthesizer:
     slots: Slots = field(default_factory=Slots)
     most_silence: float = math.inf  # of text that is still arriving; a whole text's is checked as it is planned
     logs_warnings: bool = True
+    engine_in_use: Callable[[], AbstractAsyncContextManager[Any]] = nullcontext  # loads it, and keeps it loaded
     _planning: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def speak(
@@ -93,12 +86,12 @@ class Synthesizer:
 
         An `aligner` times the words, whatever the options say.
         """
-        self.check(options)
+        self.check(options := options.over(speaker.defaults, TEXT_OPTIONS))
         if isinstance(text, str) and not text.strip():
             raise InvalidRequest("input", "there is no text to speak")
         speech = Speech(self.seed_for(options), logs_warnings=self.logs_warnings)
         if aligner := aligner or (self.aligner if options.word_timestamps else None):
-            speech.timer = WordTimer(aligner, options.speed, speech.warn)
+            speech.timer = WordTimer(aligner, speech.warn)
         in_chunks = stream and not options.verify
         request = _Request(speech, options, share or Share(), Programme() if in_chunks else None)
         planner = Planner(self.model, self.engine, speech, speaker, options)
@@ -108,13 +101,14 @@ class Synthesizer:
             jobs = self._jobs(from_iterable(whole), request, stream=in_chunks, text_tokens=tokens)
         else:
             jobs = self._jobs(planner.live(text), request, stream=in_chunks, text_tokens=None)
-        timeline = Timeline(speech.cues, options.speed, timer=speech.timer)
+        timeline = Timeline(speech.cues, self.model.sound_options(speaker, options).speed, timer=speech.timer)
         events = kept_attempts(in_order(jobs, self.ahead, first_alone=stream), speech.cues)
         speech.chunks = self._paced(lay_out(events, timeline), request.programme)
         return speech
 
     async def preview(self, text: str, speaker: Speaker, options: Options) -> dict[str, Any]:
         """What `speak` would give the model. The engine does nothing."""
+        options = options.over(speaker.defaults, TEXT_OPTIONS)
         planner = Planner(self.model, self.engine, Speech(0, logs_warnings=False), speaker, options)
         return await self._in_turn(text, options, lambda: planner.preview(text))
 
@@ -140,7 +134,7 @@ class Synthesizer:
         self, prompt: Prompt, share: Share, needed_in: NeededIn = no_listener
     ) -> AsyncGenerator[Samples, None]:
         is_later = share.has_begun
-        async with self.slots.slot(share, needed_in):
+        async with self.slots.slot(share, needed_in), self.engine_in_use():
             prompt = replace(prompt, is_later=is_later, needed_in=needed_in(time.monotonic()))
             async with aclosing(self.engine.run(prompt)) as chunks:
                 async for samples in chunks:
@@ -187,9 +181,7 @@ class Synthesizer:
             # One exact pass is cheaper than chunks, and will do once enough speech is ahead of it.
             chunked = stream and (live or said < weigh(step.segment.spoken) / 2)
             expected = text_tokens if text_tokens and not index else _guess_tokens(step)
-            prompt = replace(
-                step.prompt, expected_tokens=expected, text_began=request.began, speed=request.options.speed
-            )
+            prompt = replace(step.prompt, expected_tokens=expected, text_began=request.began, speed=step.options.speed)
             yield self._segment(request, replace(step, prompt=prompt), index, pause, chunked)
             pause, index, said = 0.0, index + 1, said + weigh(step.segment.spoken)
         if pause:
@@ -198,7 +190,7 @@ class Synthesizer:
     async def _segment(
         self, request: _Request, planned: Planned, index: int, pause: float, chunked: bool
     ) -> AsyncGenerator[Event | Attempt, None]:
-        segment, programme, speed = planned.segment, request.programme, request.options.speed
+        segment, programme, speed = planned.segment, request.programme, planned.options.speed
         guess, needed_in = _guess_tokens(planned) / TOKENS_PER_SECOND / speed, cast(NeededIn, no_listener)
         if programme and (place := programme.begin(pause + guess, time.monotonic())) is not None:
             needed_in = partial(programme.needed_in, place)
@@ -206,12 +198,12 @@ class Synthesizer:
             request.share.has_begun = False
         if not chunked:
             samples, cut_short, verified = await self._best_take(request, planned, index, needed_in)
-            yield Attempt(ran_away=request.is_runaway(cut_short))
-            yield Opening(segment.text, pause, verified)
+            yield Attempt(ran_away=planned.is_runaway(cut_short))
+            yield Opening(segment.text, pause, verified, speed)
             yield samples
             parts, length = [samples], len(samples)
         else:
-            seeds, verified = request.seeds(index, TRIES_AFTER_A_RUNAWAY), None
+            seeds, verified = planned.seeds(request.speech.seed, index, TRIES_AFTER_A_RUNAWAY), None
             for seed in seeds:
                 prompt, attempt = replace(planned.prompt, seed=seed, chunked=True), Attempt()
                 parts = []
@@ -219,11 +211,11 @@ class Synthesizer:
                     async for samples in chunks:
                         if not parts:
                             yield attempt
-                            yield Opening(segment.text, pause)
+                            yield Opening(segment.text, pause, speed=speed)
                         parts.append(samples)
                         yield samples
                 cut_short = self.engine.reached_limit(prompt, length := sum(map(len, parts)))
-                attempt.ran_away = request.is_runaway(cut_short)
+                attempt.ran_away = planned.is_runaway(cut_short)
                 attempt.is_withdrawn = attempt.ran_away and not attempt.has_left and seed != seeds[-1]
                 if not attempt.is_withdrawn:
                     break
@@ -244,12 +236,12 @@ class Synthesizer:
         verifier = self.verifier if request.options.verify else None
         tries = verifier.tries if verifier else TRIES_AFTER_A_RUNAWAY
         spoken, takes = planned.segment.spoken, []
-        for seed in request.seeds(index, tries):
+        for seed in planned.seeds(request.speech.seed, index, tries):
             prompt = replace(planned.prompt, seed=seed)
             async with aclosing(self.run(prompt, request.share, needed_in)) as chunks:
                 samples = np.concatenate([chunk async for chunk in chunks])
             cut_short = self.engine.reached_limit(prompt, len(samples))
-            ran_away = request.is_runaway(cut_short)
+            ran_away = planned.is_runaway(cut_short)
             error = await verifier.error_rate(samples, SAMPLE_RATE, spoken, planned.language) if verifier else 0
             verified = bool(error <= verifier.tolerance) if verifier else None
             takes.append(((verified is False, ran_away, error), (samples, cut_short, verified)))

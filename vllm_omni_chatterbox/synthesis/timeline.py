@@ -27,6 +27,7 @@ class Opening:
     text: str
     pause_before: float
     verified: bool | None = None
+    speed: float | None = None  # from here on, if it changes with the voice
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,9 @@ class Timeline:
         self, cues: list[Cue], speed: float = 1, timer: WordTimer | None = None, words: list[Word] | None = None
     ) -> None:
         """It keeps `cues` up to date, and `words` with those that come ready timed."""
-        self._cues, self._speed, self._timer = cues, speed, timer
+        self._cues, self._timer = cues, timer
         self._words = [] if words is None else words
-        self._position: float = 0
-        self._stretcher = None if speed == 1 else Stretcher(speed, SAMPLE_RATE)
+        self._set_speed(speed, since=0)
         self._last_sample = 0.0
         self._open: Cue | None = None
 
@@ -60,11 +60,14 @@ class Timeline:
                 yield from self._pause(event.seconds)
             case Opening():
                 yield from self._pause(event.pause_before)
+                if event.speed and event.speed != self._speed:
+                    yield from self.finish()
+                    self._set_speed(event.speed, since=self._seconds())
                 self._open = Cue(event.text, self._seconds(), self._seconds(), event.verified)
                 self._cues.append(self._open)
             case Said():
                 if self._timer and self._open:
-                    self._timer.add(event, self._open.start)
+                    self._timer.add(event, self._open.start, self._speed)
             case Timings():
                 offset = self._seconds(-event.samples)
                 self._cues[len(self._cues) - event.replaces :] = [_later(cue, offset) for cue in event.cues]
@@ -82,8 +85,12 @@ class Timeline:
     def seconds(self) -> float:
         return self._seconds()
 
+    def _set_speed(self, speed: float, since: float) -> None:
+        self._speed, self._since, self._position = speed, since, 0.0  # the position is in samples before stretching
+        self._stretcher = None if speed == 1 else Stretcher(speed, SAMPLE_RATE)
+
     def _seconds(self, samples_from_here: int = 0) -> float:
-        return (self._position + samples_from_here) / SAMPLE_RATE / self._speed
+        return self._since + (self._position + samples_from_here) / SAMPLE_RATE / self._speed
 
     def _pause(self, seconds: float) -> Iterator[Samples]:
         """In blocks of a second. It lasts as long as it says at any speed."""

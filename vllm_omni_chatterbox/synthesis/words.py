@@ -67,13 +67,13 @@ class Said:
 class WordTimer:
     """One request's. It has one segment at the aligner at a time, so a long text keeps no other waiting."""
 
-    def __init__(self, aligner: Aligner, speed: float, warn: Callable[[str], None]) -> None:
-        self._aligner, self._speed, self._warn = aligner, speed, warn
-        self._waiting: asyncio.Queue[tuple[Said, float] | None] = asyncio.Queue()
+    def __init__(self, aligner: Aligner, warn: Callable[[str], None]) -> None:
+        self._aligner, self._warn = aligner, warn
+        self._waiting: asyncio.Queue[tuple[Said, float, float] | None] = asyncio.Queue()
         self.words: list[Word] = []
 
-    def add(self, said: Said, start: float) -> None:
-        self._waiting.put_nowait((said, start))
+    def add(self, said: Said, start: float, speed: float) -> None:
+        self._waiting.put_nowait((said, start, speed))
 
     def along(self, audio: AsyncGenerator[T, None]) -> AsyncGenerator[T | list[Word], None]:
         async def to_its_end() -> AsyncGenerator[T, None]:
@@ -95,11 +95,11 @@ class WordTimer:
                 self.words += words
                 yield words
 
-    async def _time(self, said: Said, offset: float) -> list[Word]:
+    async def _time(self, said: Said, offset: float, speed: float) -> list[Word]:
         written, spoken = _words_of(said.segment)
         spans = await self._aligner.align(np.concatenate(said.chunks), SAMPLE_RATE, spoken, said.language)
         return [
-            Word(word, round(offset + start / self._speed, 3), round(offset + end / self._speed, 3))
+            Word(word, round(offset + start / speed, 3), round(offset + end / speed, 3))
             for word, (start, end) in zip(written, spans, strict=True)
         ]
 

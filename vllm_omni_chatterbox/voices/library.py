@@ -4,10 +4,12 @@ import asyncio
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from cachetools import LRUCache
@@ -22,7 +24,7 @@ from vllm_omni_chatterbox.model.left_out import on_trial
 from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
 from vllm_omni_chatterbox.voices.gpu_encoder import MOST_CLIPS, release_gpu_memory
 from vllm_omni_chatterbox.voices.reference import decode_reference
-from vllm_omni_chatterbox.voices.store import VoiceStore, read_clip, saved_or_built_in
+from vllm_omni_chatterbox.voices.store import VoiceInfo, VoiceStore, read_clip, saved_or_built_in
 from vllm_omni_chatterbox.voices.voice import EncodedVoice, read_built_in_voice
 
 CACHED_VOICES = 128  # of about 170 kB each
@@ -36,6 +38,7 @@ class Speaker:
     voice: EncodedVoice
     language: str | None = None
     is_built_in: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict, hash=False)  # a saved voice's, for a request's options
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class _Lookup:
     """A speaker whose voice may still be in the encoder."""
 
     voice: Future[EncodedVoice] | None  # None is the built-in one
-    language: str | None = None
+    saved: VoiceInfo | None = None
 
 
 class VoiceLibrary:
@@ -51,7 +54,8 @@ class VoiceLibrary:
         self.store = store
         built_in = checkpoint.others.get(BUILT_IN_VOICE_FILE)
         self._built_in = None if built_in is None else read_built_in_voice(built_in)
-        self._builder = VoiceBuilder(weights, checkpoint.variant)
+        self._new_builder = partial(VoiceBuilder, weights, checkpoint.variant)
+        self._builder = self._new_builder()
         self._worker = self._encoders = ThreadPoolExecutor(1, thread_name_prefix="voices")
         self._lock = threading.Lock()
         self._cache: LRUCache[Hashable, Future[EncodedVoice]] = LRUCache(CACHED_VOICES)
@@ -69,6 +73,11 @@ class VoiceLibrary:
             return True
         release_gpu_memory()
         return False
+
+    def unload_encoders(self) -> None:
+        """Frees their memory, on a GPU too. The next new voice loads them again, on the CPU."""
+        self._builder, self._encoders = self._new_builder(), self._worker
+        release_gpu_memory()
 
     def path_or_name(self, source: VoiceSource) -> VoiceSource:
         """For local callers, whose strings may also be paths."""
@@ -104,7 +113,7 @@ class VoiceLibrary:
         if not isinstance(source, str):
             raise ValueError(f"give a name, a path or the bytes of a clip, not {type(source).__name__}")
         if saved := saved_or_built_in(self.store, source):
-            return _Lookup(self._encode_file(saved.read_audio()), saved.language)
+            return _Lookup(self._encode_file(saved.read_audio()), saved)
         return _Lookup(None)
 
     def _encode_file(self, data: bytes) -> Future[EncodedVoice]:
@@ -126,7 +135,8 @@ class VoiceLibrary:
 
     def _speaker(self, found: _Lookup) -> Speaker:
         if found.voice:
-            return Speaker(found.voice.result(), found.language)
+            voice, saved = found.voice.result(), found.saved
+            return Speaker(voice, saved.language, defaults=saved.defaults) if saved else Speaker(voice)
         if self._built_in is None:
             raise InvalidRequest("voice", f"this model has no built-in voice ({BUILT_IN_VOICE_FILE}); give a clip")
         return Speaker(self._built_in, is_built_in=True)

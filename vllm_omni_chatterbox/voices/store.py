@@ -10,18 +10,19 @@ import os
 import time
 import unicodedata
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from filelock import lock_descriptor
 
 from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES
-from vllm_omni_chatterbox.audio.files import replacing
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
+from vllm_omni_chatterbox.options import VOICE_OPTIONS
 from vllm_omni_chatterbox.text.languages import language_code
+from vllm_omni_chatterbox.voices.defaults import SettingsFile, checked_defaults
 from vllm_omni_chatterbox.voices.history import History
 from vllm_omni_chatterbox.voices.names import (
     BUILT_IN_NAME,
@@ -61,6 +62,7 @@ class VoiceInfo:
     created_at: int  # Unix seconds
     dropped: bool  # it is a plain clip that someone put into the folder, and is never changed or deleted
     earlier_versions: int  # that `restore` can bring back
+    defaults: dict[str, Any] = field(hash=False)  # for the options that a request leaves out
 
 
 Info = TypeVar("Info", bound=VoiceInfo, covariant=True)
@@ -87,9 +89,8 @@ class SavedVoice(VoiceInfo):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What a protocol stored for this voice with `VoiceStore.write_settings`."""
-        with _reading(file := _settings_file(self.path)):
-            return dict(json.loads(file.read_bytes())["settings"]) if file.exists() else {}
+        """Its defaults, and what else ElevenLabs' clients have stored for it."""
+        return SettingsFile(self.path).read()
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,17 @@ class NewVoice:
     audio: bytes
     language: str | None
     consent: str | None
+    defaults: dict[str, Any]
 
     @classmethod
-    def check(cls, name: str, audio: StrPath | bytes, language: str | None, consent: str | None) -> "NewVoice":
+    def check(
+        cls,
+        name: str,
+        audio: StrPath | bytes,
+        language: str | None,
+        consent: str | None,
+        defaults: Mapping[str, Any] | None = None,
+    ) -> "NewVoice":
         with blame("name"):
             name = checked_name(name)
         with blame("language"):
@@ -110,7 +119,7 @@ class NewVoice:
         with blame("audio_sample"):
             data = audio if isinstance(audio, bytes) else read_clip(Path(audio))
             decode_reference(data)
-        return cls(name, data, language, consent)
+        return cls(name, data, language, consent, checked_defaults(defaults or {}))
 
 
 class VoiceStore:
@@ -133,6 +142,7 @@ class VoiceStore:
         language: str | None = None,
         consent: str | None = None,
         overwrite: bool = True,
+        **defaults: Any,
     ) -> SavedVoice:
         """Save a voice. One that it replaces is kept for `restore`, and a failure leaves it in place.
 
@@ -142,12 +152,13 @@ class VoiceStore:
             language: What the voice speaks when a request does not say.
             consent: Stored with the voice, and never checked.
             overwrite: False refuses a name that is taken.
+            **defaults: As for `set_defaults`.
 
         Raises:
-            InvalidRequest: The name, the clip or the language will not do.
+            InvalidRequest: The name, the clip, the language or a default will not do.
             OSError: The folder cannot be written.
         """
-        return self.write(NewVoice.check(name, audio, language, consent), overwrite)
+        return self.write(NewVoice.check(name, audio, language, consent, defaults), overwrite)
 
     def write(self, voice: NewVoice, overwrite: bool) -> SavedVoice:
         """The second half of `add`, for a caller that may still withdraw after the first."""
@@ -158,21 +169,34 @@ class VoiceStore:
             if taken and not overwrite:
                 raise NameTaken("name", f"there is already a voice named {taken.stem!r}")
             path = (taken or self.folder / (voice.name + VOICE_SUFFIX)).with_suffix(VOICE_SUFFIX)
+            SettingsFile(path).read()  # if it is damaged, nothing is changed
             if not _holds(path, voice):  # or a program that adds its voice on each run would pile up copies
                 with History(path).new_version() as file, zipfile.ZipFile(file, "w") as archive:
                     archive.writestr("voice.json", json.dumps({"version": FORMAT_VERSION, **facts}))
                     archive.writestr("audio", voice.audio)
+            if voice.defaults:
+                SettingsFile(path).update(voice.defaults)
             return _describe(path)
 
     def get(self, name: str) -> SavedVoice | None:
         """The voice that `name` means in any usual spelling, or None. Raises `InvalidRequest` if it is damaged."""
         return _describe(path) if (path := self._file(name)) else None
 
-    def write_settings(self, name: str, settings: dict[str, Any]) -> None:
-        """Store a protocol's settings for a voice, also a dropped one. Raises `InvalidRequest` if there is none."""
-        (file := _settings_file(self._existing(name))).parent.mkdir(exist_ok=True)
-        with replacing(file) as written:
-            written.write(json.dumps({"version": FORMAT_VERSION, "settings": settings}).encode())
+    def set_defaults(self, name: str, /, **defaults: Any) -> SavedVoice:
+        """Give a voice its own values for options such as `speed`, and return it. A request's own values win.
+
+        Defaults that are not named stay, and None removes one.
+
+        Raises:
+            InvalidRequest: There is no such voice, or an option is unknown or out of its range.
+        """
+        return self.update_settings(name, checked_defaults(defaults))
+
+    def update_settings(self, name: str, changes: Mapping[str, Any]) -> SavedVoice:
+        """As `set_defaults`, for values that have been checked, and for a protocol's own."""
+        with self._locked_if_there():
+            SettingsFile(path := self._existing(name)).update(changes)
+            return _describe(path)
 
     def restore(self, name: str) -> SavedVoice:
         """Bring back the version before, and return it. Repeating this goes round all versions, and loses none.
@@ -194,16 +218,19 @@ class VoiceStore:
         """
         with self._changing(name) as path:
             History(path).erase()
-            _settings_file(path).unlink(missing_ok=True)
+            SettingsFile(path).path.unlink(missing_ok=True)
             path.unlink()
 
     @contextmanager
     def _changing(self, name: str) -> Iterator[Path]:
-        with _locked(self.folder) if self.folder.is_dir() else nullcontext():
+        with self._locked_if_there():
             if (path := self._existing(name)).suffix != VOICE_SUFFIX:
                 problem = f"{path.name!r} is a clip that was put into the folder of voices, and is left as it is"
                 raise InvalidRequest("voice", f"{problem}; move it out of there to remove the voice")
             yield path
+
+    def _locked_if_there(self) -> AbstractContextManager[None]:
+        return _locked(self.folder) if self.folder.is_dir() else nullcontext()
 
     def _existing(self, name: str) -> Path:
         if (path := self._file(name)) is None:
@@ -273,20 +300,21 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _describe(path: Path) -> SavedVoice:
     name = unicodedata.normalize("NFC", path.stem)
+    defaults = {option: value for option, value in SettingsFile(path).read().items() if option in VOICE_OPTIONS}
     with _reading(path):
         name.encode()  # a file's name may be in another encoding
         if path.suffix != VOICE_SUFFIX:
-            return SavedVoice(name, None, int(path.stat().st_mtime), dropped=True, earlier_versions=0, path=path)
+            return SavedVoice(
+                name, None, int(path.stat().st_mtime), dropped=True, earlier_versions=0, defaults=defaults, path=path
+            )
         facts = json.loads(_read_member(path, "voice.json"))
         if (version := int(facts["version"])) <= FORMAT_VERSION:
             language = language_code(facts["language"]) if facts["language"] else None
             created_at, earlier = int(facts["created_at"]), len(History(path).numbers())
-            return SavedVoice(name, language, created_at, dropped=False, earlier_versions=earlier, path=path)
+            return SavedVoice(
+                name, language, created_at, dropped=False, earlier_versions=earlier, defaults=defaults, path=path
+            )
     raise InvalidRequest("voice", f"{path.name} has format version {version}; upgrade this package to use it")
-
-
-def _settings_file(voice_file: Path) -> Path:
-    return voice_file.parent / ".settings" / f"{voice_file.stem}.json"
 
 
 def _holds(path: Path, voice: NewVoice) -> bool:

@@ -212,7 +212,7 @@ def test_a_seed_gives_the_same_stream_under_load(rig):
 
 @pytest.mark.turbo_only
 def test_a_request_without_a_seed_is_given_one(rig, monkeypatch):
-    monkeypatch.setattr(rig.synthesizer.engine, "default_seed", None)
+    monkeypatch.delitem(rig.synthesizer.engine.configured_controls, "seed")
     first, second = rig.tts.generate(["Hi there."] * 2, max_new_tokens=5)
     assert first.seed != second.seed
     assert_same_audio(rig.tts.generate("Hi there.", seed=first.seed, max_new_tokens=5).samples, first.samples)

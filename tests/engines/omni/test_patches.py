@@ -62,8 +62,11 @@ RELIED_ON = [
     ("get_output_blocking_async", "vllm_omni.entrypoints.async_omni_base", "await engine.get_output_blocking_async("),
     ("_put", "janus:Queue", "self._put(item)"),
     ("STAGE_PROCESS_NAME", "vllm_omni.engine.stage_engine_core_proc_manager", f'"{patches.STAGE_PROCESS_NAME}'),
-    ("folders_being_served", "vllm_omni.config.config_factory", "_name_match_candidate(model).lower()"),
-    ("run_vllm_command", "vllm_omni.entrypoints.cli.main", "def main():"),
+    ("words_being_served", "vllm_omni.config.config_factory", "_name_match_candidate(model).lower()"),
+    ("download_with", "vllm_omni.entrypoints.omni_base", "        model = omni_snapshot_download(model)"),
+    ("look_for_base_configs_among", "vllm_omni.config.stage_config", "base_dict = resolve_deploy_yaml(base_path)"),
+    ("_collector_to_names", "vllm.v1.metrics.prometheus", "for collector in list(registry._collector_to_names):"),
+    ("_get_available_voices", "vllm_omni.entrypoints.openai.api_server", "sorted(handler._get_available_voices())"),
     ("keep_workers_in_their_stages", "vllm.platforms.cpu", 'os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING"'),
 ]
 PACKAGE = Path(vllm_omni_chatterbox.__file__).parent

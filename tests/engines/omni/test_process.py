@@ -12,8 +12,6 @@ class Request:
 
 process.collect_rarely()
 imported = [[] for _ in range(1_000_000)]
-gc.collect()
-gc.freeze()
 process.collect_promptly()
 under_way, in_memory, most = collections.deque(maxlen=64), weakref.WeakSet(), 0
 for _ in range(10_000):

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
 import torch
@@ -17,14 +18,19 @@ from vllm_omni.entrypoints.openai.tts_adapters.base import TTSCapabilities
 from vllm_omni_chatterbox.audio.decode import Clip, Samples
 from vllm_omni_chatterbox.audio.formats import SampleRate
 from vllm_omni_chatterbox.engines.omni import patches
+from vllm_omni_chatterbox.engines.omni.engine import OmniEngine
 from vllm_omni_chatterbox.engines.omni.gpu.start import encode_voices_on_gpu
+from vllm_omni_chatterbox.engines.omni.launch import Launcher
 from vllm_omni_chatterbox.engines.omni.plugin.pipeline import TALKER_STAGE
 from vllm_omni_chatterbox.engines.omni.plugin.registration import NAME
-from vllm_omni_chatterbox.engines.omni.serving import Host
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE, SAMPLES_PER_TOKEN, TOKENS_PER_SECOND
 from vllm_omni_chatterbox.options import MAX_CHARACTERS, Options
+from vllm_omni_chatterbox.request.model import Model
+from vllm_omni_chatterbox.request.references import References
 from vllm_omni_chatterbox.request.warnings import overruled_voice, warnings_header
+from vllm_omni_chatterbox.runtime.runtime import Runtime
+from vllm_omni_chatterbox.runtime.setup import Setup
 from vllm_omni_chatterbox.synthesis.result import Speech
 from vllm_omni_chatterbox.synthesis.runaways import raise_if_cut_short
 from vllm_omni_chatterbox.voices.library import Speaker
@@ -47,15 +53,21 @@ class ChatterboxAdapter(ARTTSAdapter):
 
     def __init__(self, ctx: SpeechServingContext) -> None:
         super().__init__(ctx)
-        self._host = Host(ctx.engine_client)
-        self._synthesizer = self._host.shared_synthesizer()
+        config = ctx.engine_client.model_config
+        self._model = Model(Path(config.model))
+        engine = OmniEngine(self._model, Launcher(self._model.folder, Setup(config.model)))
+        engine.attach(ctx.engine_client)
+        self._synthesizer = Runtime(self._model, engine, is_shared=True).synthesizer
+        self._synthesizer.logs_warnings = True  # its batch route and its WebSocket have no other way to warn
+        self._references = References(config.allowed_media_domains or (), config.allowed_local_media_path)
+        patches.list_more_voices(ctx.server, lambda: {voice.name for voice in self._model.voices.store.list()})
         patches.generate_with(ctx.server, _outputs)
         ctx.server.create_speech = partial(_create_speech, ctx.server.create_speech)
 
     def load_capabilities(self) -> TTSCapabilities:
         self.capabilities = TTSCapabilities(
             supported_speakers=frozenset({BUILT_IN_NAME}),
-            supported_languages=frozenset({"Auto", *self._host.model.languages.values()}),
+            supported_languages=frozenset({"Auto", *self._model.languages.values()}),
             codec_frame_rate=TOKENS_PER_SECOND,
             default_speaker=BUILT_IN_NAME,
         )
@@ -63,9 +75,9 @@ class ChatterboxAdapter(ARTTSAdapter):
 
     async def warmup(self) -> None:
         """The server answers only after this, so a green `/health` means that synthesis has worked."""
-        patches.count_usage_with(self.ctx.server, self._host.model.tokenizer.encode)
+        patches.count_usage_with(self.ctx.server, self._model.tokenizer.encode)
         await self._synthesizer.try_out()
-        await asyncio.to_thread(encode_voices_on_gpu, self._host.model.voices, self.ctx.engine_client)
+        await asyncio.to_thread(encode_voices_on_gpu, self._model.voices, self.ctx.engine_client)
 
     def validate(self, request: OpenAICreateSpeechRequest) -> str | None:
         try:
@@ -95,9 +107,9 @@ class ChatterboxAdapter(ARTTSAdapter):
 
     async def _find_speaker(self, voice: str | None, ref_audio: str | None) -> Speaker:
         """Where both stores have a name, vLLM-Omni's wins, since it takes this server's uploads."""
-        voices, handler = self._host.model.voices, self.ctx.server
+        voices, handler = self._model.voices, self.ctx.server
         if ref_audio:
-            return await voices.find_async(await self._host.fetch_reference(ref_audio), "ref_audio")
+            return await voices.find_async(await self._references.fetch(ref_audio), "ref_audio")
         if not voice or voice.lower() not in handler.uploaded_speakers:
             return await voices.find_async(voice)
         if (upload := await asyncio.to_thread(patches.uploaded_clip, handler, voice)) is None:
@@ -112,6 +124,7 @@ async def _create_speech(
     body = await raw_request.json() if raw_request else {}
     dropped = {name: value for name, value in body.items() if name not in (*type(request).model_fields, "speaker")}
     options = {name: value for name, value in dropped.items() if name in Options.names()}
+    options |= {"speed": body["speed"]} if body.get("speed") == 1 else {}  # it must win over a voice's own
     request.extra_params = options | (request.extra_params or {})
     warnings = [f"{name[:40]} has no effect on this server" for name in dropped if name not in options]
     token = _warnings.set(warnings)

@@ -1,42 +1,113 @@
-"""Runs one prompt on vLLM-Omni's engine, and makes sure that all of its audio came back."""
+"""vLLM-Omni as an engine. It runs a prompt on the two stages, and makes sure that all of its audio came back."""
 
-import asyncio
 import copy
 import secrets
+import sys
 import time
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
+from prometheus_client import Metric
 
 from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.engines.omni.gpu.start import encode_voices_on_gpu
+from vllm_omni_chatterbox.engines.omni.launch import Launcher
+from vllm_omni_chatterbox.engines.omni.metrics import EngineMetrics
 from vllm_omni_chatterbox.engines.omni.patches import take_waiting_outputs_at_once
-from vllm_omni_chatterbox.engines.omni.replicas import Look, Replicas, local_stages
+from vllm_omni_chatterbox.engines.omni.replicas import Replicas
+from vllm_omni_chatterbox.engines.omni.stage_logs import StageLogs
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
+from vllm_omni_chatterbox.model import left_out
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending
+from vllm_omni_chatterbox.options import MAX_TOKEN_LIMIT
+from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.request.prompt import Prompt
+from vllm_omni_chatterbox.runtime.engine import ReplicaStatus
+from vllm_omni_chatterbox.settings import Settings
 
 SHARED_MEMORY = Path("/dev/shm")
+DEFAULT_SLOTS = 64  # vLLM-Omni's, for a stage config that names none
 
 
 class OmniEngine:
-    def __init__(self, omni: Any, ending: Ending) -> None:
-        self._omni, self._ending = omni, ending
-        self.slots: int = omni.vllm_config.scheduler_config.max_num_seqs
-        self.device: str = omni.vllm_config.device_config.device_type
-        self.default_seed: int | None = omni.default_sampling_params_list[0].seed
+    """Fulfils `ManagedEngine`, whose docstrings hold here."""
+
+    def __init__(self, model: Model, launcher: Launcher) -> None:
+        self._model, self._ending, self._launcher = model, model.ending, launcher
+        self.custom_sound, self.has_room = launcher.custom_sound, launcher.has_room
         self.last_request_failed = False
         self.running = 0
         self.silent_since: float | None = None
+        self.left_out: dict[str, str] = {}
+        self._omni: Any = None
         self._fault: str | None = None
-        self._replicas = Replicas(omni)
+        self._logs: StageLogs | None = None
+        self._metrics: EngineMetrics | None = None
         self._prefix = f"speech-{secrets.token_hex(4)}"
+
+    @cached_property
+    def slots(self) -> int:
+        return self._launcher.talker.get("max_num_seqs", DEFAULT_SLOTS)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self._launcher.settings
+
+    @cached_property
+    def configured_controls(self) -> dict[str, Any]:
+        from vllm_omni_chatterbox.engines.omni.plugin.admission import NEUTRAL
+
+        neutral, talker = NEUTRAL | {"max_tokens": MAX_TOKEN_LIMIT}, self._sampling_params
+        return {name: value for name in neutral if (value := getattr(talker, name)) != neutral[name]}
+
+    @property
+    def default_seed(self) -> int | None:
+        return self.configured_controls.get("seed")
+
+    def start(self) -> None:
+        self._fault, self._logs = None, StageLogs(name := self._launcher.served_name)
+        try:
+            self.attach(self._launcher.start(self._logs))
+            encode_voices_on_gpu(self._model.voices, self._omni)
+        except BaseException:
+            self.stop()
+            raise
+        self._metrics = EngineMetrics(str(self._launcher.folder), name) if name else None
+        self.left_out = self._logs.left_out
+        self.left_out |= left_out.REASONS
+
+    def attach(self, omni: Any) -> None:
+        """Speaks through an `AsyncOmni` that is running."""
+        self._omni, self._replicas = omni, Replicas(omni, self._launcher.stages)
+        self._sampling_params, self._longest = omni.default_sampling_params_list[0], omni.model_config.max_model_len
+        self.slots, self.settings = omni.vllm_config.scheduler_config.max_num_seqs, Settings.of_stage(omni.model_config)
+        self.last_request_failed, self.silent_since = False, None
         take_waiting_outputs_at_once(omni.engine)
 
+    def stop(self) -> None:
+        omni, self._omni = self._omni, None
+        if omni and (reader := omni.final_output_task):  # `shutdown` would cancel it from the wrong thread
+            omni.final_output_task = None
+            with suppress(RuntimeError):  # its loop has closed
+                reader.get_loop().call_soon_threadsafe(reader.cancel)
+        if omni:
+            omni.shutdown()
+        if self._logs:
+            self._logs.close()
+
+    def kill(self, reason: str) -> None:
+        self._fault = self._fault or reason
+        for stage in self._launcher.stages:  # vLLM-Omni then fails their requests
+            stage.kill()
+        for path in SHARED_MEMORY.glob(f"*{self._prefix}*"):  # the pieces that a killed talker cannot clear away
+            path.unlink(missing_ok=True)
+
     def token_limit(self, prompt: Prompt) -> int:
-        room = self._omni.model_config.max_model_len - prompt.length
+        room = self._longest - prompt.length
         if room < 1:
             raise InvalidRequest("input", "the text is too long for one pass; split it")
         return min(room, prompt.token_limit)
@@ -44,27 +115,24 @@ class OmniEngine:
     def reached_limit(self, prompt: Prompt, samples: int) -> bool:
         return samples >= self._ending.count_samples(self.token_limit(prompt))
 
-    def look_at_replicas(self, *, engine_is_silent: bool) -> list[Look]:
-        """For a watchdog to call at intervals. See `Replicas.look`."""
-        return self._replicas.look(engine_is_silent=engine_is_silent)
+    def ask_replicas(self, *, engine_is_silent: bool) -> list[ReplicaStatus]:
+        return self._replicas.ask(engine_is_silent=engine_is_silent)
 
-    def give_up(self, reason: str) -> None:
-        """Kills the stages. From now on requests and `check_health` fail with `reason`."""
-        self._fault = reason
-        for stage in local_stages():  # vLLM-Omni then fails their requests
-            stage.kill()
-        for path in SHARED_MEMORY.glob(f"*{self._prefix}*"):  # the chunks that a killed talker cannot clear away
-            path.unlink(missing_ok=True)
+    def metrics(self) -> Iterable[Metric]:
+        return self._metrics.collect(is_idle=not self.running) if self._metrics else ()
 
-    async def stop(self) -> None:
-        """Ends the stages, without holding up the event loop."""
-        if reader := self._omni.final_output_task:  # `shutdown` would cancel it from the wrong thread
-            reader.cancel()
-            self._omni.final_output_task = None
-        await asyncio.to_thread(self._omni.shutdown)
+    @cached_property
+    def _sampling_params(self) -> Any:
+        from vllm import SamplingParams  # late: vLLM reads its environment on import
+
+        return SamplingParams(**self._launcher.talker.get("default_sampling_params") or {})
+
+    @cached_property
+    def _longest(self) -> int:
+        """A prompt and its speech, in tokens. Where the stage config is silent, only a start tells."""
+        return longest if (longest := self._launcher.talker.get("max_model_len") or 0) > 0 else sys.maxsize
 
     async def check_health(self) -> None:
-        """Raises `SynthesisError` if a stage has died."""
         if self._fault:
             raise SynthesisError(self._fault)
         try:
@@ -81,7 +149,7 @@ class OmniEngine:
         return f"the process of {' and of '.join(self._replicas.dead()) or 'a stage'} has ended unexpectedly"
 
     async def run(self, prompt: Prompt) -> AsyncGenerator[Samples, None]:
-        from vllm.sampling_params import RequestOutputKind  # late: vLLM reads its environment on import
+        from vllm.sampling_params import RequestOutputKind
 
         params = [copy.copy(stage) for stage in self._omni.default_sampling_params_list]
         params[0].skip_clone = params[1].skip_clone = True  # vLLM-Omni makes new ones of them, and vLLM would again

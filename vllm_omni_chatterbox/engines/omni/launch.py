@@ -1,93 +1,128 @@
-"""Starts vLLM-Omni's engine, in this process or as its API server."""
+"""Starts vLLM-Omni's stages for one model."""
 
-import hashlib
-import json
+import copy
 import os
-from collections.abc import Collection, Iterator, Mapping
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
+from functools import cached_property
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from vllm_omni_chatterbox.audio.files import replacing
-from vllm_omni_chatterbox.checkpoint.files import cache_folder
-from vllm_omni_chatterbox.engines.omni import patches, process, stage_logs
-from vllm_omni_chatterbox.engines.omni.gpu.start import fit_to_cards
-from vllm_omni_chatterbox.engines.omni.plugin.registration import claim_folder
-from vllm_omni_chatterbox.settings import SECTION, Settings
+from vllm_omni_chatterbox.engines.omni import process
+from vllm_omni_chatterbox.engines.omni.flags import parse_flags
+from vllm_omni_chatterbox.engines.omni.gpu.start import fit_to_cards, fits_on_cards
+from vllm_omni_chatterbox.engines.omni.memory import fits_in_ram
+from vllm_omni_chatterbox.engines.omni.plugin.registration import claim_model
+from vllm_omni_chatterbox.engines.omni.stage_config import (
+    StageConfig,
+    read_stage_config,
+    settings_in,
+    write_stage_config,
+)
+from vllm_omni_chatterbox.engines.omni.stage_logs import StageLogs
+from vllm_omni_chatterbox.runtime.setup import Setup
+from vllm_omni_chatterbox.settings import Settings, audible
 
 # In effect no limit, as no clock can tell a slow start from a stuck one. vLLM-Omni's own 10 minutes would cut off a
 # first start on a GPU, where the stages compile and capture in turn. A stage that dies is noticed at once.
 START_SECONDS = 7 * 24 * 3600
 
-
-def prepare_environment(*, verbose: bool, one_machine: bool = True) -> None:
-    """Call it before vLLM is imported, when an engine is about to start. What the user has set stands."""
-    process.set_environment(verbose=verbose, one_machine=one_machine)
-    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # so that CUDA numbers the cards as nvidia-smi does
+_one_start = threading.Lock()  # a start changes this process's environment, and knows its stages as its new children
 
 
-def stage_config(base: str | os.PathLike[str] | None, settings: Mapping[str, Any]) -> Path:
-    """`base` is a file, or the name of a shipped one. `settings` are laid over it."""
-    from vllm_omni.config.stage_config import resolve_deploy_yaml
+class Launcher:
+    """It imports vLLM only when it is asked something."""
 
-    from vllm_omni_chatterbox.engines.omni.plugin.pipeline import STAGE_CONFIGS, default_stage_config
+    def __init__(self, folder: Path, setup: Setup, flags: Sequence[str] = (), served_name: str | None = None) -> None:
+        """A server gives `served_name`, which its log and its metrics show."""
+        self.folder, self._setup, self._words, self.served_name = folder, setup, flags, served_name
+        self._children_before: set[BaseProcess] | None = None  # during a start
+        self._stages: set[BaseProcess] = set()
 
-    shipped = {path.stem: path for path in STAGE_CONFIGS.glob("*.yaml") if path.stem != "base"}
-    path = default_stage_config() if base is None else shipped.get(str(base)) or Path(base).absolute()
-    if not path.is_file():
-        raise ValueError(f"the stage config {base} is no file, nor one of {', '.join(sorted(shipped))}")
-    config = resolve_deploy_yaml(path)
-    for connector in config.get("connectors", {}).values():
-        extra = connector.setdefault("extra", {})
-        extra[SECTION] = Settings.parse(extra.get(SECTION, {}) | dict(settings)).model_dump(exclude_unset=True)
-    return _saved(config)
+    @cached_property
+    def config(self) -> StageConfig:
+        return read_stage_config(self._setup.stage_config, self._setup.all_settings())
+
+    @cached_property
+    def flags(self) -> dict[str, Any]:
+        given = parse_flags(self._words, self.folder).get_explicit_kwargs_dict() if self._words else {}
+        return {name: value for name, value in given.items() if name != "model_tag"}
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.parse(next(iter(settings_in(self.config)), {}))
+
+    @cached_property
+    def talker(self) -> Mapping[str, Any]:
+        """Its stage config, with the flags laid over it."""
+        own: dict[str, Any] = next((stage for stage in self.config.get("stages", []) if stage["stage_id"] == 0), {})
+        return own | self.flags | self.flags.get("stage_overrides", {}).get("0", {})
+
+    @property
+    def stages(self) -> set[BaseProcess]:
+        """Their processes on this machine, also while they start."""
+        before = self._children_before
+        return self._stages if before is None else process.stage_processes() - before
+
+    def custom_sound(self) -> list[Any] | None:
+        if self._setup.stage_config is None or not os.path.isfile(self._setup.stage_config):
+            return None
+
+        def sound_of(config: StageConfig) -> list[Any]:
+            sampling = [stage.get("default_sampling_params") for stage in config["stages"]]
+            return [list(map(audible, settings_in(config))), sampling]
+
+        usual = read_stage_config(None, self._setup.all_settings())
+        return own if (own := sound_of(self.config)) != sound_of(usual) else None
+
+    def has_room(self) -> bool:
+        return fits_in_ram(self.folder) and (not _runs_on_cuda() or fits_on_cards(self.config, self.folder))
+
+    def start(self, logs: StageLogs) -> Any:
+        """Gives an `AsyncOmni`."""
+        from vllm_omni import AsyncOmni
+
+        defaults: dict[str, Any] = {"init_timeout": START_SECONDS}
+        if "stage_id" in self.flags:  # it waits for a stage on another machine
+            defaults["stage_init_timeout"] = START_SECONDS
+        if self.served_name:
+            defaults |= {"served_model_name": [self.served_name], "log_stats": "disable_log_stats" not in self.flags}
+        with self._starting(logs) as config:
+            return AsyncOmni(model=str(self.folder), deploy_config=str(config), **defaults | self.flags)
+
+    def run_headless(self) -> None:
+        """Runs one stage for a server on another machine. Returns if the stage dies; a signal raises `SystemExit`."""
+        from vllm_omni.entrypoints.cli.serve import run_headless
+
+        arguments = parse_flags(self._words, self.folder)
+        with self._starting(StageLogs()) as config:
+            arguments.model, arguments.deploy_config = str(self.folder), str(config)
+            arguments.explicit_keys |= {"deploy_config"}
+            run_headless(arguments)
+
+    @contextmanager
+    def _starting(self, logs: StageLogs) -> Iterator[Path]:
+        """Gives the stage config to start with. On a GPU, what would fail minutes later is refused now."""
+        with _one_start, logs.inherited(), process.without_main_module():
+            claim_model(str(self.folder))
+            config = copy.deepcopy(self.config)
+            if _runs_on_cuda():
+                fit_to_cards(config, self.folder, [self.flags["stage_id"]] if "stage_id" in self.flags else [0, 1])
+            self._children_before = process.stage_processes()
+            try:
+                yield write_stage_config(config)
+            except BaseException:  # vLLM-Omni looks after its stages only once they have all started
+                for stage in self.stages:
+                    stage.kill()
+                raise
+            finally:
+                self._stages, self._children_before = self.stages, None
 
 
-def _saved(config: Mapping[str, Any]) -> Path:
-    text = json.dumps(config, indent=2).encode()
-    resolved = cache_folder("stage_configs") / f"{hashlib.sha256(text).hexdigest()[:16]}.yaml"
-    with replacing(resolved) as file:
-        file.write(text)
-    return resolved
-
-
-def start_engine(folder: Path, config: Path, **engine_arguments: Any) -> Any:
-    from vllm_omni import AsyncOmni
-
-    config = _prepare(folder, config, (0, 1))
-    with _starting_stages():
-        return AsyncOmni(
-            model=str(folder), deploy_config=str(config), **{"init_timeout": START_SECONDS} | engine_arguments
-        )
-
-
-def run_server(folder: Path, config: Path, arguments: list[str]) -> None:
-    process.use_uvloop()
-    words = [word for argument in arguments for word in argument.replace("--stage_id", "--stage-id").split("=", 1)]
-    stages = [int(number) for flag, number in pairwise(words) if flag == "--stage-id"]
-    config = _prepare(folder, config, stages or (0, 1))
-    waits = [f"--init-timeout={START_SECONDS}"]  # the user's own flag comes later, and wins
-    waits += [f"--stage-init-timeout={START_SECONDS}"] * bool(stages)  # for a stage on another machine
-    with _starting_stages():
-        patches.run_vllm_command(["serve", str(folder), "--omni", "--deploy-config", str(config), *waits, *arguments])
-
-
-@contextmanager
-def _starting_stages() -> Iterator[None]:
-    with process.without_main_module(), process.ending_stages_on_failure():
-        yield
-
-
-def _prepare(folder: Path, config: Path, local_stages: Collection[int]) -> Path:
-    """The stage config to start with. On a GPU, what would fail minutes later is refused now."""
+def _runs_on_cuda() -> bool:
     import torch
     from vllm.platforms import current_platform
 
-    claim_folder(str(folder))
-    stage_logs.listen()
-    if current_platform.is_cpu() or not torch.version.cuda:
-        return config
-    fitted = json.loads(config.read_bytes())
-    fit_to_cards(fitted, folder, local_stages)
-    return _saved(fitted)
+    return bool(torch.version.cuda) and not current_platform.is_cpu()

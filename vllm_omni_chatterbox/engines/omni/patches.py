@@ -1,4 +1,4 @@
-"""Every private name of vLLM and vLLM-Omni that we rely on.
+"""The private names of vLLM and vLLM-Omni that we rely on. Those of the model runner are in `talker/runner_hooks.py`.
 
 Read this file first on an upgrade; tests/engines/omni/test_patches.py fails for whatever has moved. Importing it
 loads nothing of vLLM and changes nothing.
@@ -11,7 +11,9 @@ import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial, wraps
+from pathlib import Path
 from typing import Any
 
 # The process
@@ -20,18 +22,36 @@ STAGE_PROCESS_NAME = "StageEngineCoreProc"
 ADAPTER_REGISTRY_MODULE = "vllm_omni.entrypoints.openai.tts_adapters"
 
 
-def folders_being_served() -> list[str]:
-    """`vllm serve FOLDER` picks a pipeline before any plugin is told of the model."""
-    words = sys.argv if "serve" in sys.argv else []
-    return [path for word in words if os.path.isdir(path := word.removeprefix("--model="))]
+def words_being_served() -> list[str]:
+    """Any of them may be the model: `vllm serve` picks a pipeline before any plugin is told of it."""
+    return [word.removeprefix("--model=") for word in sys.argv] if "serve" in sys.argv else []
 
 
-def run_vllm_command(arguments: list[str]) -> None:
-    """Its `main` takes no arguments, and reads `sys.argv` in several places."""
-    from vllm_omni.entrypoints.cli.main import main
+def download_with(folder_of: Callable[[str], str | None]) -> None:
+    """vLLM-Omni would download a hub id's whole repository, and then fail for want of a config.json."""
+    from vllm_omni.entrypoints import omni_base
 
-    sys.argv = ["vllm", *arguments]
-    main()
+    download = omni_base.omni_snapshot_download
+    omni_base.omni_snapshot_download = lambda model: folder_of(model) or download(model)
+
+
+def look_for_base_configs_among(shipped: Mapping[str, Path]) -> None:
+    """vLLM-Omni looks for a `base_config` only beside the file that names it. `shipped` are ours, by stem."""
+    from vllm_omni.config import stage_config
+
+    resolve, reading = stage_config.resolve_deploy_yaml, ContextVar[tuple[Path, ...]]("reading", default=())
+
+    def resolve_or_ours(name: str | Path) -> dict[str, Any]:
+        path = Path(name).resolve()
+        if reading.get() and (path in reading.get() or not path.is_file()):  # a user's file may have our file's name
+            name = shipped.get(path.name.removesuffix(".yaml"), name)
+        token = reading.set((*reading.get(), path))
+        try:
+            return resolve(name)
+        finally:
+            reading.reset(token)
+
+    stage_config.resolve_deploy_yaml = resolve_or_ours
 
 
 def serves_http() -> bool:
@@ -113,6 +133,26 @@ def take_waiting_outputs_at_once(engine: Any) -> None:
         return None
 
     engine.output_queue._put, engine.get_output_blocking_async = put_and_wake, next_output
+
+
+def take_collectors(prefix: str) -> list[Any]:
+    """Takes those with such names out of Prometheus' registry, where each start of an engine replaces vLLM's."""
+    from prometheus_client import REGISTRY
+
+    taken = [
+        each
+        for each, names in REGISTRY._collector_to_names.copy().items()
+        if any(name.startswith(prefix) for name in names)
+    ]
+    for collector in taken:
+        REGISTRY.unregister(collector)
+    return taken
+
+
+def list_more_voices(handler: Any, more: Callable[[], set[str]]) -> None:
+    """An adapter's own list of speakers is read once, and bars those names from being uploaded."""
+    own = handler._get_available_voices
+    handler._get_available_voices = lambda: own() | more()
 
 
 def uploaded_clip(handler: Any, name: str) -> tuple[Any, int] | None:

@@ -1,6 +1,5 @@
 """What touches the whole process: its environment, its collector and its children. This loads nothing of vLLM."""
 
-import asyncio
 import atexit
 import gc
 import multiprocessing
@@ -9,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from multiprocessing.process import BaseProcess
 from types import ModuleType
 
 from vllm_omni_chatterbox.engines.omni.cpu.threads import thread_settings
@@ -22,6 +22,7 @@ def set_environment(*, verbose: bool, one_machine: bool = True) -> None:
         "DO_NOT_TRACK": "1",
         "VLLM_OMNI_EVENT_DRIVEN_ORCH": "1",  # otherwise an idle server polls every millisecond
         "GLOO_SOCKET_IFNAME": "lo",  # a stage never spans machines
+        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # so that CUDA numbers the cards as nvidia-smi does
         "TOKENIZERS_PARALLELISM": "false",
         "SAGEMAKER_CONTAINER_LOG_LEVEL": "WARNING",  # one of vLLM's imports sets every root handler to it, or to ERROR
     }
@@ -41,16 +42,11 @@ def collect_rarely() -> None:
 
 
 def collect_promptly() -> None:
-    """For a server whose start-up objects vLLM has frozen. A WebSocket or a failure can leave audio in cycles."""
-    gc.collect()  # quick by now; Python spaces its full collections by how many objects the last one kept
+    """For a server that has started. A WebSocket or a failure can leave audio in cycles."""
+    gc.collect()
+    gc.freeze()  # so that no collection walks the imports again
+    gc.collect()  # Python spaces its full collections by how many objects the last one kept
     gc.set_threshold(10_000, 1, 1)
-
-
-def use_uvloop() -> None:
-    """For a server. Its main thread has uvloop anyway, but vLLM-Omni's orchestrator takes the default loop."""
-    import uvloop
-
-    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
 
 @contextmanager
@@ -65,14 +61,6 @@ def without_main_module() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-@contextmanager
-def ending_stages_on_failure() -> Iterator[None]:
-    """vLLM-Omni looks after its stages only once they have all started."""
-    before = set(multiprocessing.active_children())
-    try:
-        yield
-    except BaseException:
-        for process in set(multiprocessing.active_children()) - before:
-            if process.name.startswith(STAGE_PROCESS_NAME):
-                process.kill()
-        raise
+def stage_processes() -> set[BaseProcess]:
+    """Those of all engines of this process."""
+    return {child for child in multiprocessing.active_children() if child.name.startswith(STAGE_PROCESS_NAME)}

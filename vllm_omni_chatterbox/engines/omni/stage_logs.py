@@ -1,47 +1,63 @@
 """Brings what our code logs in a stage's process to the process that started it, where the user sees it."""
 
-import atexit
 import json
 import logging
 import os
-import shutil
 import socket
 import tempfile
 import threading
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from vllm_omni_chatterbox.model import left_out
 
-VARIABLE = "CHATTERBOX_STAGE_LOG_SOCKET"
+FOLDER_VARIABLE = "CHATTERBOX_ENGINE_FOLDER"  # one engine's own, which its stages inherit
 LONGEST_MESSAGE = 8000
 
 logger = logging.getLogger("vllm_omni_chatterbox")
 
 
-@cache
-def listen() -> None:
-    """Call it before the stages are started."""
-    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="chatterbox-"), ignore_errors=True)
-    inbox = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    with suppress(OSError):  # the path is too long for a socket, so the stages keep to their own log
-        inbox.bind(path := os.path.join(folder, "log"))
-        os.environ[VARIABLE] = path
-        threading.Thread(target=_relay, args=(inbox,), name="stage-logs", daemon=True).start()
+class StageLogs:
+    """One engine's, from its start until `close`."""
+
+    def __init__(self, model_name: str | None = None) -> None:
+        self.left_out: dict[str, str] = {}
+        self._prefix = f"{model_name}: " if model_name else ""
+        self._folder = tempfile.TemporaryDirectory(prefix="chatterbox-", ignore_cleanup_errors=True)
+        self._inbox = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        with suppress(OSError):  # the path is too long for a socket, so the stages keep to their own log
+            self._inbox.bind(os.path.join(self._folder.name, "log"))
+        threading.Thread(target=self._relay, name="stage-logs", daemon=True).start()
+
+    @contextmanager
+    def inherited(self) -> Iterator[None]:
+        """Stages that are started within it log here."""
+        os.environ[FOLDER_VARIABLE] = self._folder.name
+        left_out.REASONS.clear()  # each start checks for itself
+        try:
+            yield
+        finally:
+            del os.environ[FOLDER_VARIABLE]
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._inbox.shutdown(socket.SHUT_RD)  # the relay reads what is left, and ends
+        self._folder.cleanup()
+
+    def _relay(self) -> None:
+        with self._inbox:
+            while line := self._inbox.recv(32 * LONGEST_MESSAGE):
+                level, message, speedup = json.loads(line)
+                left_out.REASONS.update(speedup)
+                self.left_out.update(speedup)
+                logger.log(level, "%s%s", self._prefix, message)
 
 
 def send_to_parent() -> None:
-    if path := os.environ.get(VARIABLE):
+    if (folder := os.environ.get(FOLDER_VARIABLE)) and os.path.exists(path := os.path.join(folder, "log")):
         logger.addHandler(_Sender(path))
         logger.setLevel(logging.INFO)
         logger.propagate = False
-
-
-def _relay(inbox: socket.socket) -> None:
-    while True:
-        level, message, speedup = json.loads(inbox.recv(32 * LONGEST_MESSAGE))
-        left_out.REASONS.update(speedup)
-        logger.log(level, "%s", message)
 
 
 class _Sender(logging.Handler):

@@ -7,7 +7,6 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from vllm_omni_chatterbox.request.warnings import warnings_header
-from vllm_omni_chatterbox.server.http.errors import ReplyFailed
 from vllm_omni_chatterbox.server.http.output import SpeechOutput
 
 
@@ -19,12 +18,6 @@ class FlowingResponse(Response):
         self._parts, self._media_type = parts, media_type
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await self._flow(send)
-        except Exception as error:
-            raise ReplyFailed(error) from error
-
-    async def _flow(self, send: Send) -> None:
         async with aclosing(self._parts) as parts:
             first = await anext(parts, b"")
             headers = [(name.encode(), value.encode()) for name, value in self.headers_now().items()]

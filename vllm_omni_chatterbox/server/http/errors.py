@@ -1,19 +1,16 @@
 """Errors in OpenAI's shape."""
 
 import logging
-from collections.abc import Awaitable, Callable
 from typing import Any
 
-from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.types import Scope
 
-from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
+from vllm_omni_chatterbox.errors import EngineUnavailable, InvalidRequest, SynthesisError
 from vllm_omni_chatterbox.server.http.metrics import REFUSALS
 from vllm_omni_chatterbox.server.http.trace import Trace
 from vllm_omni_chatterbox.synthesis.runaways import SpeechCutShort
@@ -22,25 +19,22 @@ logger = logging.getLogger(__name__)
 
 RETRY_AFTER_SECONDS = 2
 CLIENT_CLOSED_REQUEST = 499
+ROUTING_CODES = {404: "not_found", 405: "method_not_allowed"}
 ELEVENLABS_PATHS = ("/v1/text-to-speech/", "/v1/speech-to-speech/", "/v1/voice-changer/", "/v1/voices", "/v2/voices")
 
 
-class Refusal(HTTPException):
-    """FastAPI lets this kind through while it parses a body."""
+class Refusal(Exception):
+    """The server will not do this. `code` is for programs, and `param` is the field to blame."""
 
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
-        super().__init__(status, message)
-        self.code, self.param = code, param
-
-
-class ReplyFailed(Exception):
-    """Carries its cause past the app's own exception handlers, to the gate."""
+        super().__init__(message)
+        self.status, self.code, self.param = status, code, param
 
 
 def describe(error: Exception, trace: Trace | None = None) -> tuple[int, dict[str, Any]]:
     """The status and the `error` object. It also counts a refusal, or logs a fault."""
     param = None
-    if isinstance(error.__cause__, ClientDisconnect):  # FastAPI calls that a body that it could not parse
+    if isinstance(error.__cause__, ClientDisconnect | Refusal):  # FastAPI calls these a body that it could not parse
         error = error.__cause__
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
@@ -48,11 +42,13 @@ def describe(error: Exception, trace: Trace | None = None) -> tuple[int, dict[st
     if isinstance(error, InvalidRequest):
         status, code, message, param = 400, "invalid_value", str(error), error.field
     elif isinstance(error, Refusal):
-        status, code, message, param = error.status_code, error.code, error.detail, error.param
+        status, code, message, param = error.status, error.code, str(error), error.param
     elif isinstance(error, HTTPException):
-        status, code, message = error.status_code, "invalid_body", str(error.detail)
+        status, code, message = error.status_code, ROUTING_CODES.get(error.status_code, "invalid_body"), error.detail
     elif isinstance(error, ClientDisconnect):
         status, code, message = CLIENT_CLOSED_REQUEST, "client_left", "the client left"
+    elif isinstance(error, EngineUnavailable):
+        status, code, message = 503, "engine_unavailable", str(error)
     elif isinstance(error, SpeechCutShort):
         status, code, message = 500, "speech_cut_short", str(error)
     elif isinstance(error, SynthesisError):  # its traceback would show only how we waited for the engine
@@ -77,34 +73,5 @@ def error_response(error: Exception, scope: Scope) -> JSONResponse:
     if path.startswith(ELEVENLABS_PATHS) or "xi-api-key" in Headers(scope=scope):
         body["detail"] = {"status": failure["code"], "message": failure["message"]}
     headers = {"Retry-After": str(RETRY_AFTER_SECONDS)} if status in (429, 503) else {}
+    headers |= getattr(error, "headers", None) or {}
     return JSONResponse(body, status, {"WWW-Authenticate": "Bearer"} if status == 401 else headers)
-
-
-class OpenAIRoute(APIRoute):
-    """The app's own exception handlers are vLLM-Omni's, whose shape differs."""
-
-    def get_route_handler(self) -> Callable[[Request], Any]:
-        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
-
-        async def guarded(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except Exception as error:
-                return error_response(error, request.scope)
-
-        return guarded
-
-
-class BareRoute(APIRoute):
-    """As `OpenAIRoute`, for an endpoint that takes only the request. It spares each chunk FastAPI's four layers."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.app = self._answer
-
-    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            response = await self.endpoint(Request(scope, receive, send))
-        except Exception as error:
-            response = error_response(error, scope)
-        await response(scope, receive, send)

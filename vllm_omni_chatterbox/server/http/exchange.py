@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vllm_omni_chatterbox.server.config import MAX_BODY_BYTES
-from vllm_omni_chatterbox.server.http.errors import Refusal, ReplyFailed, describe, error_response
+from vllm_omni_chatterbox.server.http.errors import Refusal, describe, error_response
 from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, event
 from vllm_omni_chatterbox.server.http.queue import Queue, Ticket
 
@@ -60,15 +60,13 @@ class Exchange:
                     if self._listening:
                         self._listening.cancel()
                         self._listening = None  # its traceback leads back here, and the cycle would keep the request
-        except ReplyFailed as failed:
-            await self._fail(failed.args[0])
         except Exception as error:
             await self._fail(error)
 
     async def _fail(self, error: Exception) -> None:
         if self._is_answered:
             return
-        if self._media_type is None:  # also for a client that has left, or vLLM's metrics would count a 500
+        if self._media_type is None:  # also for a client that has left, or the HTTP metrics would count a 500
             await error_response(error, self._scope)(self._scope, self._receive, self._send)
             return
         _, failure = describe(error, self._trace)

@@ -1,10 +1,11 @@
 """The API key, and the places where clients put it."""
 
 import secrets
+from collections.abc import Sequence
 
 from starlette.datastructures import Headers
 
-from vllm_omni_chatterbox.server.config import ServerConfig
+from vllm_omni_chatterbox.server.config import ApiKey
 from vllm_omni_chatterbox.server.http.errors import Refusal
 
 KEY_SUBPROTOCOL = "openai-insecure-api-key."  # a browser's WebSocket can set no other header
@@ -19,14 +20,15 @@ def keys_in(headers: Headers) -> list[str]:
     return [key.encode("latin-1").decode(errors="replace") for key in keys if key]  # Starlette reads headers as Latin-1
 
 
-def has_key(config: ServerConfig, *given: str) -> bool:
-    """Whether one of `given` is a key of the server's, or the server has none."""
-    pairs = [(each.encode(errors="replace"), key.encode()) for each in given for key in config.api_keys]
-    return not config.api_keys or any(secrets.compare_digest(*pair) for pair in pairs)
+def find_key(keys: Sequence[ApiKey], given: Sequence[str]) -> ApiKey | None:
+    """The one of the server's `keys` that is among `given`."""
+    offered = [each.encode(errors="replace") for each in given]
+    return next((key for key in keys for each in offered if secrets.compare_digest(each, key.secret.encode())), None)
 
 
-def check_key(config: ServerConfig, *given: str) -> None:
-    """Raises a 401 unless `has_key`."""
-    if not has_key(config, *given):
-        message = "this server needs its API key, as `Authorization: Bearer KEY` or `xi-api-key: KEY`"
-        raise Refusal(401, "invalid_api_key", message)
+def required_key(keys: Sequence[ApiKey], given: Sequence[str]) -> ApiKey:
+    """As `find_key`, but it raises a 401 for none."""
+    if key := find_key(keys, given):
+        return key
+    message = "this server needs its API key, as `Authorization: Bearer KEY` or `xi-api-key: KEY`"
+    raise Refusal(401, "invalid_api_key", message)

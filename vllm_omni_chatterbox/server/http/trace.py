@@ -34,6 +34,8 @@ class Trace:
     arrival: float = field(default_factory=time.monotonic)
     status: int | None = None
     outcome: str = "ok"  # or an error's code, `client_left` or `cancelled`
+    model: str | None = None
+    key: str | None = None  # its name
     voice: str | None = None
     characters: int | None = None
     first_audio: float | None = None
@@ -42,34 +44,37 @@ class Trace:
 
     def part(self, name: str) -> "Trace":
         """For one of the requests that a WebSocket carries."""
-        return Trace(f"{self.id}/{name}", self.route)
+        return Trace(f"{self.id}/{name}", self.route, key=self.key)
 
     def note(self, voice: str | None, has_clip: bool, characters: int) -> None:
         self.voice = "ref_audio" if has_clip else voice or "default"
         self.characters = (self.characters or 0) + characters
 
     async def measured(self, speech: Speech) -> AsyncGenerator[Samples, None]:
-        seconds = 0.0
+        seconds, model = 0.0, self.model or ""
+        audio_made = AUDIO_SECONDS.labels(model, self.key or "")
         try:
             async with aclosing(speech.chunks) as chunks:
                 async for chunk in chunks:
                     if self.first_audio is None:
                         self.first_audio = time.monotonic() - self.arrival
-                        FIRST_AUDIO.observe(self.first_audio)
+                        FIRST_AUDIO.labels(model).observe(self.first_audio)
                     seconds += len(chunk) / SAMPLE_RATE
-                    AUDIO_SECONDS.inc(len(chunk) / SAMPLE_RATE)
+                    audio_made.inc(len(chunk) / SAMPLE_RATE)
                     yield chunk
         finally:
             self.audio_seconds += seconds
             self.warnings += speech.warnings
         if seconds:
-            REAL_TIME_FACTOR.observe((time.monotonic() - self.arrival) / seconds)
+            REAL_TIME_FACTOR.labels(model).observe((time.monotonic() - self.arrival) / seconds)
 
     def close(self) -> None:
-        OUTCOMES.labels(self.outcome).inc()
+        OUTCOMES.labels(self.outcome, self.model or "", self.key or "").inc()
         fields = {
             "id": self.id,
             "route": self.route,
+            "key": self.key,
+            "model": self.model,
             "voice": self.voice,
             "characters": self.characters,
             "audio_s": self.audio_seconds or None,

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request
 from fastapi.openapi.utils import get_openapi
 from fastapi.responses import FileResponse
 
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
+from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.routes import page
 
-router = APIRouter(route_class=OpenAIRoute, include_in_schema=False)
+router = APIRouter(include_in_schema=False)
 
 
 @router.get("/docs")

@@ -2,12 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.routes.openai.speech import respond
 from vllm_omni_chatterbox.server.routes.voices import list_voices
 from vllm_omni_chatterbox.server.speech.request import read_json
 
-router = APIRouter(route_class=OpenAIRoute, include_in_schema=False)
+router = APIRouter(include_in_schema=False)
 
 
 @router.post("/tts")

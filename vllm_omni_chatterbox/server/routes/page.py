@@ -12,9 +12,9 @@ from fastapi.responses import FileResponse
 from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.documents.read import read_book
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal
+from vllm_omni_chatterbox.server.http.errors import Refusal
 
-router = APIRouter(route_class=OpenAIRoute, include_in_schema=False)
+router = APIRouter(include_in_schema=False)
 
 FILES = {path.name: path for path in Path(__file__).parent.with_name("static").iterdir()}
 HEADERS = {

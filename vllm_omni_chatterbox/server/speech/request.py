@@ -11,7 +11,7 @@ from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.options import MAX_CHARACTERS, Options
 from vllm_omni_chatterbox.request.warnings import overruled_voice
 from vllm_omni_chatterbox.server.http.output import Delivery
-from vllm_omni_chatterbox.server.identity import Expected
+from vllm_omni_chatterbox.server.speech.identity import Expected
 
 SPLIT_SWITCHES = ("split_text", "sentence_chunking")
 # devnen's clients may send both fields, and say by `voice_mode` which of them counts.
@@ -22,7 +22,9 @@ MOST_JSON_MARKS = 200_000  # the longest text fits, even if it is all brackets
 
 class SpeechRequest(Options):
     input: str = Field(max_length=MAX_CHARACTERS, validation_alias=AliasChoices("input", "text"))
-    model: str | None = Field(None, description="the loaded model's name, or any of OpenAI's or ElevenLabs'")
+    model: str | None = Field(
+        None, description="one of the server's models; with a name of OpenAI's or ElevenLabs', the server picks"
+    )
     expect: Annotated[Expected | None, WithJsonSchema({"type": "object"})] = Field(
         None, description="fields of /v1/audio/models?fingerprint=true; if one has changed, the answer is a 409"
     )

@@ -1,4 +1,4 @@
-// The controls that the loaded model has, at Resemble's defaults.
+// The controls that the chosen model has, at the voice's own defaults or else at Resemble's.
 
 import { $, fromTemplate, mistake } from "./dom.js";
 import { recallDraft, rememberDraft } from "./memory.js";
@@ -18,14 +18,29 @@ const SLIDERS = {
 
 const sliders = () => [...$("controls").querySelectorAll("input")];
 
+let [modelDefaults, voiceDefaults] = [{}, {}];
+
 export function showControls({ controls, languages }) {
-  const defaults = { ...controls, speed: 1 };
-  const names = Object.keys(SLIDERS).filter((name) => name in defaults);
-  $("controls").replaceChildren(...names.map((name) => slider(name, defaults[name])));
+  modelDefaults = { ...controls, speed: 1 };
+  showSliders();
   const options = Object.entries(languages).map(([code, name]) => new Option(name, code));
   $("language").replaceChildren(new Option("The voice’s own", ""), ...options);
   $("language-field").hidden = options.length < 2;
   useOptions(recallDraft("options") ?? {});
+}
+
+/** Sliders that the user has moved stay where they are. */
+export function useVoiceDefaults(defaults) {
+  if (JSON.stringify(defaults) === JSON.stringify(voiceDefaults)) return;
+  const options = { ...chosenOptions(), seed: $("seed").value };
+  voiceDefaults = defaults;
+  showSliders();
+  useOptions(options);
+}
+
+function showSliders() {
+  const names = Object.keys(SLIDERS).filter((name) => name in modelDefaults);
+  $("controls").replaceChildren(...names.map((name) => slider(name, voiceDefaults[name] ?? modelDefaults[name])));
 }
 
 /** The request fields that differ from their defaults, but for the seed. */
@@ -69,6 +84,7 @@ function slider(name, defaultValue) {
   const [min, max, step] = SLIDERS[name];
   label.textContent = input.ariaLabel = LABELS[name];
   Object.assign(input, { name, min, max, step, defaultValue });
+  input.defaultValue = input.value; // a voice's own value may lie between two steps, and must not count as changed
   return field;
 }
 

@@ -5,12 +5,13 @@ import { newTakeId } from "./archive.js";
 import { chosenSeed } from "./controls.js";
 import { $, showMessage, whileBusy } from "./dom.js";
 import { recall, remember, THIS_TAB } from "./memory.js";
+import { chosenModel } from "./models.js";
 
 let converting = null; // the recording's name
 
 /** Resolves to the take. */
 export async function convert(source, signal) {
-  const request = { voice: $("voice").value };
+  const request = { voice: $("voice").value, ...chosenModel() };
   const body = formOf({ source, ...request, response_format: "wav", ...chosenSeed() });
   converting = source.name;
   return whileBusy($("convert"), "Converting…", async () => {

@@ -1,42 +1,38 @@
 // Wires the page together.
 
 import { stopAll, stoppable } from "./activity.js";
-import { call, jsonOf } from "./api.js";
-import { chosenOptions, chosenSeed, showControls } from "./controls.js";
+import { chosenOptions, chosenSeed } from "./controls.js";
 import { convert, tellOfDroppedConversion } from "./conversion.js";
 import { $, bringIntoView, mistake, reporting, rescueFocus, showMessage, singleClick } from "./dom.js";
 import "./files.js";
 import { recallDraft, rememberDraft } from "./memory.js";
+import { chosenModel, modelNow, showModels } from "./models.js";
 import "./new-voice.js";
 import { chosenPronunciations } from "./pronunciations.js";
 import { offerReading } from "./reading.js";
 import { perform } from "./stage.js";
-import { closeVoiceChoice, showTags } from "./tags.js";
+import { closeVoiceChoice } from "./tags.js";
 import { addTake, showKeptTakes } from "./takes.js";
 import { showVoices } from "./voices.js";
 
-let model = null;
+let isLoaded = false;
 let actions = 0;
 
 async function load(options) {
   $("load-again").hidden = true;
   try {
-    const [found] = (await jsonOf(await call("v1/audio/models", options))).models;
-    $("model").textContent = found.name;
-    $("demo-note").hidden = found.id !== "demo";
-    showControls(found);
-    showTags(found);
+    await showModels(options);
     await showVoices(options);
     $("model").hidden = false;
-    model = found;
+    isLoaded = true;
   } finally {
-    $("load-again").hidden = model !== null;
+    $("load-again").hidden = isLoaded;
   }
 }
 
 function requestNow() {
   const [input, voice] = [$("text").value, $("voice").value];
-  return { input, voice, split: "sentences", ...chosenOptions(), ...chosenPronunciations() };
+  return { input, voice, split: "sentences", ...chosenModel(), ...chosenOptions(), ...chosenPronunciations() };
 }
 
 /** Shows the take that `making` resolves to, but does not pull the page away from someone who has gone on working. */
@@ -47,15 +43,15 @@ async function present(making) {
 }
 
 async function speak() {
-  if (!model) await load();
+  if (!isLoaded) await load();
   if (!$("text").value.trim()) throw mistake("input", "Type some text first.");
-  await present(perform({ ...requestNow(), ...chosenSeed() }, model.word_timestamps));
+  await present(perform({ ...requestNow(), ...chosenSeed() }, modelNow().word_timestamps));
 }
 
 async function convertChosenFile() {
   const [source] = $("source").files;
   $("source").value = "";
-  if (!model) await load();
+  if (!isLoaded) await load();
   await present(stoppable((signal) => convert(source, signal)));
 }
 

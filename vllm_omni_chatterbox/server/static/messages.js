@@ -14,6 +14,7 @@ export const LABELS = {
 };
 
 const BY_CODE = {
+  key_speaks_only: "This key may only speak. Hearing or changing a saved voice needs another.",
   invalid_api_key: "This server needs its API key.",
   queue_full: "The server is busy. Try again in a moment.",
   shutting_down: "The server is shutting down.",

@@ -18,8 +18,8 @@ export function asCurl(request) {
   ].join(" \\\n  ");
 }
 
-export function asPython({ input, voice, ...extra_body }) {
-  const fields = Object.entries({ model: "tts-1", input, voice, ...WHOLE_WAV, extra_body });
+export function asPython({ model = "tts-1", input, voice, ...extra_body }) {
+  const fields = Object.entries({ model, input, voice, ...WHOLE_WAV, extra_body });
   const key = hasKey() ? 'os.environ["CHATTERBOX_API_KEY"]' : '"none"';
   return [
     ...(hasKey() ? ["import os", ""] : []),

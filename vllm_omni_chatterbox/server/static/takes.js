@@ -9,6 +9,7 @@ import { chosenOptions, useOptions } from "./controls.js";
 import { $, bringIntoView, fromTemplate, reporting, rescueFocus, showMessage, singleClick } from "./dom.js";
 import { replaceText } from "./editor.js";
 import { inPlainWords, LABELS } from "./messages.js";
+import { chooseModel } from "./models.js";
 import { chosenPronunciations } from "./pronunciations.js";
 import { asCurl, asPython, copy } from "./snippets.js";
 import { Transcript } from "./transcript.js";
@@ -98,6 +99,7 @@ function cardOf(take) {
 function factsOf({ request, wav, seed }) {
   const options = Object.keys(LABELS).filter((name) => name in request && name !== "seed");
   return [
+    ...(request.model ? [request.model] : []),
     request.input ? request.voice : `converted to ${request.voice}`,
     `${(wav.size / 2 / RATE).toFixed(1)} s`,
     ...options.map((name) => `${LABELS[name].toLowerCase()} ${request[name]}`),
@@ -108,9 +110,10 @@ function factsOf({ request, wav, seed }) {
 /** Returns what happened, with anything that would keep the take from repeating. */
 function useSettings(request) {
   const notes = [];
+  if (request.model && !chooseModel(request.model)) notes.push(`The server no longer has the model “${request.model}”.`);
   if (!chooseVoice(request.voice)) notes.push(`The voice “${request.voice}” no longer exists.`);
   const options = request.input ? request : { ...chosenOptions(), seed: request.seed };
-  if (!useOptions(options)) notes.push("The model that is loaded now lacks some of these settings.");
+  if (!useOptions(options)) notes.push("This model lacks some of these settings.");
   if (request.input && JSON.stringify(request.pronunciations) !== JSON.stringify(chosenPronunciations().pronunciations)) {
     notes.push("Your pronunciations have changed since, so it may sound different.");
   }

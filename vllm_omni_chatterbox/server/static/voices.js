@@ -1,7 +1,8 @@
-// Lists, plays, restores and deletes voices. The list follows what other tabs and programs do.
+// Lists, plays, restores and deletes voices, and sets their defaults. The list follows what other tabs and programs do.
 
 import { stoppable } from "./activity.js";
 import { blobOf, call, jsonOf } from "./api.js";
+import { chosenOptions, useVoiceDefaults } from "./controls.js";
 import { $, reporting, rescueFocus, showMessage, singleClick } from "./dom.js";
 import { recallDraft, rememberDraft } from "./memory.js";
 import { showVoiceTags } from "./tags.js";
@@ -72,8 +73,31 @@ async function remove() {
   rescueFocus($("voice"));
 }
 
+async function changeDefaults(changes, note) {
+  const headers = { "Content-Type": "application/json" };
+  await call(`${chosenPath()}/defaults`, { method: "PATCH", headers, body: JSON.stringify(changes) });
+  await announceChange();
+  showMessage($("voice-note"), note);
+}
+
+function saveDefaults() {
+  const { language, ...moved } = chosenOptions();
+  if (!Object.keys(moved).length) throw new Error("Move a control first.");
+  return changeDefaults(moved, "These controls now hold for this voice, also in other programs.");
+}
+
+async function forgetDefaults() {
+  const { id, defaults } = chosen();
+  if (!confirm(`Forget all defaults of “${id}” (${Object.keys(defaults).join(", ")})?`)) return;
+  await changeDefaults(Object.fromEntries(Object.keys(defaults).map((name) => [name, null])), "Its defaults are gone.");
+  rescueFocus($("save-defaults"));
+}
+
 $("voice").oninput = () => {
-  const { type, dropped, earlier_versions } = chosen();
+  const { type, dropped, earlier_versions, defaults = {} } = chosen();
+  useVoiceDefaults(defaults);
+  $("save-defaults").hidden = type !== "audio_sample";
+  $("forget-defaults").hidden = !Object.keys(defaults).length;
   $("hear-voice").hidden = type !== "audio_sample";
   $("delete-voice").hidden = type !== "audio_sample" || dropped; // the server leaves a user's own files alone
   $("restore-voice").hidden = !earlier_versions;
@@ -86,6 +110,8 @@ $("voice").oninput = () => {
 sample.onplay = sample.onpause = () => ($("hear-voice").textContent = sample.paused ? "Hear" : "Pause");
 $("hear-voice").onclick = singleClick(reporting(hear));
 $("restore-voice").onclick = singleClick(reporting(restore));
+$("save-defaults").onclick = singleClick(reporting(saveDefaults));
+$("forget-defaults").onclick = reporting(forgetDefaults);
 $("delete-voice").onclick = reporting(remove);
 
 otherTabs.onmessage = $("voice").onfocus = refreshQuietly;

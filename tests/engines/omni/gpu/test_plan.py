@@ -1,4 +1,3 @@
-import json
 import re
 from types import SimpleNamespace
 
@@ -9,7 +8,7 @@ from vllm_omni_chatterbox.engines.omni.gpu import start
 from vllm_omni_chatterbox.engines.omni.gpu.checks import GB, Card
 from vllm_omni_chatterbox.engines.omni.gpu.code2wav_memory import code2wav_bytes, voices_bytes
 from vllm_omni_chatterbox.engines.omni.gpu.plan import _talker_bytes, fit
-from vllm_omni_chatterbox.engines.omni.launch import stage_config
+from vllm_omni_chatterbox.engines.omni.stage_config import read_stage_config
 from vllm_omni_chatterbox.model import left_out
 from vllm_omni_chatterbox.settings import Settings
 
@@ -22,7 +21,7 @@ def nothing_left_out(monkeypatch):
 def plan(
     model_name, free_gb, name="one_gpu", capability=(9, 0), cards=1, stages=(0, 1), whisper=0, total=80, **settings
 ):
-    config, model = json.loads(stage_config(name, settings).read_text()), VARIANTS[model_name]
+    config, model = read_stage_config(name, settings), VARIANTS[model_name]
     card = Card(0, "GPU-0", "card", "580.1", capability, int(total * GB), int(free_gb * GB))
     problems = fit(config, model.talker_size, model.s3gen_size, [card] * cards, stages, whisper * GB)
     return problems, config["stages"][0], config["connectors"]["chunks"]["extra"]["chatterbox"]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,9 +17,10 @@ from vllm_omni_chatterbox.engines.omni.gpu.code2wav_memory import (
     code2wav_bytes,
     voices_bytes,
 )
+from vllm_omni_chatterbox.engines.omni.stage_config import settings_in
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions, TalkerDimensions
 from vllm_omni_chatterbox.model.left_out import leave_out
-from vllm_omni_chatterbox.settings import SECTION, Settings
+from vllm_omni_chatterbox.settings import Settings
 
 # What stays free, for all that the estimates miss: the allocator's fragments, the libraries' workspaces, a desktop.
 LEAST_RESERVE, RESERVE_SHARE = int(0.7 * GB), 0.08
@@ -35,7 +36,7 @@ SLOTS, LONGEST = 64, 4096  # for a stage config that names neither
 class _Cache:
     """The talker's KV cache, in bytes."""
 
-    talker: Mapping[str, Any]  # its stage config
+    talker: dict[str, Any]  # its stage config
     size: TalkerDimensions
 
     @property
@@ -121,11 +122,8 @@ def fit(
 
     `whisper_bytes` are the weights of a recogniser or an aligner that this process has put on the first card.
     """
-    stages = {stage["stage_id"]: stage for stage in config["stages"]}
-    sections = [connector["extra"][SECTION] for connector in config["connectors"].values()]
-    settings, cache = Settings.parse(sections[0]), _Cache(stages[0], talker_size)
-    talkers, code2wavs = (device_numbers(stages[id].get("devices")) if id in local_stages else [] for id in (0, 1))
-    load = _Load(cache, s3gen_size, settings, talkers, code2wavs, whisper_bytes)
+    load = _load_of(config, talker_size, s3gen_size, local_stages, whisper_bytes)
+    cache, settings, talkers, code2wavs = load.cache, load.settings, load.talkers, load.code2wavs
     if problems := gpu_checks.problems(cards, load.least(), guided=talker_size.backbone == "llama"):
         return problems
     spare = _Spare(load.spare(cards))
@@ -144,10 +142,34 @@ def fit(
         spare.take(code2wavs, code2wav_bytes(s3gen_size, fitted) - load.least_code2wav)
     granted += spare.take(talkers, cache.need(cache.slots) - first)
 
-    for section in sections:
+    for section in settings_in(config):
         section.update(chosen | section)
-    stages[0] |= _talker_changes(cache, granted, [cards[device] for device in talkers])
+    cache.talker.update(_talker_changes(cache, granted, [cards[device] for device in talkers]))
     return []
+
+
+def has_room(
+    config: dict[str, Any],
+    talker_size: TalkerDimensions,
+    s3gen_size: S3GenDimensions,
+    cards: Sequence[Card],
+    whisper_bytes: int = 0,
+) -> bool:
+    """False only if freeing memory would help. `fit` names every other problem."""
+    load = _load_of(config, talker_size, s3gen_size, (0, 1), whisper_bytes)
+    return all(_usable(cards[device]) >= need for device, need in load.least().items() if device < len(cards))
+
+
+def _load_of(
+    config: dict[str, Any],
+    talker_size: TalkerDimensions,
+    s3gen_size: S3GenDimensions,
+    local_stages: Collection[int],
+    whisper_bytes: int,
+) -> _Load:
+    stages, settings = {stage["stage_id"]: stage for stage in config["stages"]}, Settings.parse(settings_in(config)[0])
+    talkers, code2wavs = (device_numbers(stages[id].get("devices")) if id in local_stages else [] for id in (0, 1))
+    return _Load(_Cache(stages[0], talker_size), s3gen_size, settings, talkers, code2wavs, whisper_bytes)
 
 
 def device_numbers(devices: str | int | None) -> list[int]:

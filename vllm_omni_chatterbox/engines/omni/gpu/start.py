@@ -39,6 +39,16 @@ def fit_to_cards(config: dict[str, Any], folder: Path, local_stages: Collection[
         raise SynthesisError("\n".join(problems))
 
 
+def fits_on_cards(config: dict[str, Any], folder: Path) -> bool:
+    """Whether the cards have the least memory free that the model needs. True where they do not say."""
+    try:
+        cards = checks.find_cards()
+    except checks.NoCards:
+        return True
+    weights = Weights(locate(folder))
+    return plan.has_room(config, weights.talker_size, weights.s3gen_size, cards, whisper.gpu_bytes())
+
+
 def encode_voices_on_gpu(voices: VoiceLibrary, omni: Any) -> None:
     """On the talker's first card, where the plan has room for them. Call it once the engine is up; it takes seconds."""
     talker = omni.vllm_config

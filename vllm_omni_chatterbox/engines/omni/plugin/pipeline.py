@@ -12,6 +12,10 @@ STAGE_CONFIGS = Path(__file__).parents[3] / "stage_configs"
 TALKER_STAGE = "chatterbox_talker"
 
 
+def shipped_stage_configs() -> dict[str, Path]:
+    return {path.stem: path for path in STAGE_CONFIGS.glob("*.yaml")}
+
+
 def default_stage_config() -> Path:
     return STAGE_CONFIGS / ("cpu.yaml" if current_platform.is_cpu() else "one_gpu.yaml")
 

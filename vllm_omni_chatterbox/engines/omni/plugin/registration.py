@@ -2,7 +2,6 @@
 
 import os
 from functools import cache, partial
-from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any
 
@@ -10,6 +9,7 @@ from vllm_omni_chatterbox.engines.omni import patches
 from vllm_omni_chatterbox.engines.omni.cpu.threads import thread_settings
 
 NAME = "chatterbox_omni"
+PUBLISHER = "resembleai/"
 MODELS = {
     "ChatterboxTalker": "vllm_omni_chatterbox.engines.omni.talker.model:ChatterboxTalker",
     "ChatterboxCode2Wav": "vllm_omni_chatterbox.engines.omni.code2wav.model:ChatterboxCode2Wav",
@@ -44,25 +44,50 @@ def register_names() -> None:
     register_pipeline(pipeline(NAME))
     for name, path in CONNECTORS.items():
         OmniConnectorFactory.register_connector(name, partial(_construct, path))
-    if folders := patches.folders_being_served():
-        from vllm_omni_chatterbox.checkpoint.locate import looks_like_checkpoint
-
-        for folder in filter(looks_like_checkpoint, folders):
-            _register_folder(folder)
+    for word in filter(_is_chatterbox, patches.words_being_served()):
+        _claim(word)
 
 
-def claim_folder(folder: str) -> None:
-    """Have vLLM-Omni run `folder` with our pipeline."""
+def claim_model(model: str) -> None:
+    """Have vLLM-Omni run `model`, a folder or a published hub id, with our pipeline."""
     register_names()
-    if os.path.isdir(folder):
-        _register_folder(folder)
+    _claim(model)
 
 
-def installed_plugin_names() -> list[str]:
-    """`VLLM_PLUGINS` must be set to load an endpoint plugin, and then it filters every other kind too."""
-    groups = [group for group in entry_points().groups if group.startswith(("vllm.", "vllm_omni."))]
-    others = [point.name for group in groups if group != "vllm.endpoint_plugins" for point in entry_points(group=group)]
-    return sorted({NAME, *others})
+@cache
+def find_our_base_configs() -> None:
+    from vllm_omni_chatterbox.engines.omni.plugin.pipeline import shipped_stage_configs
+
+    patches.look_for_base_configs_among(shipped_stage_configs())
+
+
+def _is_chatterbox(word: str) -> bool:
+    if not (os.path.isdir(word) or word.lower().startswith(PUBLISHER)):  # spares other models the imports
+        return False
+    from vllm_omni_chatterbox.checkpoint.locate import is_published_id, looks_like_checkpoint
+
+    return looks_like_checkpoint(word) or is_published_id(word)
+
+
+def _claim(model: str) -> None:
+    find_our_base_configs()
+    if os.path.isdir(model):
+        _register_folder(model)
+    elif _is_chatterbox(model):
+        _download_published_models_ourselves()
+
+
+@cache
+def _download_published_models_ourselves() -> None:
+    from vllm_omni_chatterbox.checkpoint.locate import engine_folder, is_published_id, locate
+
+    def folder_of(model: str) -> str | None:
+        if os.path.exists(model) or not is_published_id(model):
+            return None
+        _register_folder(folder := str(engine_folder(locate(model))))
+        return folder
+
+    patches.download_with(folder_of)
 
 
 @cache
@@ -74,8 +99,7 @@ def _activate() -> None:
     if current_platform.is_cpu():
         patches.keep_workers_in_their_stages()
         os.environ.update(thread_settings() | os.environ)
-    has_our_routes = NAME in os.environ.get("VLLM_PLUGINS", "").split(",")  # they take the adapter's place
-    if patches.serves_http() and not has_our_routes:
+    if patches.serves_http():
         from vllm_omni.entrypoints.openai.tts_adapters import register_tts_adapter
 
         register_tts_adapter(resolve_name(ADAPTER))

@@ -1,19 +1,17 @@
-"""What ElevenLabs' clients get at a path that OpenAI's use too, and at those that we do not serve."""
+"""What ElevenLabs' clients get at the paths that we do not serve."""
 
-from fastapi import APIRouter, Request, WebSocket
+from fastapi import APIRouter, WebSocket
+from fastapi.routing import APIRoute
 from starlette.datastructures import Headers
 from starlette.routing import Match
 from starlette.types import Scope
 
-from vllm_omni_chatterbox.options import MAX_CHARACTERS
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, Refusal, error_response
-from vllm_omni_chatterbox.server.http.framing import Json
-from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.http.errors import Refusal
 
 SERVED = "text-to-speech, speech-to-speech, models, and the listing, instant cloning, deletion and settings of voices"
 
 
-class _TheirRoute(OpenAIRoute):
+class _TheirRoute(APIRoute):
     """It is there only for ElevenLabs' clients, which are known by the name of their key."""
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
@@ -21,20 +19,6 @@ class _TheirRoute(OpenAIRoute):
 
 
 router = APIRouter(route_class=_TheirRoute, include_in_schema=False)  # it goes after all the others
-
-
-async def models(request: Request) -> list[Json]:
-    model = service_of(request).synthesizer.model
-    languages = [{"language_id": code, "name": name} for code, name in model.languages.items()]
-    abilities = {
-        "can_do_text_to_speech": True,
-        "can_do_voice_conversion": True,
-        "maximum_text_length_per_request": MAX_CHARACTERS,
-    }
-    return [{"model_id": model.name, "name": model.name, "languages": languages} | abilities]
-
-
-MODELS_ROUTE = _TheirRoute("/v1/models", models)
 
 
 @router.api_route("/v1/{path:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
@@ -47,7 +31,4 @@ async def not_served(path: str) -> None:
 @router.websocket("/v1/convai/{path:path}")
 async def socket_not_served(websocket: WebSocket) -> None:
     """Without it they would get a 403, which reads as a wrong key."""
-    refusal = Refusal(
-        404, "not_served", f"this server does not have that WebSocket; of ElevenLabs' API it has {SERVED}"
-    )
-    await websocket.send_denial_response(error_response(refusal, websocket.scope))
+    raise Refusal(404, "not_served", f"this server does not have that WebSocket; of ElevenLabs' API it has {SERVED}")

@@ -12,17 +12,17 @@ from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.framing import Json
 from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import Trace
-from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
 from vllm_omni_chatterbox.server.service import Service
+from vllm_omni_chatterbox.server.speech.accept import accept_speech
 from vllm_omni_chatterbox.server.speech.fields import object_in, options_in, unused
 from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request
 from vllm_omni_chatterbox.synthesis.live import Flush
-from vllm_omni_chatterbox.synthesis.words import EstimatingAligner
 from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, means_built_in
 from vllm_omni_chatterbox.voices.store import VoiceStore
 
 DEFAULT_FORMAT = "mp3_44100_128"
 THEIR_FIELDS = ("model_id", "language_code", "apply_text_normalization", "voice_settings")
+NORMALIZES = {None: None, "auto": None, "on": True, "off": False}  # None leaves it to the voice
 SET_BY_THE_ROUTE = ("input", "voice", "response_format", "sample_rate", "stream", "stream_format", "word_timestamps")
 
 _FORMAT = re.compile(r"(mp3|opus|pcm|wav|ulaw|alaw)_(\d{4,5})(?:_(32|48|64|96|128|192))?")
@@ -66,17 +66,17 @@ class TheirRequest:
         cls, service: Service, voice_id: str, query: Mapping[str, str], fields: Json, *, stream: bool
     ) -> Self:
         """`fields` are those of a body or a message, and win over those of the URL's `query`."""
-        voice = await asyncio.to_thread(TheirVoice.find, service.synthesizer.model.voices.store, voice_id)
+        voice = await asyncio.to_thread(TheirVoice.find, service.store, voice_id)
         format, bit_rate = _format(query.get("output_format") or DEFAULT_FORMAT)
         given = {name: value for name, value in query.items() if name != "output_format"} | fields
         settings = {name: value for name, value in object_in(given, "voice_settings").items() if value is not None}
-        if (normalization := given.get("apply_text_normalization")) not in (None, "auto", "on", "off"):
+        if (normalization := given.get("apply_text_normalization")) not in tuple(NORMALIZES):
             raise InvalidRequest("apply_text_normalization", "it must be auto, on or off")
         theirs = {
             "model": given.get("model_id"),
             "language": given.get("language_code"),
-            "normalize": normalization != "off",
-            "speed": settings.get("speed", voice.settings.get("speed")),
+            "normalize": NORMALIZES[normalization],
+            "speed": settings.get("speed"),
         }
         others = {name: value for name, value in given.items() if name not in THEIR_FIELDS}
         ours, warnings = options_in(others, SET_BY_THE_ROUTE)
@@ -87,10 +87,8 @@ class TheirRequest:
     async def accept(
         self, service: Service, text: str | AsyncIterable[str | Flush], trace: Trace, *, timed: bool
     ) -> SpeechOutput:
-        """With `timed` its words get times, which are estimates if the server has no aligner."""
-        aligner = (service.synthesizer.aligner or EstimatingAligner()) if timed else None
         return await accept_speech(
-            service, self.request, trace, self.warnings, text=text, bit_rate=self.bit_rate, aligner=aligner
+            service, self.request, trace, self.warnings, text=text, bit_rate=self.bit_rate, timed=timed
         )
 
 

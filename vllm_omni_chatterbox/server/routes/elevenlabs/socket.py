@@ -14,11 +14,12 @@ from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http import sockets
 from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.framing import Json
-from vllm_omni_chatterbox.server.http.keys import check_key, has_key, keys_in
+from vllm_omni_chatterbox.server.http.keys import find_key, keys_in, required_key
 from vllm_omni_chatterbox.server.http.trace import trace_of
 from vllm_omni_chatterbox.server.routes.elevenlabs.context import Context, SharedSocket
 from vllm_omni_chatterbox.server.routes.elevenlabs.request import TheirRequest
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.accept import preview_speech
 from vllm_omni_chatterbox.server.speech.request import read_json
 
 MOST_CONTEXTS = 32  # of one socket, with those that are closed and still speak
@@ -113,12 +114,14 @@ class ElevenLabsSession:
 
     async def _check_key(self, messages: AsyncGenerator[str | bytes, None]) -> Json | None:
         """Gives the first message, if the key had to be looked for there."""
-        if has_key(self._service.config, *keys_in(self._socket.headers), *_pop_keys(self._query)):
-            return None
-        first: Json = {}
-        with suppress(TimeoutError, InvalidRequest):
-            first = read_json(await asyncio.wait_for(anext(messages, ""), KEY_PATIENCE_SECONDS))
-        check_key(self._service.config, *_pop_keys(first))
+        keys, trace, first = self._service.config.api_keys, trace_of(self._socket), None
+        given = [*keys_in(self._socket.headers), *_pop_keys(self._query)]
+        if keys and not find_key(keys, given):
+            first = {}
+            with suppress(TimeoutError, InvalidRequest):
+                first = read_json(await asyncio.wait_for(anext(messages, ""), KEY_PATIENCE_SECONDS))
+            given = _pop_keys(first)
+        trace.key = required_key(keys, given).name if keys else None
         return first
 
     async def _begin(self) -> None:
@@ -128,9 +131,8 @@ class ElevenLabsSession:
         send = partial(sockets.send, self._socket)
         self._connection = SharedSocket(self._service, send, lambda: trace.part(next(numbers)), **dict(query))
         request = await self._request({})
-        self._service.check_model(request.request.model, "model_id")
-        speaker = await self._service.find_speaker(request.request.voice)
-        await self._service.synthesizer.preview("", speaker, request.request)  # which checks the language
+        self._service.catalog.named(request.request.model, "model_id")
+        await preview_speech(self._service, request.request)
         if self._has_one_context:
             self._open(None, request)
 

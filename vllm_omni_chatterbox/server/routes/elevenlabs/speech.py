@@ -11,7 +11,6 @@ from vllm_omni_chatterbox.audio.encode import encode, from_pcm
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.options import MAX_CHARACTERS
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute
 from vllm_omni_chatterbox.server.http.framing import JSON, Json, as_object, as_text
 from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import trace_of
@@ -30,7 +29,7 @@ _BODY = {"required": True, "content": {JSON: {"schema": {"type": "object"}, "exa
 _TAKES_TEXT: Json = {"openapi_extra": {"parameters": [_FORMAT], "requestBody": _BODY}}
 _TAKES_AUDIO: Json = {"openapi_extra": {"parameters": [_FORMAT]}, "response_class": Response}
 
-router = APIRouter(route_class=OpenAIRoute, tags=["ElevenLabs"])
+router = APIRouter(tags=["ElevenLabs"])
 
 
 @router.post(SPEECH, response_class=Response, **_TAKES_TEXT)
@@ -93,15 +92,15 @@ async def change_voice(request: Request, voice: str, audio: UploadFile) -> Respo
     given = {**request.query_params, **await request.form()}
     query = {name: str(given[name]) for name in CONVERSION_FIELDS if name in given}
     asked = await TheirRequest.parse(service, voice, query, {}, stream=request.url.path.endswith("/stream"))
-    service.check_model(asked.request.model, "model_id")
+    runtime = service.catalog.named(asked.request.model, "model_id") or service.catalog.default
     trace.note(asked.request.voice, False, 0)
     delivery, recording = asked.request.delivery(asked.bit_rate), await audio.read()
     with blame("audio"):
         check_clip_size(len(recording))
         if given.get("file_format") == RAW_UPLOAD:
             recording = encode(from_pcm(recording), "wav", RAW_UPLOAD_RATE)
-    speaker = await service.find_speaker(asked.request.voice)
-    speech = await convert(service.synthesizer, recording, speaker, asked.request.seed, MAX_CLIP_SECONDS)
+    speaker, trace.model = await runtime.model.voices.find_async(asked.request.voice), runtime.name
+    speech = await convert(runtime.synthesizer, recording, speaker, asked.request.seed, MAX_CLIP_SECONDS)
     speech.warnings += asked.warnings + unused(given, (*query, "audio", "file_format"))
     return SpeechResponse(SpeechOutput(speech, delivery, trace))
 

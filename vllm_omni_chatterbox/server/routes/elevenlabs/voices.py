@@ -82,7 +82,8 @@ def one_voice(request: Request, voice: str) -> Json:
     """A voice, with its settings."""
     if (described := _described_as(request, voice, _listed(request))) is None:
         raise Refusal(404, "voice_not_found", f"there is no voice named {voice[:100]!r}", "voice")
-    return described | {"settings": DEFAULT_SETTINGS | dict(TheirVoice.find(_store(request), voice).settings)}
+    own = TheirVoice.find(_store(request), voice).settings
+    return described | {"settings": {name: own.get(name, usual) for name, usual in DEFAULT_SETTINGS.items()}}
 
 
 @router.delete("/v1/voices/{voice}")
@@ -94,7 +95,7 @@ def delete_voice(request: Request, voice: str) -> Json:
 
 @router.get("/v1/voices/{voice}/settings")
 def voice_settings(request: Request, voice: str) -> Json:
-    """What ElevenLabs' routes use for this voice where a request has no `voice_settings`."""
+    """The voice's settings. Its `speed` is its default on every route."""
     return one_voice(request, voice)["settings"]
 
 
@@ -111,12 +112,12 @@ async def edit_voice_settings(request: Request, voice: str) -> Json:
     current = await asyncio.to_thread(one_voice, request, voice)
     if current["name"] == BUILT_IN_NAME:
         raise InvalidRequest("voice", "only a saved voice keeps settings; send voice_settings with each request")
-    await asyncio.to_thread(_store(request).write_settings, current["name"], current["settings"] | changed)
+    await asyncio.to_thread(_store(request).update_settings, current["name"], changed)
     return {"status": "ok", "warnings": unused(given, ("speed",))}
 
 
 def _store(request: Request) -> VoiceStore:
-    return service_of(request).synthesizer.model.voices.store
+    return service_of(request).store
 
 
 def _free_name(store: VoiceStore, name: str) -> str:

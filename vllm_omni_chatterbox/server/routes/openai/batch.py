@@ -12,21 +12,23 @@ from typing import IO
 from fastapi import APIRouter, Request, Response
 
 from vllm_omni_chatterbox.errors import InvalidRequest
+from vllm_omni_chatterbox.runtime.runtime import Runtime
 from vllm_omni_chatterbox.server.http.delivery import FlowingResponse
-from vllm_omni_chatterbox.server.http.errors import OpenAIRoute, describe
+from vllm_omni_chatterbox.server.http.errors import describe
 from vllm_omni_chatterbox.server.http.framing import JSON, Json, words_field
 from vllm_omni_chatterbox.server.http.output import BLOCK_BYTES
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
-from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
 from vllm_omni_chatterbox.server.service import Service, service_of
+from vllm_omni_chatterbox.server.speech.accept import accept_speech, find_for
 from vllm_omni_chatterbox.server.speech.fields import options_in
-from vllm_omni_chatterbox.server.speech.request import parse_speech_request, read_json
+from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request, read_json
 from vllm_omni_chatterbox.synthesis.slots import Share
 from vllm_omni_chatterbox.voices.library import Speaker
 
-router = APIRouter(route_class=OpenAIRoute)
+router = APIRouter()
 
-MOST_CHARACTERS = 32 * 4096
+MOST_ITEMS = 32  # as in vLLM-Omni
+MOST_CHARACTERS = MOST_ITEMS * 4096
 MOST_AUDIO_BYTES = 2**30
 ITEM_BYTES_IN_MEMORY = 2**20
 SET_BY_THE_ROUTE = ("stream", "stream_format")  # every item is a whole file
@@ -38,13 +40,13 @@ _BODY = {"schema": {"type": "object"}, "example": {"items": [{"input": "One."}, 
 async def create_batch(request: Request) -> Response:
     """Each of `items` is a speech request, laid over the fields beside `items`."""
     service, shared = service_of(request), read_json(await request.body())
-    items, most = shared.pop("items", None), min(service.host.most_batch_items, service.queue.capacity)
+    items, most = shared.pop("items", None), min(MOST_ITEMS, service.queue.capacity)
     if not isinstance(items, list) or not items or not all(isinstance(item, dict) for item in items):
         raise InvalidRequest("items", 'give a list of objects, such as [{"input": "Hello."}]')
     if len(items) > most:
         raise InvalidRequest("items", f"a batch may have at most {most}, and this one has {len(items)}")
     defaults, ignored = options_in(shared, ("input", *SET_BY_THE_ROUTE))
-    service.check_model(parse_speech_request(defaults, {"input": ""})[0].model)
+    service.catalog.named(parse_speech_request(defaults, {"input": ""})[0].model)
     places = [place for item in items for place in (item, item.get("extra_params")) if isinstance(place, dict)]
     texts = [place.get(name) for place in places for name in ("input", "text")]
     if sum(len(text) for text in texts if isinstance(text, str)) > MOST_CHARACTERS:
@@ -59,7 +61,7 @@ class _Batch:
         self._service, self._trace, self._share = service, trace, Share()
         self._defaults, self._ignored = {"response_format": "wav"} | defaults, ignored
         self._room = MOST_AUDIO_BYTES
-        self._speakers: dict[tuple[str | None, str | None], Speaker] = {}
+        self._found: dict[tuple[str | None, ...], tuple[Runtime, Speaker]] = {}
         self._finding = asyncio.Lock()
 
     async def reply(self, items: list[Json]) -> AsyncGenerator[bytes, None]:
@@ -84,22 +86,20 @@ class _Batch:
                 yield b"}"
             yield b"]}"
 
-    async def _speaker(self, voice: str | None, ref_audio: str | None) -> Speaker:
+    async def _find(self, request: SpeechRequest) -> tuple[Runtime, Speaker]:
         """A clip that the items share is fetched and decoded once."""
         async with self._finding:
-            if (voice, ref_audio) not in self._speakers:
-                self._speakers[voice, ref_audio] = await self._service.find_speaker(voice, ref_audio)
-        return self._speakers[voice, ref_audio]
+            if (key := (request.model, request.language, request.voice, request.ref_audio)) not in self._found:
+                self._found[key] = await find_for(self._service, request)
+        return self._found[key]
 
     async def _speak(self, item: Json, file: IO[bytes]) -> Json:
         try:
             own, unused = options_in(item, SET_BY_THE_ROUTE)
             request, overruled = parse_speech_request(self._defaults, own, {"stream": False})
             ignored = [*self._ignored, *unused, *overruled]
-            speaker = await self._speaker(request.voice, request.ref_audio)
-            output = await accept_speech(
-                self._service, request, self._trace, ignored, speaker=speaker, share=self._share
-            )
+            found = await self._find(request)
+            output = await accept_speech(self._service, request, self._trace, ignored, found=found, share=self._share)
             async with aclosing(output.parts()) as parts:
                 async for part in parts:
                     if isinstance(part, bytes):

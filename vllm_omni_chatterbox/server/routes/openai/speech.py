@@ -1,8 +1,7 @@
 """`POST /v1/audio/speech`."""
 
-import asyncio
 import json
-from collections.abc import AsyncIterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -10,19 +9,14 @@ from fastapi import APIRouter, Request, Response
 from vllm_omni_chatterbox.audio.formats import ALL_FORMATS
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.delivery import SpeechResponse
-from vllm_omni_chatterbox.server.http.errors import BareRoute
 from vllm_omni_chatterbox.server.http.framing import EVENT_STREAM, JSON, as_events, as_object_with_summary
-from vllm_omni_chatterbox.server.http.output import SpeechOutput
-from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
-from vllm_omni_chatterbox.server.service import Service, service_of
+from vllm_omni_chatterbox.server.http.trace import trace_of
+from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.accept import accept_speech, preview_speech
 from vllm_omni_chatterbox.server.speech.fields import unused
 from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request, read_json
-from vllm_omni_chatterbox.synthesis.live import Flush
-from vllm_omni_chatterbox.synthesis.slots import Share
-from vllm_omni_chatterbox.synthesis.words import Aligner
-from vllm_omni_chatterbox.voices.library import Speaker
 
-router = APIRouter(route_class=BareRoute)
+router = APIRouter()
 
 _BODY = {"schema": SpeechRequest.model_json_schema() | {"additionalProperties": True}, "example": {"input": "Hello."}}
 _AUDIO: dict[str, Any] = {
@@ -43,15 +37,11 @@ async def create_speech(request: Request) -> Response:
 
 
 @router.post("/v1/audio/speech/preview", openapi_extra=_TAKES_SPEECH)
-async def preview_speech(request: Request) -> Response:
+async def create_preview(request: Request) -> Response:
     """What the model would be given for a speech request: its segments as they are spoken, and its pauses."""
     service, (asked, ignored) = service_of(request), parse_speech_request(read_json(await request.body()))
     trace_of(request).note(asked.voice, bool(asked.ref_audio), len(asked.input))
-    service.check_model(asked.model)
-    speaker = await service.find_speaker(asked.voice, asked.ref_audio)
-    preview = await service.synthesizer.preview(asked.input, speaker, asked)
-    if asked.expect:
-        await asyncio.to_thread(service.identity.check, asked.expect)
+    preview = await preview_speech(service, asked, trace_of(request))
     return Response(json.dumps(preview | {"warnings": preview["warnings"] + ignored}), media_type=JSON)
 
 
@@ -68,30 +58,3 @@ async def respond(connection: Request, fields: Mapping[str, Any]) -> Response:
             "word_timestamps", 'a stream of bare audio has no room for words; set stream_format to "sse"'
         )
     return SpeechResponse(output, as_object_with_summary(output), JSON)
-
-
-async def accept_speech(
-    service: Service,
-    request: SpeechRequest,
-    trace: Trace,
-    ignored: Sequence[str] = (),
-    *,
-    text: str | AsyncIterable[str | Flush] | None = None,
-    speaker: Speaker | None = None,
-    share: Share | None = None,
-    bit_rate: int | None = None,
-    aligner: Aligner | None = None,
-) -> SpeechOutput:
-    """Every route's way into synthesis. `text` and `speaker` stand in for the request's own."""
-    text = request.input if text is None else text
-    trace.note(request.voice, bool(request.ref_audio), len(text) if isinstance(text, str) else 0)
-    service.check_model(request.model)
-    delivery = request.delivery(bit_rate)
-    speaker = speaker or await service.find_speaker(request.voice, request.ref_audio)
-    speech = await service.synthesizer.speak(
-        text, speaker, request, stream=request.streams, share=share, aligner=aligner
-    )
-    speech.warnings += ignored
-    if request.expect:  # after the voices were found, so that a clip which is replaced meanwhile cannot slip through
-        await asyncio.to_thread(service.identity.check, request.expect)
-    return SpeechOutput(speech, delivery, trace)

@@ -10,12 +10,13 @@ from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http import sockets
+from vllm_omni_chatterbox.server.http.errors import Refusal
 from vllm_omni_chatterbox.server.http.framing import Json, as_text, listed
 from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
-from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
 from vllm_omni_chatterbox.server.routes.openai.utterance import SocketConfig, SocketInput
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.accept import accept_speech
 from vllm_omni_chatterbox.server.speech.fields import unused
 from vllm_omni_chatterbox.server.speech.request import read_json
 
@@ -47,7 +48,7 @@ class SpeechSession:
         async for message in sockets.messages(self._socket):
             try:
                 await self._handle(read_json(message))
-            except InvalidRequest as error:
+            except (InvalidRequest, Refusal) as error:
                 await self._send_error(sockets.Failure(error))
                 if self._config is None:
                     await self._utterances.put(None)
@@ -60,8 +61,7 @@ class SpeechSession:
                         "type", "session.config cannot come within an utterance; send input.done first"
                     )
                 config = SocketConfig.parse(message)
-                self._service.check_model(config.request.model)
-                self._service.synthesizer.check(config.request)
+                self._service.catalog.choose(config.request.model, None).synthesizer.check(config.request)
                 self._config = config
             case "input.text":
                 if not isinstance(text := message.get("text", ""), str):
@@ -100,7 +100,7 @@ class SpeechSession:
         trace, sentences = trace_of(self._socket).part(str(index)), 0
         try:
             async with sockets.queued(self._service.queue, trace):
-                async for text in utterance.units(self._service.host.text_splitter, trace):
+                async for text in utterance.units(trace):
                     place = {"utterance_index": index, "sentence_index": sentences}
                     sentences += 1
                     await self._speak_unit(utterance, text, place, trace)

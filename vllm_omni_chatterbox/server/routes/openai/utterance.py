@@ -1,10 +1,10 @@
 """The text between two `input.done` messages of vLLM-Omni's WebSocket, and the units that it is spoken in."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Callable
+from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.server.http.errors import Refusal
@@ -13,6 +13,7 @@ from vllm_omni_chatterbox.server.http.live_text import IDLE_SECONDS, LiveText
 from vllm_omni_chatterbox.server.http.trace import Trace
 from vllm_omni_chatterbox.server.speech.fields import options_in
 from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request
+from vllm_omni_chatterbox.text.units import UnitSplitter
 
 GRANULARITIES = ("none", "sentence", "clause")
 RAW_FORMATS = ("pcm", "mulaw", "alaw")
@@ -50,9 +51,7 @@ class SocketInput:
         self._is_dropped = True
         self.text.finish()
 
-    async def units(
-        self, splitter_for: Callable[[str], Any], trace: Trace
-    ) -> AsyncGenerator[str | AsyncIterable[str], None]:
+    async def units(self, trace: Trace) -> AsyncGenerator[str | AsyncIterable[str], None]:
         """Each is one request to synthesis. By default, streamed audio is one unit that begins before its text ends."""
         if self.config.granularity is None and self.config.request.stream:
             with suppress(TimeoutError):
@@ -63,11 +62,11 @@ class SocketInput:
         if self.config.granularity in (None, "none"):
             rest = ["".join([text async for text in self._arriving()]).strip()]
         else:
-            splitter = splitter_for(self.config.granularity)
+            splitter = UnitSplitter(self.config.request.language or "en", clauses=self.config.granularity == "clause")
             async for text in self._arriving():
                 for unit in splitter.feed(text):
                     yield unit
-            rest = splitter.flush()
+            rest = [splitter.rest()]
         for unit in [] if self._is_dropped else filter(None, rest):
             yield unit
 

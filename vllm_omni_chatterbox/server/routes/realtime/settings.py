@@ -21,8 +21,13 @@ SET_BY_THE_PROTOCOL = ("input", "stream", "stream_format", "response_format", "s
 
 @dataclass(frozen=True)
 class RealtimeSettings:
+    # Until the client gives a speed, the voice's own holds.
     output: Json = field(
-        default_factory=lambda: {"format": {"type": "audio/pcm", "rate": SAMPLE_RATE}, "voice": "default", "speed": 1.0}
+        default_factory=lambda: {
+            "format": {"type": "audio/pcm", "rate": SAMPLE_RATE},
+            "voice": "default",
+            "speed": None,
+        }
     )
     options: Json = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)  # about the fields that were last laid over
@@ -53,7 +58,11 @@ class RealtimeSettings:
     def shown(self) -> Json:
         """As the fields of a `session`."""
         echoed = {name: self.options[name] for name in ECHOED_OPTIONS if name in self.options}
-        return {"audio": {"output": self.output}, **echoed, "warnings": self.warnings}
+        return {
+            "audio": {"output": self.output | {"speed": self.output["speed"] or 1.0}},
+            **echoed,
+            "warnings": self.warnings,
+        }
 
 
 def _check_modalities(given: Json) -> None:

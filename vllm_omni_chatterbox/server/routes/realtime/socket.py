@@ -12,10 +12,10 @@ from vllm_omni_chatterbox.server.http.errors import Refusal, describe
 from vllm_omni_chatterbox.server.http.framing import Json, as_text, listed, words_field
 from vllm_omni_chatterbox.server.http.output import SpeechOutput
 from vllm_omni_chatterbox.server.http.trace import Trace, trace_of
-from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
 from vllm_omni_chatterbox.server.routes.realtime.conversation import Conversation, new_id
 from vllm_omni_chatterbox.server.routes.realtime.settings import RealtimeSettings
 from vllm_omni_chatterbox.server.service import service_of
+from vllm_omni_chatterbox.server.speech.accept import accept_speech, preview_speech
 from vllm_omni_chatterbox.server.speech.fields import object_in
 from vllm_omni_chatterbox.server.speech.request import read_json
 
@@ -70,10 +70,8 @@ class RealtimeSession:
             case "session.update":
                 settings = self._settings.updated(object_in(event, "session"), ("type",))
                 request = settings.request("")
-                self._service.check_model(request.model)
-                self._service.synthesizer.check(request)
-                speaker = await self._service.find_speaker(request.voice, request.ref_audio)
-                await self._service.synthesizer.preview("", speaker, request)  # which checks the pronunciations
+                self._service.catalog.default.synthesizer.check(request)
+                await preview_speech(self._service, request)
                 self._settings = settings
                 await self._send_session("session.updated")
             case "conversation.item.create":

@@ -10,6 +10,7 @@ from ipaddress import ip_address
 from zeroconf import Error as ZeroconfError
 from zeroconf.asyncio import AsyncServiceInfo, AsyncZeroconf
 
+from vllm_omni_chatterbox.server.address import Address
 from vllm_omni_chatterbox.server.routes.wyoming.events import MOST_PART_BYTES, Events
 from vllm_omni_chatterbox.server.routes.wyoming.session import WyomingSession
 from vllm_omni_chatterbox.server.service import Service
@@ -33,16 +34,16 @@ async def listening(service: Service, host: str, port: int) -> AsyncIterator[int
         tasks.add(task := asyncio.create_task(serve(reader, writer)))
         task.add_done_callback(tasks.discard)
 
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
-    address, port = listener.getsockname()[:2]
-    with closing(await asyncio.start_server(accept, sock=listener, limit=MOST_PART_BYTES)):
+    with Address(host, port).listening("--wyoming-port") as listener:
+        address, port = listener.getsockname()[:2]
+        server = await asyncio.start_server(accept, sock=listener, limit=MOST_PART_BYTES)
         logger.info("Wyoming listens on port %s", port)
         if service.config.wyoming_discovery and not ip_address(address).is_loopback:
             tasks.add(asyncio.create_task(_announce(address, port)))
         try:
             yield port
         finally:
+            server.close()
             for task in tasks:
                 task.cancel()
             if tasks:

@@ -17,10 +17,10 @@ from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.server.http import sockets
 from vllm_omni_chatterbox.server.http.live_text import LiveText
 from vllm_omni_chatterbox.server.http.trace import Trace, request_id
-from vllm_omni_chatterbox.server.routes.openai.speech import accept_speech
 from vllm_omni_chatterbox.server.routes.wyoming.events import Events
 from vllm_omni_chatterbox.server.routes.wyoming.voices import PROGRAM, describe, voice_fields
 from vllm_omni_chatterbox.server.service import Service
+from vllm_omni_chatterbox.server.speech.accept import accept_speech
 from vllm_omni_chatterbox.server.speech.fields import unused
 from vllm_omni_chatterbox.server.speech.request import SpeechRequest, parse_speech_request
 from vllm_omni_chatterbox.synthesis.live import Flush
@@ -36,6 +36,7 @@ class WyomingSession:
     def __init__(self, service: Service, events: Events) -> None:
         self._service, self._events = service, events
         self._trace, self._numbers = Trace(request_id(None), "wyoming"), map(str, count())
+        self._program = PROGRAM  # which is also a name for `model`
         self._unknown_events = 0
         self._has_started_audio = False
         self._warnings: list[str] = []
@@ -72,13 +73,15 @@ class WyomingSession:
         match event.type:
             case "describe":
                 await self._events.write(
-                    await asyncio.to_thread(lambda: describe(self._service.synthesizer.model).event())
+                    await asyncio.to_thread(lambda: describe(self._service.catalog.runtimes).event())
                 )
             case "ping":
                 await self._events.write(Pong(Ping.from_event(event).text).event())
             case "select-program":
-                if event.data.get("name") != PROGRAM:
-                    raise InvalidRequest("name", f"the only program is {PROGRAM}")
+                programs = [PROGRAM, *(runtime.name for runtime in self._service.catalog.runtimes)]
+                if event.data.get("name") not in programs:
+                    raise InvalidRequest("name", f"the programs are {', '.join(programs)}")
+                self._program = event.data["name"]
             case _:
                 self._unknown_events += 1
                 if self._unknown_events > MOST_UNKNOWN_EVENTS:
@@ -101,7 +104,7 @@ class WyomingSession:
             raise InvalidRequest("text_format", "it must be text or ssml")
         self._warnings = unused(event.data, ("text", "voice", "text_format"))
         fields = voice_fields(event.data) | {"input": text, "response_format": "pcm", "stream": True}
-        return parse_speech_request(fields)[0]
+        return parse_speech_request(fields | {"model": self._program})[0]
 
     def _new_trace(self) -> Trace:
         return self._trace.part(next(self._numbers))

@@ -1,0 +1,65 @@
+"""One model with its engine and its synthesizer. The server, the Python API and the TTS adapter all speak by it."""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Any
+
+from vllm_omni_chatterbox.checkpoint.digest import checkpoint_digest
+from vllm_omni_chatterbox.request.model import Model
+from vllm_omni_chatterbox.runtime.engine import ManagedEngine
+from vllm_omni_chatterbox.runtime.setup import Setup
+from vllm_omni_chatterbox.settings import audible, with_preset
+from vllm_omni_chatterbox.synthesis.synthesizer import Synthesizer
+from vllm_omni_chatterbox.text.script import MOST_SILENCE
+
+# As a cache of format 1 knew it.
+FIRST_FAST_PRESET = {"flow_steps": 5, "meanflow_steps": 1, "flow_prompt_seconds": 3.0, "int8_talker": True}
+
+
+class Runtime:
+    def __init__(self, model: Model, engine: ManagedEngine, *, name: str = "", is_shared: bool = False) -> None:
+        """`is_shared` is for a server, whose callers are strangers: they get fair shares, and limits on silence."""
+        self.model, self.engine, self.name, self._is_shared = model, engine, name or model.name, is_shared
+
+    @cached_property
+    def synthesizer(self) -> Synthesizer:
+        limits: dict[str, Any] = {"most_silence": MOST_SILENCE} if self._is_shared else {}
+        synthesizer = Synthesizer(self.model, self.engine, 1, logs_warnings=False, **limits)
+        self._fit_to_engine(synthesizer)
+        return synthesizer
+
+    def start(self) -> None:
+        """Blocks until the engine can speak."""
+        self.engine.start()
+        self._fit_to_engine(self.synthesizer)
+
+    def stop(self) -> None:
+        self.engine.stop()
+        self.model.voices.unload_encoders()
+
+    def _fit_to_engine(self, synthesizer: Synthesizer) -> None:
+        slots = self.engine.slots
+        synthesizer.ahead = max(2, slots // 2) if self._is_shared else slots
+        if self._is_shared:
+            synthesizer.slots.resize(slots)
+
+    # Users' stored speech is found by the next two, so their recipes must stay. Both read all of the weights once.
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """What a server's clients know the weights, the settings and the lexicon by."""
+        settings = audible(self.engine.settings.model_dump(exclude_defaults=True))
+        parts = [self._digest, settings, dict(self.model.lexicon.entries)]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+    def cache_keys(self, setup: Setup, clip: bytes | None) -> tuple[list[Any], list[Any]]:
+        """What a book made in this process knows a voice's speech by: today, and in a cache of format 1."""
+        heard = hashlib.sha256(clip or b"").hexdigest()
+        then = (FIRST_FAST_PRESET if setup.preset == "fast" else {}) | with_preset("default", setup.settings)
+        today = [self._digest, audible(setup.all_settings()), heard, self.engine.custom_sound()]
+        return today, [self._digest, audible(then), heard]
+
+    @cached_property
+    def _digest(self) -> str:
+        return checkpoint_digest(self.model.checkpoint)

@@ -1,0 +1,53 @@
+"""Where the server listens."""
+
+import errno
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+    uds: Path | None = None  # a Unix socket, in place of the other two
+    tls: dict[str, Any] = field(default_factory=dict)  # uvicorn's `ssl_` arguments
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"unix:{self.uds}" if self.uds else f"{'https' if self.tls else 'http'}://{host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        found = socket.getaddrinfo(self.host or None, 0, flags=socket.AI_PASSIVE)
+        return all(ip_address(address[0]).is_loopback for *_, address in found)
+
+    @contextmanager
+    def listening(self, flag: str = "--port") -> Iterator[socket.socket]:
+        """Raises `ValueError` if the address is taken. `flag` is the one to change."""
+        try:
+            listener = _unix_listener(self.uds) if self.uds else self._tcp_listener()
+        except (OSError, OverflowError) as error:
+            place, flags = (self.uds, "--uds") if self.uds else (f"{self.host}:{self.port}", f"--host or {flag}")
+            raise ValueError(f"cannot listen on {place} ({error}); choose another {flags}") from error
+        try:
+            with listener:
+                yield listener
+        finally:
+            if self.uds:
+                self.uds.unlink(missing_ok=True)
+
+    def _tcp_listener(self) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        return socket.create_server((self.host, self.port), family=family, dualstack_ipv6=self.host == "::")
+
+
+def _unix_listener(path: Path) -> socket.socket:
+    with socket.socket(socket.AF_UNIX) as probe, suppress(FileNotFoundError):
+        if path.is_socket() and probe.connect_ex(str(path)) == errno.ECONNREFUSED:  # a killed server left it
+            path.unlink()
+    return socket.create_server(str(path), family=socket.AF_UNIX)
