@@ -72,7 +72,7 @@ def _variables(port, cache):
 
 
 def offline_cache(cache, repositories):
-    """A hub cache as `hf download` leaves it, and a client's variables for it. `repositories` give commit and folder."""
+    """Fills a cache as `hf download` would, from each repository's commit and folder. Gives a client's variables."""
     for repository, (commit, folder) in repositories.items():
         storage = cache / f"models--{repository.replace('/', '--')}"
         (snapshot := storage / "snapshots" / commit).mkdir(parents=True)

@@ -9,7 +9,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # a core each: the test models are too 
     os.environ["OMP_NUM_THREADS"] = "1"
 gc.set_threshold(200_000)  # imports make millions of objects that stay
 
-FIRST_GROUPS = ["demo_server", "rig", "stock", "own_engine"]  # the longest, so that the short ones fill the end
+FIRST_GROUPS = ["demo_server", "own_engine", "rig", "stock", "facts"]  # the longest, so that short ones fill the end
 
 
 def group_of(item):

@@ -41,7 +41,7 @@ def given(tmp_path, monkeypatch, clips):
     return set(Path().iterdir())
 
 
-# The one with vLLM-Omni's `Omni` needs an engine of its own. test_engine.py runs a builder's prompts.
+# The one with vLLM-Omni's `Omni` needs an engine of its own. test_plugin.py runs it.
 @pytest.mark.parametrize(
     "code",
     [code for page in ("README.md", "docs/python.md") for code in blocks(page, "python") if "Omni(" not in code],

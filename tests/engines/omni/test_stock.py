@@ -1,7 +1,8 @@
-"""`vllm serve --omni`, with none of our routes or classes."""
+"""`vllm serve HUB_ID --omni` from an offline hub cache, with none of our routes or classes."""
 
 import io
 import json
+import os
 import wave
 from unittest.mock import patch
 
@@ -10,10 +11,13 @@ from transformers import DynamicCache
 
 from benchmarks.harness import command, serving
 from tests import support
+from tests.hub import offline_cache
 from tests.support import SPEECH, assert_same_audio, data_url, oracle_audio, watermarked
 from vllm_omni_chatterbox.audio.encode import from_pcm
 from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.checkpoint.variants import ORIGINAL
 from vllm_omni_chatterbox.testing.oracle import Oracle
+from vllm_omni_chatterbox.voices.store import VoiceStore
 
 TEXT = "The ferry leaves at dawn."
 OPTIONS = {"cfg_weight": 1.5, "exaggeration": 0.9, "temperature": 3.0, "min_p": 0.1, "repetition_penalty": 1.5}
@@ -40,9 +44,15 @@ def expected(seeded):
 
 class TestStockServer:
     @pytest.fixture(scope="class")
-    def stock(self, seeded):
-        replicas = ["--stage-overrides", json.dumps({"1": {"num_replicas": 2, "devices": "1,2"}})]
-        with serving([seeded("original"), "--omni", *replicas], [command("vllm"), "serve"]) as server:
+    def stock(self, seeded, clips, tmp_path_factory):
+        home = tmp_path_factory.mktemp("stock")
+        variables = offline_cache(home / "hub", {ORIGINAL.repository: (ORIGINAL.revision, seeded("original"))})
+        VoiceStore(home / "voices").add("Bo", clips[0], speed=2)
+        stages = {"base_config": "cpu.yaml", "stages": [{"stage_id": 1, "num_replicas": 2, "devices": "1,2"}]}
+        (home / "mine.yaml").write_text(json.dumps(stages))
+        words = [ORIGINAL.repository, "--omni", "--deploy-config", home / "mine.yaml"]
+        environment = os.environ | variables | {"CHATTERBOX_VOICES_DIR": str(home / "voices")}
+        with serving(words, [command("vllm"), "serve"], env=environment) as server:
             assert sum("stage1" in " ".join(process.cmdline()) for process in server.processes()) == 2
             yield support.client(server)
 
@@ -61,6 +71,11 @@ class TestStockServer:
         for voice, clip in (("ada", clips[0]), ("default", None)):
             response = self.post(stock, voice=voice, response_format="pcm", extra_params={"temperature": 0})
             assert_same_audio(from_pcm(response.content), expected(clip, 4, 30, {"temperature": 0}))
+
+    def test_a_saved_voice_is_listed_and_has_its_defaults(self, stock):
+        assert {"Bo", "default"} <= set(stock.get("/v1/audio/voices").json()["voices"])
+        fields = {"voice": "Bo", "response_format": "pcm", "model": ORIGINAL.repository}
+        assert [len(self.post(stock, **fields, **own).content) for own in ({}, {"speed": 1})] == [28_800, 57_600]
 
     def test_a_stream_with_the_fields_of_omnis_benchmark(self, stock):
         fields = {"task_type": "Base", "ref_text": "Words.", "language": "English", "stream": True}

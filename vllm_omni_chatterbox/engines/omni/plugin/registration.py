@@ -44,6 +44,11 @@ def register_names() -> None:
     register_pipeline(pipeline(NAME))
     for name, path in CONNECTORS.items():
         OmniConnectorFactory.register_connector(name, partial(_construct, path))
+    claim_served_models()
+
+
+def claim_served_models() -> None:
+    """Those on the command line of `vllm serve`."""
     for word in filter(_is_chatterbox, patches.words_being_served()):
         _claim(word)
 
