@@ -6,7 +6,7 @@ services:
     environment: [CHATTERBOX_API_KEY, HF_TOKEN]
     volumes: ["data:/data"]
     shm_size: 1gb # the stages pass chunks through /dev/shm
-    restart: unless-stopped # the server exits when a stage dies
+    restart: unless-stopped # the server exits when its only model fails
     stop_grace_period: 60s # more than --drain-seconds
     deploy:
       resources:

@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import inspect
+import logging
 import re
 import threading
 from pathlib import Path
@@ -61,6 +62,7 @@ RELIED_ON = [
     ("_build_add_request_message", f"{ENGINE}._build_add_request_message", "prompt = prompt_transform_func("),
     ("get_output_blocking_async", "vllm_omni.entrypoints.async_omni_base", "await engine.get_output_blocking_async("),
     ("_put", "janus:Queue", "self._put(item)"),
+    ("skip_unlogged_summaries", "vllm_omni.entrypoints.omni_base", "  req_state.metrics.build_and_log_summary()\n"),
     ("STAGE_PROCESS_NAME", "vllm_omni.engine.stage_engine_core_proc_manager", f'"{patches.STAGE_PROCESS_NAME}'),
     ("words_being_served", "vllm_omni.config.config_factory", "_name_match_candidate(model).lower()"),
     ("download_with", "vllm_omni.entrypoints.omni_base", "        model = omni_snapshot_download(model)"),
@@ -127,3 +129,11 @@ def test_outputs_that_wait_are_all_taken_in_one_turn_of_the_event_loop():
         assert await asyncio.wait_for(engine.get_output_blocking_async(timeout=600), 30) == "late"
 
     asyncio.run(drain())
+
+
+@pytest.mark.parametrize(("level", "is_laid_out"), [(logging.INFO, True), (logging.WARNING, False)])
+def test_a_table_of_timings_is_laid_out_only_for_a_log_that_shows_it(level, is_laid_out, caplog):
+    stats = resolve_name("vllm_omni.metrics.stats")
+    patches.skip_unlogged_summaries()
+    with caplog.at_level(level, stats.logger.name):
+        assert bool(stats.OrchestratorAggregator(2, True, 0.0, 1).build_and_log_summary()) == is_laid_out

@@ -17,7 +17,7 @@ from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.engines.omni.gpu.start import encode_voices_on_gpu
 from vllm_omni_chatterbox.engines.omni.launch import Launcher
 from vllm_omni_chatterbox.engines.omni.metrics import EngineMetrics
-from vllm_omni_chatterbox.engines.omni.patches import take_waiting_outputs_at_once
+from vllm_omni_chatterbox.engines.omni.patches import skip_unlogged_summaries, take_waiting_outputs_at_once
 from vllm_omni_chatterbox.engines.omni.replicas import Replicas
 from vllm_omni_chatterbox.engines.omni.stage_logs import StageLogs
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
@@ -87,6 +87,7 @@ class OmniEngine:
         self.slots, self.settings = omni.vllm_config.scheduler_config.max_num_seqs, Settings.of_stage(omni.model_config)
         self.last_request_failed, self.silent_since = False, None
         take_waiting_outputs_at_once(omni.engine)
+        skip_unlogged_summaries()
 
     def stop(self) -> None:
         omni, self._omni = self._omni, None

@@ -5,6 +5,7 @@ loads nothing of vLLM and changes nothing.
 """
 
 import asyncio
+import logging
 import os
 import queue
 import sys
@@ -13,6 +14,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial, wraps
+from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
@@ -133,6 +135,19 @@ def take_waiting_outputs_at_once(engine: Any) -> None:
         return None
 
     engine.output_queue._put, engine.get_output_blocking_async = put_and_wake, next_output
+
+
+def skip_unlogged_summaries() -> None:
+    """vLLM-Omni lays out tables of each request's timings even when its log drops them: an eighth of our time."""
+    from vllm_omni.metrics import stats
+
+    summarise = unwrap(stats.OrchestratorAggregator.build_and_log_summary)
+
+    @wraps(summarise)
+    def if_logged(timings: Any) -> dict[str, Any]:
+        return summarise(timings) if stats.logger.isEnabledFor(logging.INFO) else {}
+
+    stats.OrchestratorAggregator.build_and_log_summary = if_logged
 
 
 def take_collectors(prefix: str) -> list[Any]:

@@ -91,7 +91,11 @@ class Job:
         return max(0, tokens) / TOKENS_PER_SECOND / self.speed
 
     def is_ripe(self, *, can_wait: bool) -> bool:
-        """Every chunk pays for the voice again, so pieces wait to be joined: for longest if the listener has audio."""
+        """Whether the pieces that have arrived should be rendered now.
+
+        Each chunk processes the voice prompt again, so few large chunks are cheaper. With `can_wait` the listener still
+        has audio, and pieces are gathered up to the largest chunk. Otherwise, up to twice what has been rendered.
+        """
         if not self.chunks or not self.joins_pieces or self.has_ended or self.is_under_way:
             return bool(self.chunks)
         largest = self.settings.largest_chunk_tokens

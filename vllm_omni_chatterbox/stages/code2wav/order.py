@@ -4,7 +4,7 @@
    of each, and what is left over is spare.
 2. Spare time goes to requests in a fair order, short ones first. A long one must leave some for the next short one.
 3. When too little is spare for a batch, the listeners are served by their deadlines.
-4. Only so many long texts play at once as the machine can keep up with. Others wait to begin.
+4. Only as many long texts play at once as the machine can keep up with. Others wait to begin.
 5. A short request that has only long ones beside it waits for no longer than it takes.
 """
 
