@@ -22,7 +22,6 @@ def main() -> None:
         loaded, stages = server.memory_bytes(), [each for each in server.processes() if "Stage" in each.name()]
         while any(stage.is_running() for stage in stages):
             time.sleep(0.5)
-        time.sleep(2)  # the process that they were forked from ends after them
         unloaded = server.memory_bytes()
         (cold,), _ = run_requests(server.url, [BODY], 1)
     figures = {"loaded_gb": loaded / 2**30, "unloaded_gb": unloaded / 2**30}
