@@ -12,6 +12,10 @@ class HubUnavailableError(CheckpointError):
     """The hub refused a download or could not be reached."""
 
 
+class MissingExtra(ImportError):
+    """The bare package cannot do this. The message has the command that installs what can."""
+
+
 class SynthesisError(RuntimeError):
     """The engine failed on a request that was in order."""
 

@@ -32,10 +32,10 @@ class Code2WavWorker(GenerationWorker):
     def compile_or_warm_up_model(self) -> Any:
         model = self.model_runner.model
         Batched._add_graph = _add_hollow_graph  # type: ignore[method-assign, assignment]
-        model._renderer.use_graphs(None)
-        source = model._renderer._hift.m_source
+        model._turns.renderer.use_graphs(None)
+        source = model._turns.renderer._hift.m_source
         source.forward = partial(_on_one_frame, source.forward)
-        model._slice_seconds = math.inf
+        model._turns._slice_seconds = math.inf
         return super().compile_or_warm_up_model()
 
 

@@ -29,7 +29,7 @@ class TalkerWorker(hollow.TalkerWorker):
 
 class Code2WavWorker(hollow.Code2WavWorker):
     def compile_or_warm_up_model(self) -> Any:
-        result, renderer = super().compile_or_warm_up_model(), self.model_runner.model._renderer
+        result, renderer = super().compile_or_warm_up_model(), self.model_runner.model._turns.renderer
         chunks, groups, frames = renderer._chunks, renderer._solver.groups, dict[int, int]()
 
         def noted(rows: dict[int, int]) -> Any:

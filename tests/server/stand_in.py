@@ -31,7 +31,7 @@ class Engine:
     """Every prompt is two chunks of half a second. Each waits for its event."""
 
     default_seed, last_request_failed, fails, silent_since = None, False, False, None
-    slots, settings = 8, Settings()
+    slots, settings, description = 8, Settings(), "a stand-in"
 
     def __init__(self):
         self.running, self.chunks, self.prompts = 0, [Event(), Event()], []

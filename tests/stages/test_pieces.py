@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import chunk_files
+from vllm_omni_chatterbox.engines.omni.connectors.pieces import Inbox, sender
 from vllm_omni_chatterbox.engines.omni.connectors.polling import PacedPollingConnector
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages import pieces
-from vllm_omni_chatterbox.stages.pieces import Inbox, Outbox
+from vllm_omni_chatterbox.stages.pieces import Outbox
 
 INFORMATION = {"seed": 7, "token_limit": 1000, "chunked": True}
 
@@ -18,7 +19,7 @@ INFORMATION = {"seed": 7, "token_limit": 1000, "chunked": True}
 def boxes(connector=None, **information):
     connector, request = connector or PacedPollingConnector({}), uuid.uuid4().hex
     (inbox := Inbox(connector, timeout=60)).expect("name", request)
-    return Outbox(connector, request, INFORMATION | information, Settings()), inbox, request
+    return Outbox(sender(connector, request), request, INFORMATION | information, Settings()), inbox, request
 
 
 @pytest.mark.parametrize(

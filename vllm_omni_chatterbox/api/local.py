@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+LONG_WORK_CHARACTERS = 20_000  # about 20 minutes of speech; vLLM takes minutes to start on a GPU
+
 
 class LocalBackend:
     def __init__(self, setup: Setup, lexicon: Lexicon) -> None:
@@ -32,13 +34,13 @@ class LocalBackend:
         self.voices = VoiceStore(setup.voices_dir)
         self._lock = threading.RLock()
         self._runtime: Runtime | None = None
-        self._is_running = False
+        self._is_running = self._is_brief = False
 
     @property
     def runtime(self) -> "Runtime":
         """The first use downloads and checks the model's files."""
         with self._lock:
-            self._runtime = self._runtime or open_runtime(self._setup, self._lexicon)
+            self._runtime = self._runtime or open_runtime(self._setup, self._lexicon, is_brief=self._is_brief)
             return self._runtime
 
     @property
@@ -51,7 +53,8 @@ class LocalBackend:
     def ahead(self) -> int:
         return 2 * self.synthesizer.ahead
 
-    def load(self) -> None:
+    def load(self, characters: int) -> None:
+        self._is_brief = characters < LONG_WORK_CHARACTERS
         _ = self.runtime
 
     def describe(self, language: str | None) -> ModelInfo:
@@ -82,7 +85,7 @@ class LocalBackend:
             if self._is_running:
                 return
             runtime, started = self.runtime, time.monotonic()
-            logger.info("Starting the talker and code2wav")
+            logger.info("Starting the talker and code2wav on %s", runtime.engine.description)
             if self._setup.on_start:
                 self._setup.on_start()
             runtime.synthesizer.verifier, runtime.synthesizer.aligner = self._setup.load_whisper()

@@ -51,11 +51,12 @@ class BookMaker:
             raise InvalidRequest("retake", "it needs the --cache that holds the sentence")
         is_arriving = isinstance(source, io.RawIOBase) and not source.seekable()  # a pipe without a buffer
         if streams and is_arriving and not (options.cast or options.chapters or options.dialogue_voice):
+            self.backend.load(0)
             pieces = decode_text_stream(iter(lambda: source.read(io.DEFAULT_BUFFER_SIZE), b""))  # type: ignore
             return self._say_at_once(off_loop(pieces), voice, speech_options(options), output, options)
 
         book, cast = read_source(source, options)
-        self.backend.load()
+        self.backend.load(sum(len(chapter.text) for chapter in book.chapters))
         plan = Plan(book, cast, voice, options, self.backend)
         tracks = chapter_tracks(plan.book, plan.parts, output.encoding.format) if output.is_folder else []
         files = [path for name in [track.name for track in tracks] or [""] if (path := output.path(name))]
@@ -76,6 +77,7 @@ class BookMaker:
         output, voice = Output.check(destination, options, may_be_folder=False), path_or_name(self.backend, voice)
         self._check_apart([source], [voice], [output.path()])
         check_source(source, None)
+        self.backend.load(0)
         self.backend.check(voice, None)
         self.backend.start()
         return self._deliver(self.run(self.backend.convert(source, voice, options.seed)).logged(), output, options)

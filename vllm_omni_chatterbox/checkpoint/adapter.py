@@ -73,10 +73,10 @@ class AdaptedTalker(WeightFile):
         if not self._changes:
             raise CheckpointError(f"{adapter} holds nothing that changes a talker")
 
-    def read(self, names: Iterable[str]) -> Iterator[tuple[str, torch.Tensor]]:
+    def read(self, names: Iterable[str], *, copy: bool = True) -> Iterator[tuple[str, torch.Tensor]]:
         names = list(names)
         changes = self._adapter.read(key for name in names for key in self._changes.get(name, {}).values())
-        for name, tensor in super().read(names):
+        for name, tensor in super().read(names, copy=True):  # merging changes them
             parts = {role: next(changes)[1] for role in self._changes.get(name, {})}
             yield name, self._merged(name, parts.get("whole", tensor), parts)
 

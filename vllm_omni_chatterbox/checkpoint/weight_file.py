@@ -47,20 +47,18 @@ class WeightFile:
             name.removeprefix(prefix): shape for name, shape in self.shapes.items() if name.startswith(prefix)
         }
 
-    def read(self, names: Iterable[str]) -> Iterator[tuple[str, torch.Tensor]]:
-        """A file holds each page that was read in this process's memory until it is closed, so it is closed often."""
+    def read(self, names: Iterable[str], *, copy: bool = True) -> Iterator[tuple[str, torch.Tensor]]:
+        """Without `copy`, the tensors may be the file's own pages, which is for brief use.
+
+        A file holds each page that was read in this process's memory until it is closed, so it is closed often.
+        """
         get_tensor, read_bytes = self._open(), 0
         for name in names:
             if self._is_mapped and read_bytes > REOPEN_AFTER_BYTES:
                 get_tensor, read_bytes = self._open(), 0
-            tensor = get_tensor(self._prefix + name).to(torch.float32, copy=True)
+            tensor = get_tensor(self._prefix + name).to(torch.float32, copy=copy)
             read_bytes += tensor.nbytes
             yield name, tensor
-
-    def view(self, names: Iterable[str]) -> Iterator[tuple[str, torch.Tensor]]:
-        """For brief use: the tensors are the file's own pages where it can be mapped, and go when they are dropped."""
-        get_tensor = self._open()
-        return ((name, get_tensor(self._prefix + name).float()) for name in names)
 
     def size(self, name: str, axis: int) -> int:
         if name not in self.shapes:

@@ -61,9 +61,11 @@ class Weights:
                 logger.warning("%s holds %d unknown tensors, such as %s", file.path, len(unknown), unknown[0])
 
     def backbone_tensors(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Layer by layer. They may be the file's own pages, so copy what is to be kept."""
         shapes = layout.used(layout.talker_layout(self.talker_size))
         self._talker.require(shapes)
-        for name, tensor in self._talker.read(name for name in shapes if name.startswith(layout.BACKBONE_PREFIX)):
+        names = (name for name in shapes if name.startswith(layout.BACKBONE_PREFIX))
+        for name, tensor in self._talker.read(names, copy=False):
             yield name.removeprefix(layout.BACKBONE_PREFIX), tensor
 
     def embeddings_and_head(self) -> EmbeddingsAndHead:
@@ -101,7 +103,7 @@ def _load(build: Callable[[], AnyModule], file: WeightFile, prefix: str = "", *,
         network = build()
     shapes = layout.used(layout.published_shapes(network, prefix))
     file.require(shapes)
-    tensors = file.view(shapes) if in_place else file.read(shapes)
+    tensors = file.read(shapes, copy=not in_place)
     assign(network, {name.removeprefix(prefix): tensor for name, tensor in tensors})
     return network
 

@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 from vllm_omni_chatterbox.checkpoint.locate import MODEL_NAMES
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.options import MODEL_CONTROLS, VOICE_OPTIONS, Options
+from vllm_omni_chatterbox.runtime.setup import DEVICES, ENGINES
 from vllm_omni_chatterbox.settings import PRESETS, Settings
 
 DEFAULT_RECOGNIZER = "openai/whisper-base"
@@ -74,6 +75,9 @@ def add_model(parser: ArgumentParser, *, several: bool = False) -> None:
         help="exact keeps a CPU's talker in float32; fast trades exactness for speed",
     )
     group.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=SETTING_HELP)
+    engine_help = "auto takes vLLM-Omni for a server and for long work on an NVIDIA GPU, where it is installed"
+    group.add_argument("--engine", choices=ENGINES, default="auto", help=engine_help)
+    group.add_argument("--device", default="auto", help=f"{DEVICES} (default: a GPU, if there is one)")
     group.add_argument(
         "--stage-config",
         "--deploy-config",

@@ -27,6 +27,8 @@ _ENGINE_FLAGS = (
     "preset",
     "set",
     "stage_config",
+    "engine",
+    "device",
     "recognizer",
     "verify_tries",
 )

@@ -7,8 +7,9 @@ from importlib import import_module
 
 from vllm_omni_chatterbox.cli import terminal
 from vllm_omni_chatterbox.cli.parser import parse_arguments
-from vllm_omni_chatterbox.engines.omni.process import collect_rarely, set_environment
-from vllm_omni_chatterbox.errors import CheckpointError, SynthesisError
+from vllm_omni_chatterbox.engines.collector import collect_rarely
+from vllm_omni_chatterbox.engines.threads import set_thread_settings
+from vllm_omni_chatterbox.errors import CheckpointError, MissingExtra, SynthesisError
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +24,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if args.command in ENGINE_COMMANDS and not (getattr(args, "server", None) or getattr(args, "dry_run", False)):
-        # OpenMP reads its variables when torch is imported.
-        set_environment(verbose=args.verbose, one_machine=False)
+        set_thread_settings()
     try:
         return import_module(f"{__package__}.{args.command.replace('-', '_')}").run(args) or 0
     except KeyboardInterrupt:
@@ -32,7 +32,7 @@ def main() -> int:
         return INTERRUPTED
     except BrokenPipeError:  # the player has gone
         return FAILED
-    except (ValueError, CheckpointError, SynthesisError, OSError) as error:
+    except (ValueError, CheckpointError, SynthesisError, MissingExtra, OSError) as error:
         logger.error("%s", error, exc_info=getattr(args, "verbose", False))
         return BAD_INPUT if isinstance(error, ValueError) else FAILED
 

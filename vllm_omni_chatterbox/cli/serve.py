@@ -18,8 +18,8 @@ from vllm_omni_chatterbox.cli.key_file import api_keys
 from vllm_omni_chatterbox.cli.serve_models import served_models
 from vllm_omni_chatterbox.cli.terminal import EngineLog, console
 from vllm_omni_chatterbox.documents.tables import read_lexicon
+from vllm_omni_chatterbox.engines.collector import collect_promptly
 from vllm_omni_chatterbox.engines.omni.flags import check_flags, flag_names
-from vllm_omni_chatterbox.engines.omni.process import collect_promptly
 from vllm_omni_chatterbox.engines.opening import open_runtime
 from vllm_omni_chatterbox.errors import SynthesisError, blame
 from vllm_omni_chatterbox.request.references import References
@@ -54,7 +54,17 @@ def _setup(args: Namespace) -> Setup:
     """What all models share."""
     # Encoding voices on a GPU would leave this process a CUDA context, which keeps memory for as long as it lives.
     settings = ({"gpu_voices": False} if args.unload_after else {}) | dict(args.set)
-    same = ("voices_dir", "preset", "stage_config", "verify_tries", "verbose", "word_timestamps", "aligner")
+    same = (
+        "voices_dir",
+        "preset",
+        "stage_config",
+        "verify_tries",
+        "verbose",
+        "word_timestamps",
+        "aligner",
+        "engine",
+        "device",
+    )
     given = {name: getattr(args, name) for name in same}
     return Setup(DEFAULT_MODEL, settings=settings, recognizer=recognizer_of(args), **given)
 

@@ -46,7 +46,7 @@ class ServerBackend:
         self._connection, self._lexicon, self._has_answered = Connection(url, api_key), lexicon, False
         self.voices = ServerVoices(self._connection)
 
-    def load(self) -> None:
+    def load(self, characters: int = 0) -> None:
         if not self._has_answered:
             self._connection.listing("models", self._named)
             self._has_answered = True

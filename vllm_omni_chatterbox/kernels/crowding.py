@@ -15,19 +15,18 @@ CROWDED_SHARE, QUIET_SHARE = 0.6, 0.85  # of that time, on a core
 
 class Threads:
     def __init__(self, most: int) -> None:
-        self._most, self._count, self._since = most, most, _scheduled()
-        set_threads(most)
+        self._most, self._count, self._since = most, most, [0, 0]
 
     def adapt(self) -> None:
+        """Sets the count for the calling thread, on which the other stage may have set its own."""
         now = _scheduled()
         running, waiting = now[0] - self._since[0], now[1] - self._since[1]
-        if running + waiting < WINDOW_NANOSECONDS:
-            return
-        self._since, share = now, running / (running + waiting)
-        if share < CROWDED_SHARE:
-            self._count = max(1, int(self._count * share))
-        elif share > QUIET_SHARE:
-            self._count = self._most
+        if running + waiting >= WINDOW_NANOSECONDS:
+            self._since, share = now, running / (running + waiting)
+            if share < CROWDED_SHARE:
+                self._count = max(1, int(self._count * share))
+            elif share > QUIET_SHARE:
+                self._count = self._most
         set_threads(self._count)
 
 

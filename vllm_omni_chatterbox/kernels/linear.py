@@ -23,15 +23,17 @@ class Linear:
     """`weight` is `[outputs, inputs]`, in whole groups and blocks. With 8 bits, each block of a row has a scale."""
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, bits: int) -> None:
-        self._bias = np.zeros(len(weight), np.float32) if bias is None else bias.detach().numpy()
+        self._bias = np.zeros(len(weight), np.float32) if bias is None else bias.detach().numpy().copy()
         weight, scales = weight.detach(), torch.empty(PANEL, 0)
         if bits == 8:
             blocks = weight.unflatten(1, (-1, BLOCK))
             scales = (blocks.abs().amax(2) / 127).clamp(min=torch.finfo(torch.float32).tiny)
-            weight = (blocks / scales[..., None]).round_().flatten(1).to(torch.int8)
+            panels = _as_panels((blocks / scales[..., None]).round_().flatten(1), torch.int8)
         elif bits == 16 and HAS_FLOAT16:
-            weight = weight.clamp(-FLOAT16_MAX, FLOAT16_MAX).half()
-        self._weights, self._scales = _as_panels(as_array(weight)), _as_panels(scales.numpy())
+            panels = _as_panels(weight, torch.float16).clamp_(-FLOAT16_MAX, FLOAT16_MAX)
+        else:
+            panels = _as_panels(weight, torch.float32)
+        self._weights, self._scales = as_array(panels), as_array(_as_panels(scales, torch.float32))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         out = np.empty((len(x), len(self._bias)), np.float32)
@@ -43,14 +45,13 @@ def fits(weight: torch.Tensor) -> bool:
     return weight.shape[0] % GROUP == 0 and weight.shape[1] % BLOCK == 0
 
 
-def _as_panels(matrix: np.ndarray) -> np.ndarray:
+def _as_panels(matrix: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """In huge pages where Linux has them, since a step walks through all the weights."""
-    memory = mmap.mmap(-1, matrix.nbytes or 1, flags=mmap.MAP_PRIVATE)
-    with suppress(OSError):
+    memory = mmap.mmap(-1, (matrix.numel() or 1) * dtype.itemsize, access=mmap.ACCESS_COPY)
+    with suppress(OSError, AttributeError):
         memory.madvise(mmap.MADV_HUGEPAGE)
-    panels = np.ndarray((len(matrix) // PANEL, matrix.shape[1], PANEL), matrix.dtype, memory)
-    panels[:] = matrix.reshape(len(panels), PANEL, matrix.shape[1]).transpose(0, 2, 1)
-    return panels
+    panels = matrix.unflatten(0, (-1, PANEL)).mT
+    return torch.frombuffer(memory, dtype=dtype)[: matrix.numel()].view(panels.shape).copy_(panels)
 
 
 @compiled(parallel=True)

@@ -1,7 +1,7 @@
-"""The talker's causal attention over vLLM's paged cache.
+"""The talker's causal attention over a paged cache.
 
 `qkv` is `[tokens, branches, 3, heads, HEAD_SIZE]`, and the cache `[blocks, branches * heads, tokens, 2 * HEAD_SIZE]`,
-with each key before its value. vLLM's scheduler hands out its blocks, and only these loops read or write them.
+with each key before its value. The engine hands out its blocks, and only these loops read or write them.
 """
 
 import numba

@@ -24,3 +24,13 @@ HEAD_SIZE = 64
 TEXT_POSITIONS = 2050
 SPEECH_POSITIONS = 4100
 GPT2_POSITIONS = 8196
+
+# As Transformers' configs name them.
+NORM_EPSILON = 1e-5
+LLAMA_ROPE = {
+    "rope_theta": 500_000.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 8192,
+}

@@ -15,6 +15,10 @@ class TalkerDimensions:
     text_vocabulary: int = 704
     speech_vocabulary: int = 8194
 
+    @property
+    def backbone_weights(self) -> int:
+        return self.layers * self.width * (4 * self.width + (3 if self.backbone == "llama" else 2) * self.mlp_width)
+
 
 @dataclass(frozen=True)
 class S3GenDimensions:

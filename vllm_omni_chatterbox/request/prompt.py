@@ -7,11 +7,13 @@ from typing import Any, NotRequired, TypedDict, cast
 import numpy as np
 import torch
 
+from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.model.constants import FRAMES_PER_TOKEN, MEL_BANDS, SPEAKER_SIZE, START_OF_SPEECH
 from vllm_omni_chatterbox.model.s3gen.utterance import FlowPrompt
 from vllm_omni_chatterbox.voices.voice import EncodedVoice
 
 SHORT_TOKENS = 250  # a request of up to 10 s goes before longer ones
+SLOTS_FOR_EACH_LENT = 8  # of the talker's slots, one in so many may be lent to a short request
 
 
 class Information(TypedDict):
@@ -69,6 +71,17 @@ class Prompt:
     def token_ids(self) -> list[int]:
         return [START_OF_SPEECH] * self.voice_rows + self.text_ids + [START_OF_SPEECH] * self.start_rows
 
+    @property
+    def voice_rows_key(self) -> str:
+        """What the placeholders stand for and no more, so that texts share their voice's cached rows."""
+        return f"{self.voice.talker_digest}-{self.controls['exaggeration']}"
+
+    def token_limit_within(self, longest: int) -> int:
+        """For an engine that holds `longest` tokens of a prompt and its speech together."""
+        if longest <= self.length:
+            raise InvalidRequest("input", "the text is too long for one pass; split it")
+        return min(longest - self.length, self.token_limit)
+
     def for_engine(self, *, caller_warns: bool = False) -> dict[str, Any]:
         """`caller_warns` keeps the engine from logging that the token limit was reached."""
         information = cast(Information, {**self.controls, "seed": self.seed})
@@ -89,10 +102,8 @@ class Prompt:
         if caller_warns:
             information["caller_warns"] = True
         return {
-            # The prefix cache hashes these ids and the salt. The salt covers what the placeholders
-            # stand for and no more, so that texts share their voice's rows.
             "prompt_token_ids": self.token_ids,
-            "cache_salt": f"{self.voice.talker_digest}-{self.controls['exaggeration']}",
+            "cache_salt": self.voice_rows_key,  # the prefix cache hashes it with the ids
             "additional_information": information,
         }
 

@@ -23,6 +23,7 @@ class ReplicaStatus:
 class ManagedEngine(Engine, Protocol):
     """It can be started again after a stop. Its properties also answer while it is stopped."""
 
+    description: str  # which engine it is, for the log
     last_request_failed: bool
     silent_since: float | None  # since when work has waited for any audio
     left_out: dict[str, str]  # the speed-ups that it does without, and why

@@ -120,7 +120,7 @@ class Resident:
             async with self._room_for(self):
                 if not self.users:  # all who asked for it have left
                     return
-                logger.info("Starting the talker and code2wav of %s", name)
+                logger.info("Starting the talker and code2wav of %s on %s", name, self._engine.description)
                 started = time.monotonic()
                 await asyncio.to_thread(self.runtime.start)
                 self.is_loaded, self.loads, self.last_used = True, self.loads + 1, time.monotonic()

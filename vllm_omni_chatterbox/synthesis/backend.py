@@ -45,8 +45,8 @@ class Backend(Protocol):
     def ahead(self) -> int:
         """How many requests to keep under way, once it has started."""
 
-    def load(self) -> None:
-        """Finds and checks the model, and starts no engine."""
+    def load(self, characters: int) -> None:
+        """Finds and checks the model, and starts no engine. The length of the text ahead may decide which engine."""
 
     def describe(self, language: str | None) -> ModelInfo:
         """It loads no weights. On a server with several models, `language` may decide which one speaks."""

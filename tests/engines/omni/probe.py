@@ -95,13 +95,13 @@ class Probe:
     def record_steps(self, stall_until_requests=0):
         """Code2wav notes each step's seeds. It pauses at every chance, and crawls until so many requests come."""
         model, self.steps, self.chunks = self.model_runner.model, [], []
-        self.slice_seconds, model._slice_seconds, forward = model._slice_seconds, 0, model.forward
+        self.slice_seconds, model._turns._slice_seconds, forward = model._turns._slice_seconds, 0, model.forward
         scheduler, seeds = _scheduler(), {}
 
         def recording(*args, **step):
             for request, payload in zip(step["request_ids"], step["model_intermediate_buffer"], strict=True):
                 seeds[request] = payload["turn"].seed
-                if request not in model._under_way:
+                if request not in model._turns._under_way:
                     self.chunks += map(len, payload["turn"].chunks)
             self.steps.append(([seeds[request] for request in step["request_ids"]], len(scheduler.requests)))
             if max(known for _, known in self.steps) < stall_until_requests:
@@ -119,16 +119,16 @@ class Probe:
 
     def stop_recording_steps(self):
         del self.model_runner.model.forward
-        self.model_runner.model._slice_seconds = self.slice_seconds
+        self.model_runner.model._turns._slice_seconds = self.slice_seconds
 
     def leftovers(self):
         runner, scheduler = self.model_runner, _scheduler()
         held = [scheduler.requests, scheduler.chunk_transfer_adapter.request_payload]
-        held += [runner.requests, runner.model_intermediate_buffer, getattr(runner.model, "_utterances", ())]
-        held += [getattr(scheduler, name, ()) for name in ("_outboxes", "_reported", "_short", "_received", "_faults")]
-        held += [getattr(runner.model, "_under_way", ())]
+        held += [runner.requests, runner.model_intermediate_buffer]
+        held += [getattr(scheduler, name, ()) for name in ("_outboxes", "_reported", "_short", "_faults")]
         if order := getattr(scheduler, "_order", None):
-            held += [order.jobs, order._paused, scheduler._inbox._awaited]
+            held += [order.jobs, order._paused, scheduler._inbox._awaited, scheduler._backlog._received]
+            held += [runner.model._turns._utterances, runner.model._turns._under_way]
         return sum(map(len, held))
 
 

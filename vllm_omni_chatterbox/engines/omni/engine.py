@@ -20,7 +20,7 @@ from vllm_omni_chatterbox.engines.omni.metrics import EngineMetrics
 from vllm_omni_chatterbox.engines.omni.patches import skip_unlogged_summaries, take_waiting_outputs_at_once
 from vllm_omni_chatterbox.engines.omni.replicas import Replicas
 from vllm_omni_chatterbox.engines.omni.stage_logs import StageLogs
-from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
+from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.model import left_out
 from vllm_omni_chatterbox.model.s3gen.utterance import Ending
 from vllm_omni_chatterbox.options import MAX_TOKEN_LIMIT
@@ -35,6 +35,8 @@ DEFAULT_SLOTS = 64  # vLLM-Omni's, for a stage config that names none
 
 class OmniEngine:
     """Fulfils `ManagedEngine`, whose docstrings hold here."""
+
+    description = "vLLM-Omni"
 
     def __init__(self, model: Model, launcher: Launcher) -> None:
         self._model, self._ending, self._launcher = model, model.ending, launcher
@@ -108,10 +110,7 @@ class OmniEngine:
             path.unlink(missing_ok=True)
 
     def token_limit(self, prompt: Prompt) -> int:
-        room = self._longest - prompt.length
-        if room < 1:
-            raise InvalidRequest("input", "the text is too long for one pass; split it")
-        return min(room, prompt.token_limit)
+        return prompt.token_limit_within(self._longest)
 
     def reached_limit(self, prompt: Prompt, samples: int) -> bool:
         return samples >= self._ending.count_samples(self.token_limit(prompt))

@@ -4,16 +4,17 @@ import copy
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from vllm_omni_chatterbox.checkpoint.locate import locate
+from vllm_omni_chatterbox.engines.memory import fits_in_ram
 from vllm_omni_chatterbox.engines.omni import process
 from vllm_omni_chatterbox.engines.omni.flags import parse_flags
 from vllm_omni_chatterbox.engines.omni.gpu.start import fit_to_cards, fits_on_cards
-from vllm_omni_chatterbox.engines.omni.memory import fits_in_ram
 from vllm_omni_chatterbox.engines.omni.plugin.registration import claim_model
 from vllm_omni_chatterbox.engines.omni.stage_config import (
     StageConfig,
@@ -22,12 +23,14 @@ from vllm_omni_chatterbox.engines.omni.stage_config import (
     write_stage_config,
 )
 from vllm_omni_chatterbox.engines.omni.stage_logs import StageLogs
+from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.runtime.setup import Setup
 from vllm_omni_chatterbox.settings import Settings, audible
 
 # In effect no limit, as no clock can tell a slow start from a stuck one. vLLM-Omni's own 10 minutes would cut off a
 # first start on a GPU, where the stages compile and capture in turn. A stage that dies is noticed at once.
 START_SECONDS = 7 * 24 * 3600
+STAGES_BYTES = 5 * 2**29  # both processes without the talker's weights: their imports, code2wav and a batch
 
 _one_start = threading.Lock()  # a start changes this process's environment, and knows its stages as its new children
 
@@ -78,7 +81,17 @@ class Launcher:
         return own if (own := sound_of(self.config)) != sound_of(usual) else None
 
     def has_room(self) -> bool:
-        return fits_in_ram(self.folder) and (not _runs_on_cuda() or fits_on_cards(self.config, self.folder))
+        """The talker's file stands for its weights and its cache, which take about that much in 16 bits."""
+        needed = STAGES_BYTES + locate(self.folder).talker.stat().st_size
+        return fits_in_ram(needed) and (not _runs_on_cuda() or fits_on_cards(self.config, self.folder))
+
+    def runs_on_gpu(self) -> bool:
+        """Whether a start would pass its checks of the cards."""
+        with suppress(SynthesisError):
+            if _runs_on_cuda():
+                fit_to_cards(copy.deepcopy(self.config), self.folder, [0, 1])
+                return True
+        return False
 
     def start(self, logs: StageLogs) -> Any:
         """Gives an `AsyncOmni`."""

@@ -1,7 +1,5 @@
-"""What touches the whole process: its environment, its collector and its children. This loads nothing of vLLM."""
+"""What touches the whole process: its environment and its children. This loads nothing of vLLM."""
 
-import atexit
-import gc
 import multiprocessing
 import os
 import sys
@@ -11,12 +9,13 @@ from importlib.util import find_spec
 from multiprocessing.process import BaseProcess
 from types import ModuleType
 
-from vllm_omni_chatterbox.engines.omni.cpu.threads import thread_settings
 from vllm_omni_chatterbox.engines.omni.patches import STAGE_PROCESS_NAME
+from vllm_omni_chatterbox.engines.threads import set_thread_settings
 
 
 def set_environment(*, verbose: bool, one_machine: bool = True) -> None:
     """Call it before vLLM is imported. What the user has set stands."""
+    set_thread_settings()
     defaults = {
         "VLLM_NO_USAGE_STATS": "1",
         "DO_NOT_TRACK": "1",
@@ -26,27 +25,12 @@ def set_environment(*, verbose: bool, one_machine: bool = True) -> None:
         "TOKENIZERS_PARALLELISM": "false",
         "SAGEMAKER_CONTAINER_LOG_LEVEL": "WARNING",  # one of vLLM's imports sets every root handler to it, or to ERROR
     }
-    defaults |= thread_settings()
     if not verbose:
         defaults["VLLM_LOGGING_LEVEL"] = "ERROR"
     if one_machine:  # the engine's own sockets need not face the network
         defaults["VLLM_HOST_IP"] = "127.0.0.1"
     for name, value in defaults.items():
         os.environ.setdefault(name, value)
-
-
-def collect_rarely() -> None:
-    """For processes that are ours alone. vLLM's imports make millions of objects that live as long as they do."""
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-
-
-def collect_promptly() -> None:
-    """For a server that has started. A WebSocket or a failure can leave audio in cycles."""
-    gc.collect()
-    gc.freeze()  # so that no collection walks the imports again
-    gc.collect()  # Python spaces its full collections by how many objects the last one kept
-    gc.set_threshold(10_000, 1, 1)
 
 
 @contextmanager

@@ -2,8 +2,9 @@
 
 import os
 
-from vllm_omni_chatterbox.engines.omni import process, stage_logs
+from vllm_omni_chatterbox.engines import collector
+from vllm_omni_chatterbox.engines.omni import stage_logs
 
 os.setpgid(0, 0)  # Ctrl-C reaches a whole process group, and the stages must outlast it for a drain
-process.collect_rarely()
+collector.collect_rarely()
 stage_logs.send_to_parent()

@@ -54,7 +54,7 @@ class Renderer:
             speedups.use_attention(flow, attention, device)
         if snake:
             speedups.use_snake(hift, snake, device)
-        self._max_frames = max_batch_frames
+        self.device, self._max_frames = device, max_batch_frames
         self._solver = solver(flow, device, max_batch_frames)
         self._float32_solver = None if flow is exact else Solver(exact, device, max_frames=1)  # a row at a time
         self._hift = hift

@@ -31,12 +31,12 @@ def in_half(flow: Flow, device: torch.device, *, encoder: bool) -> Flow:
         twin = flow.with_half_estimator()
         conditions, state, biases = batch(example_step(flow, max(TRIAL_LENGTHS)))
         ours = twin.velocity(lengths, conditions, state, batch([twin.schedule[0][0]])[0])
-        _compare(ours, flow.velocity(lengths, conditions, state, biases), HALF_NETWORK_TOLERANCE)
+        compare(ours, flow.velocity(lengths, conditions, state, biases), HALF_NETWORK_TOLERANCE)
         half = twin
     if encoder and half is not flow:
         with on_trial("fp16_encoder"):
             tokens, valid = batch(example_voice_and_tokens(max(TRIAL_LENGTHS)))[0], within(lengths, max(TRIAL_LENGTHS))
-            _compare(flow.encode(tokens, valid, half=True), flow.encode(tokens, valid), HALF_NETWORK_TOLERANCE)
+            compare(flow.encode(tokens, valid, half=True), flow.encode(tokens, valid), HALF_NETWORK_TOLERANCE)
             half.half_encoder = True
     return half
 
@@ -53,7 +53,7 @@ def use_attention(flow: Flow, load: Callable[[], AttentionKernel], device: torch
         plain = attend(query.float(), key.float(), value.float(), layer.heads, valid[:, None, None])
         if not ours.isfinite().all():
             raise ArithmeticError("it leaves a row's padding undefined")
-        _compare(ours * valid[..., None], plain * valid[..., None], ATTENTION_TOLERANCE)
+        compare(ours * valid[..., None], plain * valid[..., None], ATTENTION_TOLERANCE)
         flow.attention_kernel = kernel
 
 
@@ -64,13 +64,13 @@ def use_snake(hift: HiFT, load: Callable[[], SnakeKernel], device: torch.device)
         for alpha in {len(layer.alpha): layer.alpha for layer in layers}.values():  # which also compiles each width
             x = 3 * torch.randn(len(TRIAL_LENGTHS), max(TRIAL_LENGTHS), len(alpha)).to(device)
             for lengths in (torch.tensor(TRIAL_LENGTHS, device=device), None):
-                _compare(kernel(x, alpha, lengths), snake(x, alpha, lengths), SNAKE_TOLERANCE)
+                compare(kernel(x, alpha, lengths), snake(x, alpha, lengths), SNAKE_TOLERANCE)
         for layer in layers:
             layer.kernel = kernel
 
 
-def _compare(ours: torch.Tensor, plain: torch.Tensor, tolerance: float) -> None:
+def compare(ours: torch.Tensor, plain: torch.Tensor, tolerance: float) -> None:
     """Row by row, or a wrong short row would be lost among the long ones."""
     errors = (ours.float() - plain).flatten(1).norm(dim=1) / plain.flatten(1).norm(dim=1)
     if not (error := float(errors.max())) <= tolerance:
-        raise ArithmeticError(f"the faster way differs from the plain one by {error:.1e}")
+        raise ArithmeticError(f"it differs from the plain way by {error:.1e}")

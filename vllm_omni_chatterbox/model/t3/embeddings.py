@@ -12,6 +12,7 @@ from vllm_omni_chatterbox.model.constants import (
 )
 from vllm_omni_chatterbox.model.dimensions import TalkerDimensions
 from vllm_omni_chatterbox.model.layers import attend
+from vllm_omni_chatterbox.model.onednn import use_onednn
 
 PERCEIVER_HEADS = 4
 
@@ -106,6 +107,11 @@ class EmbeddingsAndHead(nn.Module):
         for parameter in self.speech_head.parameters():
             parameter.data = parameter.data[: END_OF_SPEECH + 1].clone()
 
+    def tune_for_cpu(self, *, half_text: bool) -> None:
+        use_onednn(self)
+        if half_text:
+            self.text_emb.half()  # Turbo's is a third as large as its transformer
+
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:
         return self.speech_head(hidden.float())
 
@@ -151,3 +157,9 @@ EMBEDDINGS_AND_HEAD: dict[str, type[EmbeddingsAndHead]] = {"llama": GuidedEmbedd
 def speech_position(index: torch.Tensor, prompt_length: int | torch.Tensor) -> torch.Tensor:
     """0 for the start-of-speech rows, then k for the k-th generated token."""
     return (index - prompt_length + 1).clamp(min=0)
+
+
+def guided(hidden: torch.Tensor, cfg_weights: torch.Tensor) -> torch.Tensor:
+    """From `[tokens, branches, width]` to `[tokens, width]`. The head is linear, so this guides the logits."""
+    conditional, unconditional = hidden[:, 0], hidden[:, -1]
+    return conditional + cfg_weights[:, None] * (conditional - unconditional)

@@ -1,8 +1,6 @@
 """vLLM-Omni's generation scheduler, given only the batch that `Order` has chosen. It can fail one request."""
 
 import time
-from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
 from typing import Any
 
 from vllm.v1.core.sched.request_queue import RequestQueue, create_request_queue
@@ -12,26 +10,16 @@ from vllm_omni.core.sched.omni_scheduler_mixin import DEFAULT_INPUT_WAIT_TIMEOUT
 from vllm_omni.distributed.omni_connectors.connectors.shm_connector import SharedMemoryConnector
 from vllm_omni.engine.serialization import deserialize_additional_information
 
-from vllm_omni_chatterbox.engines.omni.code2wav.model import FAULT, PAUSED, TURN, Turn
+from vllm_omni_chatterbox.engines.omni.code2wav.model import FAULT, PAUSED, TURN
 from vllm_omni_chatterbox.engines.omni.code2wav.sweeper import Sweeper
+from vllm_omni_chatterbox.engines.omni.connectors.pieces import Inbox
 from vllm_omni_chatterbox.engines.omni.patches import GenerationSchedulerHooks
-from vllm_omni_chatterbox.request.prompt import Information
 from vllm_omni_chatterbox.settings import Settings
+from vllm_omni_chatterbox.stages.code2wav.backlog import Backlog
 from vllm_omni_chatterbox.stages.code2wav.job import Job
-from vllm_omni_chatterbox.stages.code2wav.order import Batch, Order
-from vllm_omni_chatterbox.stages.pieces import Inbox, Piece, joins_pieces
-from vllm_omni_chatterbox.synthesis.playback import Playback
+from vllm_omni_chatterbox.stages.code2wav.order import Batch
 
 LOOKS_IN_AN_IDLE_STEP = 10  # for pieces; new requests and aborts are seen only between steps
-CACHED_VOICE_TOKENS = 25  # reading a voice's cached keys costs about as much as going over so many tokens
-
-
-@dataclass
-class _Received:
-    information: Information
-    tokens: list[int] = field(default_factory=list)
-    seed: int = 0
-    fault: str = ""
 
 
 def waited(request: Request, step_seconds: float) -> float:
@@ -45,16 +33,13 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._settings = settings = Settings.of_stage(self.vllm_config.model_config)
-        device = self.vllm_config.device_config.device_type
-        is_cached = settings.cached_prompt and device == "cpu"
-        self._voice_tokens = CACHED_VOICE_TOKENS if is_cached else settings.flow_prompt_tokens_on(device)
-        self._order = Order(settings, self._voice_tokens, shares_processor=settings.takes_turns_on(device))
+        settings, device = Settings.of_stage(self.vllm_config.model_config), self.vllm_config.device_config.device_type
+        self._backlog = Backlog(settings, device, shares_processor=settings.takes_turns_on(device))
+        self._order = self._backlog.order
         connector = self.take_over_connector()
         self._inbox = Inbox(connector, DEFAULT_INPUT_WAIT_TIMEOUT_S)
         self._rest_seconds = getattr(connector, "rest_seconds", 0.001)
         self._sweeper = Sweeper(connector.cleanup) if isinstance(connector, SharedMemoryConnector) else None
-        self._received: dict[str, _Received] = {}
         self._faults: dict[str, str] = {}
         self._batch: Batch | None = None
         self._batch_started = self._step_seconds = 0.0
@@ -62,21 +47,7 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
     def add_request(self, request: Request) -> None:
         """vLLM-Omni gives each request to both stages at once."""
         name, information = request.request_id, deserialize_additional_information(request.additional_information)
-        needed_in, since = information.get("needed_in"), time.monotonic() - waited(request, self._step_seconds)
-        self._order.jobs[name] = Job(
-            name,
-            self._settings,
-            since=since,
-            voice_tokens=min(information["flow_tokens"], self._voice_tokens),
-            expected_tokens=information["expected_tokens"],
-            text_began=information["text_began"],
-            is_later=information["is_later"],
-            is_stream=information["chunked"] and self._settings.chunking,
-            joins_pieces=joins_pieces(information, self._settings),
-            speed=information["speed"],
-            playback=Playback(None if needed_in is None else since + needed_in),
-        )
-        self._received[name] = _Received(information)
+        self._backlog.add(name, information, time.monotonic() - waited(request, self._step_seconds))
         self._inbox.expect(name, request.external_req_id)
         super().add_request(request)
 
@@ -119,9 +90,8 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
             request.status, request.stop_reason, request.resumable = RequestStatus.FINISHED_ERROR, fault, False
 
     def release(self, request: Request) -> None:
-        self._received.pop(request.request_id, None)
         self._faults.pop(request.request_id, None)
-        self._order.remove(request.request_id)
+        self._backlog.remove(request.request_id)
         if request.status != RequestStatus.FINISHED_STOPPED:
             self._inbox.forget(request.request_id)
             if self._sweeper:
@@ -141,22 +111,12 @@ class Code2WavScheduler(GenerationSchedulerHooks, OmniGenerationScheduler):
     def _fetch(self) -> bool:
         pieces = list(self._inbox.fetch())
         for name, piece in pieces:
-            self._take(name, piece)
+            self._backlog.take(name, piece)
         return bool(pieces)
-
-    def _take(self, name: str, piece: Piece) -> None:
-        received = self._received[name]
-        tokens = received.information.get("supplied_tokens", piece["tokens"])
-        received.tokens += tokens
-        received.seed, received.fault = piece["seed"], piece["fault"]
-        job = self._order.jobs[name]
-        job.arrive(len(tokens), last=piece["last"], now=time.monotonic(), token_seconds=piece["token_seconds"])
 
     def _offer(self, job: Job) -> Request:
         """To vLLM-Omni the turn is a chunk that has just arrived. One token stands for it, so no budget can cut it."""
-        request, received = self.requests[job.name], self._received[job.name]
-        chunks = [received.tokens[start:end] for start, end in pairwise(accumulate(job.chunks, initial=job.rendered))]
-        turn = Turn(received.information, received.seed, chunks, job.ends_with_its_turn, received.fault)
+        request, turn = self.requests[job.name], self._backlog.turn(job)
         request.additional_information = {TURN: turn}
         request.prompt_token_ids, request.num_prompt_tokens, request.num_computed_tokens = [0], 1, 0
         self.mark_ready(request, is_last=turn.is_last)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from queue import SimpleQueue
 
-from vllm_omni_chatterbox.stages.pieces import piece_key
+from vllm_omni_chatterbox.engines.omni.connectors.pieces import piece_key
 
 DELAY_SECONDS = 2.0  # for a piece that the talker was about to send
 SHARED_MEMORY = Path("/dev/shm")

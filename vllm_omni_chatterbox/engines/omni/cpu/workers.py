@@ -3,26 +3,20 @@
 # This import swaps torch's CUDA streams and events for stubs, so it comes first.
 from vllm.v1.worker.cpu_worker import CPUWorker  # isort: skip
 
-import time
 from typing import Any
 
-import torch
 from vllm.v1.worker.cpu_model_runner import CPUModelRunner
 from vllm_omni.worker.gpu_ar_model_runner import GPUARModelRunner
 from vllm_omni.worker.gpu_generation_model_runner import GPUGenerationModelRunner
 from vllm_omni.worker.mixins import OmniWorkerMixin
 
-from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory, reuse_freed_memory
+from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
 from vllm_omni_chatterbox.engines.omni import patches
 from vllm_omni_chatterbox.engines.omni.cache_size import cache_need
 from vllm_omni_chatterbox.engines.omni.cpu.timers import coarse_timers
 from vllm_omni_chatterbox.engines.omni.cpu.turns import Turns
 from vllm_omni_chatterbox.engines.omni.talker.runner import SeveralTokensRunner
-from vllm_omni_chatterbox.kernels.compiler import start_threads
-from vllm_omni_chatterbox.kernels.crowding import Threads
 from vllm_omni_chatterbox.settings import Settings
-
-TRIM_EVERY_SECONDS = 60
 
 
 class AutoregressiveRunner(SeveralTokensRunner, GPUARModelRunner, CPUModelRunner):
@@ -78,17 +72,3 @@ class AutoregressiveWorker(Worker):
 
 class GenerationWorker(Worker):
     model_runner_cls = GenerationRunner
-
-    def load_model(self, *args: Any, **kwargs: Any) -> None:
-        super().load_model(*args, **kwargs)
-        reuse_freed_memory()
-        self._trimmed_at = time.monotonic()
-        self._threads = Threads(torch.get_num_threads()) if start_threads() else None
-
-    def execute_model(self, scheduler_output: Any) -> Any:
-        if self._threads:
-            self._threads.adapt()
-        if time.monotonic() - self._trimmed_at > TRIM_EVERY_SECONDS:
-            return_freed_memory()  # batches of ever new sizes leave holes in the heap
-            self._trimmed_at = time.monotonic()
-        return super().execute_model(scheduler_output)

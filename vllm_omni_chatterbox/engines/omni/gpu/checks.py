@@ -19,7 +19,7 @@ TURING = (7, 5)  # the oldest that they hold kernels for
 AMPERE = (8, 0)  # the first with bfloat16 and FlashAttention
 QUERY = "index,uuid,name,driver_version,compute_cap,memory.total,memory.free"
 QUERY_SECONDS = 30
-USE_THE_CPU = "or run on the CPU (delete .venv, then `./run setup --device cpu`)"
+USE_EMBEDDED = "or add `--engine embedded`, which is slower and needs no vLLM"
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def find_cards(environment: Mapping[str, str] = os.environ) -> list[Card]:
         said = " ".join((result.stdout + result.stderr).split())
     raise NoCards(
         f"nvidia-smi fails ({said}); install NVIDIA's driver {LEAST_DRIVER} or later and restart, "
-        f"start a container with `--gpus all`, {USE_THE_CPU}"
+        f"start a container with `--gpus all`, {USE_EMBEDDED}"
     )
 
 
@@ -134,7 +134,7 @@ def driver_problem(card: Card) -> str | None:
     major = card.driver.partition(".")[0]
     if not major.isdigit() or int(major) >= LEAST_DRIVER:
         return None
-    return f"NVIDIA's driver is {card.driver}, and CUDA 13 needs {LEAST_DRIVER} or later; upgrade it, {USE_THE_CPU}"
+    return f"NVIDIA's driver is {card.driver}, and CUDA 13 needs {LEAST_DRIVER} or later; upgrade it, {USE_EMBEDDED}"
 
 
 def generation_problem(card: Card, *, guided: bool) -> str | None:
@@ -142,7 +142,7 @@ def generation_problem(card: Card, *, guided: bool) -> str | None:
         return None
     has = "the {} has compute capability {}.{}".format(card.name, *card.capability)
     if card.capability < TURING:
-        return f"{has}, and vLLM needs 7.5 (a T4 or an RTX 20) or later; use a newer card, {USE_THE_CPU}"
+        return f"{has}, and vLLM needs 7.5 (a T4 or an RTX 20) or later; use a newer card, {USE_EMBEDDED}"
     return f"{has}, and this model's talker needs 8.0 (an A10 or an RTX 30) or later; use --model turbo or nano"
 
 

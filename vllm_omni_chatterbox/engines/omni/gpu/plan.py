@@ -196,7 +196,7 @@ def _shortage(load: _Load, cards: Sequence[Card], device: int) -> str:
     wanted = max(need + LEAST_RESERVE, need / (1 - RESERVE_SHARE))
     free, total = ((count or 0) / GB for count in (card.free_bytes, card.total_bytes))
     cause = f"the {card.name} has {free:.1f} of its {total:.1f} GB free, and {wanted / GB:.1f} GB are needed"
-    return f"{cause}; {', or '.join(remedies or ['use a larger card'])}, {gpu_checks.USE_THE_CPU}"
+    return f"{cause}; {', or '.join(remedies or ['use a larger card'])}, {gpu_checks.USE_EMBEDDED}"
 
 
 def _code2wav_within(budget: float, size: S3GenDimensions, settings: Settings) -> Settings:
@@ -228,9 +228,8 @@ def _talker_changes(cache: _Cache, granted: int, cards: Sequence[Card]) -> dict[
 
 def _talker_bytes(size: TalkerDimensions) -> int:
     """A 16-bit backbone, and its embeddings and head in float32."""
-    backbone = size.layers * size.width * (4 * size.width + (3 if size.backbone == "llama" else 2) * size.mlp_width)
     tables = size.width * (size.text_vocabulary + 3 * size.speech_vocabulary)
-    return PROCESS + TALKER_WORKSPACE + 2 * backbone + 4 * tables
+    return PROCESS + TALKER_WORKSPACE + 2 * size.backbone_weights + 4 * tables
 
 
 def _token_bytes(size: TalkerDimensions) -> int:

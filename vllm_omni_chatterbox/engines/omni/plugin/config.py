@@ -7,7 +7,7 @@ from transformers import GPT2Config, LlamaConfig, PreTrainedConfig
 
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.model.constants import GPT2_POSITIONS, HEAD_SIZE
+from vllm_omni_chatterbox.model.constants import GPT2_POSITIONS, HEAD_SIZE, LLAMA_ROPE, NORM_EPSILON
 from vllm_omni_chatterbox.model.dimensions import TalkerDimensions
 
 
@@ -32,16 +32,9 @@ def _llama(size: TalkerDimensions) -> dict[str, Any]:
         "num_attention_heads": size.width // HEAD_SIZE,
         "num_key_value_heads": size.width // HEAD_SIZE,
         "head_dim": HEAD_SIZE,
-        "rms_norm_eps": 1e-5,
+        "rms_norm_eps": NORM_EPSILON,
         "max_position_embeddings": 16384,
-        "rope_parameters": {
-            "rope_type": "llama3",
-            "rope_theta": 500_000.0,
-            "factor": 8.0,
-            "low_freq_factor": 1.0,
-            "high_freq_factor": 4.0,
-            "original_max_position_embeddings": 8192,
-        },
+        "rope_parameters": {"rope_type": "llama3", **LLAMA_ROPE},
         # The width of the runner's `inputs_embeds`: both branches, and the guidance weight.
         "projection_size": 2 * size.width + 1,
     }

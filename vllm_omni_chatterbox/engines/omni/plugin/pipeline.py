@@ -34,7 +34,7 @@ def pipeline(name: str) -> PipelineConfig:
                 owns_tokenizer=True,
                 engine_output_type="latent",
                 prompt_transform_func=f"{__package__}.admission.admit",
-                async_chunk_process_next_stage_input_func="vllm_omni_chatterbox.stages.pieces.unused_producer",
+                async_chunk_process_next_stage_input_func="vllm_omni_chatterbox.engines.omni.connectors.pieces.unused_producer",
                 sampling_constraints={"detokenize": False, "stop_token_ids": [END_OF_SPEECH, NOT_FINITE]},
             ),
             StagePipelineConfig(

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from vllm_omni_chatterbox.engines.omni import patches
-from vllm_omni_chatterbox.engines.omni.cpu.threads import thread_settings
+from vllm_omni_chatterbox.engines.threads import thread_settings
 
 NAME = "chatterbox_omni"
 PUBLISHER = "resembleai/"

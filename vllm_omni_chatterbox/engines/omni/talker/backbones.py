@@ -11,6 +11,7 @@ from vllm.model_executor.layers.attention import Attention
 from vllm.model_executor.models.gpt2 import GPT2Model
 from vllm.model_executor.models.llama import LlamaAttention, LlamaDecoderLayer, LlamaModel
 
+from vllm_omni_chatterbox.model.t3.embeddings import guided
 from vllm_omni_chatterbox.stages.talker.transfer import to_device
 
 BRANCHES = 2
@@ -57,9 +58,7 @@ class GuidedLlamaBackbone(nn.Module):
     def forward(self, positions: torch.Tensor, packed: torch.Tensor) -> torch.Tensor:
         branches = self._branches[: len(packed)]
         branches.flatten(1).copy_(packed[:, :-1])
-        conditional, unconditional = self.model(None, positions, None, branches).float().unbind(1)
-        # The head is linear, so guiding the hidden states guides the logits.
-        return (conditional + packed[:, -1:] * (conditional - unconditional)).to(packed.dtype)
+        return guided(self.model(None, positions, None, branches).float(), packed[:, -1]).to(packed.dtype)
 
 
 class BranchedAttention(LlamaAttention):

@@ -18,7 +18,6 @@ from vllm_omni_chatterbox.engines.omni import patches
 from vllm_omni_chatterbox.engines.omni.talker.backbones import BACKBONES
 from vllm_omni_chatterbox.model.constants import SPEECH_POSITIONS
 from vllm_omni_chatterbox.model.graphs import Capture, cuda_capture
-from vllm_omni_chatterbox.model.onednn import use_onednn
 from vllm_omni_chatterbox.model.t3.embeddings import EmbeddingsAndHead
 from vllm_omni_chatterbox.request.prompt import Information
 from vllm_omni_chatterbox.settings import Settings
@@ -54,21 +53,23 @@ class ChatterboxTalker(nn.Module):
 
     def load_weights(self, weights: Iterable[tuple[str, torch.Tensor]]) -> None:
         """Reads the talker's file itself. vLLM-Omni's iterator would open every file in the folder."""
-        loaded = self.backbone.model.load_weights(self._weights.backbone_tensors())
-        if missing := dict(self.backbone.model.named_parameters()).keys() - loaded:
-            raise ValueError(f"no tensor was loaded into {', '.join(sorted(missing))}")
-        device = next(self.backbone.parameters()).device
-        if current_platform.is_cpu():  # before more is loaded, as this frees memory
-            from vllm_omni_chatterbox.engines.omni.talker.cpu_transformer import use_cpu_transformer
-
-            use_cpu_transformer(self.backbone, self._vllm_config, self._settings.cpu_talker_bits)
-        # These few layers compute in float32 whatever the backbone's type.
-        self.embeddings = self._weights.embeddings_and_head().to(device)
+        weights_file, ours = self._weights, None
         del self._weights
+        device = next(self.backbone.parameters()).device
         if current_platform.is_cpu():
-            use_onednn(self.embeddings)
-            if getattr(self.backbone.model, "bits", 32) < 32:
-                self.embeddings.text_emb.half()  # Turbo's is a third as large as its transformer
+            from vllm_omni_chatterbox.engines.omni.talker.cpu_transformer import load_cpu_model
+
+            ours = load_cpu_model(self.backbone.model, weights_file, self._vllm_config, self._settings.cpu_talker_bits)
+        if ours:
+            self.backbone.model = ours
+        else:
+            loaded = self.backbone.model.load_weights(weights_file.backbone_tensors())
+            if missing := dict(self.backbone.model.named_parameters()).keys() - loaded:
+                raise ValueError(f"no tensor was loaded into {', '.join(sorted(missing))}")
+        # These few layers compute in float32 whatever the backbone's type.
+        self.embeddings = weights_file.embeddings_and_head().to(device)
+        if current_platform.is_cpu():
+            self.embeddings.tune_for_cpu(half_text=bool(ours and ours.bits < 32))
         elif self._settings.cuda_graphs and current_platform.is_cuda():
             self.use_sampler_graphs(cuda_capture())
 

@@ -6,12 +6,11 @@ from vllm.v1.request import Request
 from vllm_omni.core.sched.omni_ar_scheduler import OmniARAsyncScheduler, OmniARScheduler
 from vllm_omni.engine.serialization import deserialize_additional_information
 
+from vllm_omni_chatterbox.engines.omni.connectors.pieces import sender
 from vllm_omni_chatterbox.engines.omni.patches import TalkerSchedulerHooks
-from vllm_omni_chatterbox.request.prompt import is_short, unpack_talker_prompt
+from vllm_omni_chatterbox.request.prompt import SLOTS_FOR_EACH_LENT, is_short, unpack_talker_prompt
 from vllm_omni_chatterbox.settings import Settings
 from vllm_omni_chatterbox.stages.pieces import Outbox
-
-SLOTS_FOR_EACH_LENT = 8  # of the talker's slots, one in so many may be lent to a short request
 
 
 class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
@@ -35,9 +34,8 @@ class TalkerScheduler(TalkerSchedulerHooks, OmniARScheduler):
     def add_request(self, request: Request) -> None:
         information = deserialize_additional_information(request.additional_information)
         request.additional_information = information | unpack_talker_prompt(information)
-        self._outboxes[request.request_id] = Outbox(
-            self._connector, request.external_req_id, information, self._settings
-        )
+        send = sender(self._connector, request.external_req_id)
+        self._outboxes[request.request_id] = Outbox(send, request.external_req_id, information, self._settings)
         if is_short(information) and self._settings.deadline_order:
             self._short.add(request)
         self.hash_no_more(request)  # no prompt begins with another's speech, which would push voices out of the cache

@@ -4,15 +4,15 @@ import sys
 # Each request is a cycle of 100 objects, and 64 are under way at once.
 SERVER = """
 import collections, gc, weakref
-from vllm_omni_chatterbox.engines.omni import process
+from vllm_omni_chatterbox.engines import collector
 
 class Request:
     def __init__(self):
         self.parts = [[self] for _ in range(100)]
 
-process.collect_rarely()
+collector.collect_rarely()
 imported = [[] for _ in range(1_000_000)]
-process.collect_promptly()
+collector.collect_promptly()
 under_way, in_memory, most = collections.deque(maxlen=64), weakref.WeakSet(), 0
 for _ in range(10_000):
     under_way.append(Request())
