@@ -6,14 +6,15 @@ def stand_in_engine(monkeypatch, kind=Engine):
     engines = []
 
     class Noted(kind):
-        def __init__(self, model, launcher):
+        def __init__(self, model, launcher_or_setup):
             super().__init__()
-            self.custom_sound = launcher.custom_sound
+            self.custom_sound = getattr(launcher_or_setup, "custom_sound", self.custom_sound)
 
         def start(self):
             engines.append(self)
             super().start()
 
     monkeypatch.setattr("vllm_omni_chatterbox.engines.omni.engine.OmniEngine", Noted)
+    monkeypatch.setattr("vllm_omni_chatterbox.engines.embedded.engine.EmbeddedEngine", Noted)
     monkeypatch.setattr("vllm_omni_chatterbox.runtime.setup.Setup.load_whisper", lambda _: (None, Aligner()))
     return engines

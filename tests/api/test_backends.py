@@ -192,7 +192,7 @@ def test_a_stage_config_is_in_the_caches_key_as_far_as_it_changes_the_sound(tmp_
     def key(**config):
         base = Path(vllm_omni_chatterbox.__file__).with_name("stage_configs") / "cpu.yaml"
         (path := tmp_path / "own.yaml").write_text(json.dumps({"base_config": str(base), **config}))
-        return json.dumps(open_backend("demo", stage_config=path if config else None).pin(None, "en").key)
+        return json.dumps(open_backend("demo", stage_config=path if config else None).pin(None, "en").keys()[0])
 
     assert key() == key(stages=[{"stage_id": 0, "max_num_seqs": 3}])
     assert key() != key(stages=[{"stage_id": 0, "default_sampling_params": {"temperature": 1.7}}])

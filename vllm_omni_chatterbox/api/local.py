@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -77,8 +78,7 @@ class LocalBackend:
             elif isinstance(voice, str) and (saved := self.voices.get(voice)):
                 voice = saved.read_audio()
         clip = voice if isinstance(voice, bytes) else None
-        key, first_key = self.runtime.cache_keys(self._setup, clip)
-        return PinnedVoice(clip, key, first_key)
+        return PinnedVoice(clip, partial(self.runtime.cache_keys, self._setup, clip))
 
     def start(self) -> None:
         with self._lock:

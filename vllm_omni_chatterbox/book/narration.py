@@ -39,7 +39,7 @@ class Narrator:
         for name, voice in self._voices.items():
             # Without the options that are at their defaults, so that a release that adds one keeps the cache.
             options = self._plan.options_for(name).model_dump(exclude={"seed"}, exclude_defaults=True)
-            recipes[name] = Recipe([voice.key, options], [voice.first_key, options])
+            recipes[name] = Recipe(*([key, options] for key in voice.keys()))  # noqa: SIM118
         return recipes
 
     async def record(

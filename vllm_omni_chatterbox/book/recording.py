@@ -17,13 +17,17 @@ from vllm_omni_chatterbox.book.parts import AudioBlock, Part, silence_after
 from vllm_omni_chatterbox.book.plan import Plan
 from vllm_omni_chatterbox.book.result import Problem
 from vllm_omni_chatterbox.book.retakes import find_parts, is_time
-from vllm_omni_chatterbox.book.store import Take, TakeStore, open_folder
+from vllm_omni_chatterbox.book.store import Recipe, Take, TakeStore, open_folder
 from vllm_omni_chatterbox.book.tracks import Layout
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.request.seeds import random_seed
 from vllm_omni_chatterbox.synthesis.result import Cue
 
 logger = logging.getLogger(__name__)
+
+SHORT_CHARACTERS = 1000
+_RESUMES = "%d of %d segments are kept in %s; the same command resumes"
+_KEPT = "The speech is kept in %s, for retakes; delete that when you are done"
 
 
 class Recording:
@@ -101,6 +105,10 @@ def open_recording(plan: Plan, narrator: Narrator, options: BookOptions, output:
                 raise InvalidRequest(field, "it needs the --cache that holds the sentence")
             if not is_time(place):  # so that a slip in the words leaves no new folder
                 find_parts(place, field, plan.parts, list)
+    if partial and not partial.exists() and sum(len(part.spoken) for part in plan.parts) <= SHORT_CHARACTERS:
+        with _in_passing(plan, narrator, options, partial) as recording:
+            yield recording
+        return
     draft = OldDraft.find(partial) if partial else None
     parts, held = draft.recut(plan, same_voice=options.same_voice) if draft else (plan.parts, [])
     with ExitStack() as stack:
@@ -116,13 +124,37 @@ def open_recording(plan: Plan, narrator: Narrator, options: BookOptions, output:
             yield recording
         except BaseException:
             if output and (count := recording.count())[0]:
-                logger.info("%d of %d segments are kept in %s; the same command resumes", *count, folder)
+                logger.info(_RESUMES, *count, folder)
             raise
         if partial and recording.has_problems:
-            logger.info("The speech is kept in %s, for retakes; delete that when you are done", partial)
+            logger.info(_KEPT, partial)
         elif partial:
             store.delete(parts)
             if draft:
                 draft.delete()
     if partial and partial.exists() and not recording.has_problems:
         logger.info("%s stays, since it holds more than this book's speech", partial)
+
+
+@contextmanager
+def _in_passing(plan: Plan, narrator: Narrator, options: BookOptions, partial: Path) -> Iterator[Recording]:
+    """A short text goes to `partial` only if it has to be kept, since naming its takes there reads all the weights."""
+    seed = random_seed() if plan.options.seed is None else plan.options.seed
+
+    def keep() -> None:
+        with open_folder(partial, seed, temporary=True):
+            TakeStore(partial, seed, narrator.recipes).copy_from(store, plan.parts)
+
+    with TemporaryDirectory() as folder:
+        store = TakeStore(Path(folder), seed, {name: Recipe(name, name) for name in plan.roles})
+        recording = Recording(plan.parts, store, options)
+        try:
+            yield recording
+        except BaseException:
+            if (count := recording.count())[0]:
+                keep()
+                logger.info(_RESUMES, *count, partial)
+            raise
+        if recording.has_problems:
+            keep()
+            logger.info(_KEPT, partial)

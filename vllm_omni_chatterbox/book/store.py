@@ -85,6 +85,13 @@ class TakeStore:
         with replacing(path) as file:
             file.write(json.dumps(facts).encode() + b"\n" + to_pcm(samples))
 
+    def copy_from(self, other: "TakeStore", parts: Iterable[Part]) -> None:
+        for part in parts:
+            for take in other.takes(part):
+                (path := self._path(part, take.number)).parent.mkdir(exist_ok=True)
+                with replacing(path) as file:
+                    file.write(take.path.read_bytes())
+
     def set_aside(self, take: Take) -> None:
         take.path.rename(take.path.with_suffix(SET_ASIDE))
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import nn
 
 from vllm_omni_chatterbox.checkpoint.naming import flash_refusal
 from vllm_omni_chatterbox.checkpoint.weight_file import Shapes, WeightFile
 from vllm_omni_chatterbox.model.constants import GPT2_POSITIONS, HEAD_SIZE
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions, TalkerDimensions
-from vllm_omni_chatterbox.model.layers import WeightNormConv, WeightNormTransposedConv
+from vllm_omni_chatterbox.model.layers import WeightNormConv, WeightNormTransposedConv, unloaded
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
 from vllm_omni_chatterbox.model.s3gen.hift import HiFT
 from vllm_omni_chatterbox.model.speaker.campplus import CamPlusPlus
+from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
 from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
 from vllm_omni_chatterbox.model.t3.embeddings import EMBEDDINGS_AND_HEAD
 
@@ -52,8 +52,6 @@ def voice_encoder_layout() -> Shapes:
 
 
 def s3gen_layout(size: S3GenDimensions) -> Shapes:
-    from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
-
     return (
         _shapes_of(lambda: Flow(size), "flow.")
         | _shapes_of(lambda: HiFT(size), "mel2wav.")
@@ -116,8 +114,7 @@ def s3gen_dimensions(file: WeightFile) -> S3GenDimensions:
 
 
 def _shapes_of(build: Callable[[], nn.Module], prefix: str = "") -> Shapes:
-    with torch.device("meta"):
-        return published_shapes(build(), prefix)
+    return published_shapes(unloaded(build), prefix)
 
 
 def _llama_layout(size: TalkerDimensions) -> Shapes:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
 
 import torch
 from torch import nn
@@ -14,19 +13,15 @@ from vllm_omni_chatterbox.checkpoint.files import Checkpoint
 from vllm_omni_chatterbox.checkpoint.weight_file import WeightFile
 from vllm_omni_chatterbox.errors import CheckpointError
 from vllm_omni_chatterbox.model.dimensions import S3GenDimensions, TalkerDimensions
-from vllm_omni_chatterbox.model.layers import prepare
+from vllm_omni_chatterbox.model.layers import AnyModule, prepare, unloaded
 from vllm_omni_chatterbox.model.s3gen.flow import Flow
 from vllm_omni_chatterbox.model.s3gen.hift import HiFT
 from vllm_omni_chatterbox.model.speaker.campplus import CamPlusPlus
+from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
 from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder
 from vllm_omni_chatterbox.model.t3.embeddings import EMBEDDINGS_AND_HEAD, EmbeddingsAndHead
 
-if TYPE_CHECKING:
-    from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
-
 logger = logging.getLogger(__name__)
-
-AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class Weights:
@@ -83,10 +78,8 @@ class Weights:
     def voice_encoder(self) -> VoiceEncoder:
         return _load(VoiceEncoder, WeightFile(self._checkpoint.voice_encoder))
 
-    def speech_tokenizer(self) -> "SpeechTokenizer":
+    def speech_tokenizer(self) -> SpeechTokenizer:
         """Quick to make, as it reads from the file. It is large, so drop it after use or move it to a GPU."""
-        from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer  # code2wav runs without it
-
         return _load(lambda: SpeechTokenizer(self.s3gen_size), self._s3gen, "tokenizer.", in_place=True)
 
     @cached_property
@@ -99,8 +92,7 @@ class Weights:
 
 
 def _load(build: Callable[[], AnyModule], file: WeightFile, prefix: str = "", *, in_place: bool = False) -> AnyModule:
-    with torch.device("meta"):
-        network = build()
+    network = unloaded(build)
     shapes = layout.used(layout.published_shapes(network, prefix))
     file.require(shapes)
     tensors = file.read(shapes, copy=not in_place)

@@ -82,7 +82,7 @@ class ServerBackend:
         elif isinstance(source, str) and "voices" in model:  # such as one of OpenAI's names, until it is saved
             expect["voices"] = {source: None}
         first_key = [model["id"], model.get("fingerprint"), hashlib.sha256(clip).hexdigest()]
-        return PinnedVoice(source, [*first_key, digest, model.get("engine") or None], first_key, expect)
+        return PinnedVoice(source, lambda: ([*first_key, digest, model.get("engine") or None], first_key), expect)
 
     async def speak(self, text: Text, voice: Voice | PinnedVoice, options: Options, *, stream: bool) -> Speech:
         speech = _RelayedSpeech(random_seed() if options.seed is None else options.seed, logs_warnings=False)

@@ -1,6 +1,5 @@
 """Compiles a loop once for each machine, and runs it on PyTorch's own threads."""
 
-import ctypes
 import hashlib
 import logging
 from collections.abc import Callable
@@ -13,13 +12,13 @@ import torch
 from numba.core.registry import cpu_target
 
 from vllm_omni_chatterbox.checkpoint.files import cache_folder
+from vllm_omni_chatterbox.checkpoint.memory import call_if_loaded
 
 logger = logging.getLogger(__name__)
 
 FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")  # the processor's, as in "+avx2"
 # Numba notices a change only in a function's own file, so the cache is named after them all.
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-_PROCESS = ctypes.CDLL(None)
 
 
 def compiled(*, parallel: bool = False) -> Callable[[Callable[..., Any]], Any]:
@@ -54,4 +53,4 @@ def start_threads() -> bool:
 def set_threads(count: int) -> None:
     """For our loops and PyTorch's. `torch.set_num_threads` would also make MKL's attention fifty times slower."""
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
-    _PROCESS.omp_set_num_threads(count)
+    call_if_loaded("omp_set_num_threads", count)

@@ -2,11 +2,14 @@
 
 from array import array
 from collections.abc import Callable, Iterable
-from typing import cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
+
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 
 class Conv(nn.Conv1d):
@@ -41,6 +44,17 @@ class PaddedConv(Conv):
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         return super().forward(F.pad(input, self._edges))
+
+
+class _NoInitialValues(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return None if getattr(func, "__module__", "") == "torch.nn.init" else func(*args, **kwargs or {})
+
+
+def unloaded(build: Callable[[], AnyModule]) -> AnyModule:
+    """A network with shapes and no memory. Drawing its random weights, even there, would import torch's compiler."""
+    with torch.device("meta"), _NoInitialValues():
+        return build()
 
 
 def prepare(network: nn.Module) -> None:
@@ -83,6 +97,12 @@ def attend(
 ) -> torch.Tensor:
     query, key, value = (split_heads(x, heads) for x in (query, key, value))
     return merge_heads(F.scaled_dot_product_attention(query, key, value, mask))
+
+
+def rotated(heads: torch.Tensor, cosines: torch.Tensor, sines: torch.Tensor) -> torch.Tensor:
+    """Rotary positions. Each channel of a head's first half turns with its twin in the second."""
+    low, high = heads.chunk(2, dim=-1)
+    return torch.cat([low * cosines - high * sines, high * cosines + low * sines], dim=-1)
 
 
 def split_heads(x: torch.Tensor, heads: int) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """What the Python API and books need of whoever speaks: an engine of this process, or a server."""
 
 import os
-from collections.abc import AsyncIterable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -30,8 +30,9 @@ class PinnedVoice:
     """A voice and a model as they were at one moment. Speech with it fails rather than sound different."""
 
     source: str | bytes | None
-    key: Sequence[Any]  # JSON of all that shapes the sound, beside a request's text and options
-    first_key: Sequence[Any]  # the same, as a cache of format 1 knew it
+    # JSON of all that shapes the sound, beside a request's text and options; and the same as a cache of format 1 knew
+    # it. The first call may read all of the model's weights.
+    keys: Callable[[], tuple[Sequence[Any], Sequence[Any]]]
     expect: Mapping[str, Any] = field(default_factory=dict)  # what a server is to check
 
 
@@ -54,8 +55,7 @@ class Backend(Protocol):
     def check(self, voice: Voice, language: str | None) -> None:
         """Refuses now what would otherwise fail only when an engine has started."""
 
-    def pin(self, voice: Voice, language: str) -> PinnedVoice:
-        """The first call reads all of the model's weights."""
+    def pin(self, voice: Voice, language: str) -> PinnedVoice: ...
 
     def start(self) -> None:
         """Comes before `speak` and `convert`. A second call does nothing."""

@@ -7,10 +7,11 @@ import torch
 from torchaudio.functional import resample as sinc_resample
 
 from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
+from vllm_omni_chatterbox.checkpoint.memory import dismiss_helper_threads
 from vllm_omni_chatterbox.checkpoint.variants import Variant
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, SAMPLE_RATE, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.model.speaker.features import log_mel, whisper_log_mel
+from vllm_omni_chatterbox.model.speaker.features import log_mel, loudness, whisper_log_mel
 from vllm_omni_chatterbox.voices.encoder import ClipEncoder, Features
 from vllm_omni_chatterbox.voices.gpu_encoder import GpuClipEncoder
 from vllm_omni_chatterbox.voices.reference import check_reference, from_first_speech
@@ -50,12 +51,14 @@ class VoiceBuilder:
         features = Features.of(for_talker, for_talker[: seconds * ANALYSIS_SAMPLE_RATE], for_flow)
         encoded = self._gpu.encode(features) if self._gpu else self._cpu.encode([features])[0]
         flow = matched_prompt(encoded.flow_tokens, log_mel(start), encoded.xvector)
+        dismiss_helper_threads()
         return EncodedVoice(encoded.speaker, encoded.talker_tokens[: seconds * TOKENS_PER_SECOND], flow)
 
     @torch.inference_mode()
     def tokens(self, samples: Samples) -> list[int]:
         """From speech at 16 kHz."""
         [[tokens]] = self._cpu.tokenize([whisper_log_mel(torch.tensor(samples))])
+        dismiss_helper_threads()
         return tokens.tolist()
 
 
@@ -67,7 +70,5 @@ def _trial_clip(seconds: int, rate: int) -> Samples:
 
 
 def _at_loudness(samples: Samples, lufs: float) -> Samples:
-    import pyloudnorm  # loads SciPy
-
-    gain = 10 ** ((lufs - pyloudnorm.Meter(SAMPLE_RATE).integrated_loudness(samples)) / 20)
+    gain = 10 ** ((lufs - loudness(torch.tensor(samples))) / 20)
     return (samples * gain).astype(np.float32) if math.isfinite(gain) else samples

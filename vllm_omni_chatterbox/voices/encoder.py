@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.model.speaker.campplus import CamPlusPlus
 from vllm_omni_chatterbox.model.speaker.features import centred_fbank, whisper_log_mel
+from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
 from vllm_omni_chatterbox.model.speaker.voice_encoder import VoiceEncoder, mel_windows
-
-if TYPE_CHECKING:
-    from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SpeechTokenizer
 
 
 class Features(NamedTuple):
@@ -60,7 +58,7 @@ class ClipEncoder:
         return [tokenizer.tokenize(mels) for mels in batches]
 
     @cached_property
-    def _gpu_tokenizer(self) -> "SpeechTokenizer":
+    def _gpu_tokenizer(self) -> SpeechTokenizer:
         return self._weights.speech_tokenizer().to(self._device)
 
     @cached_property

@@ -22,6 +22,7 @@ from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.model.left_out import on_trial
 from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
+from vllm_omni_chatterbox.voices.encodings import Encodings
 from vllm_omni_chatterbox.voices.gpu_encoder import MOST_CLIPS, release_gpu_memory
 from vllm_omni_chatterbox.voices.reference import decode_reference
 from vllm_omni_chatterbox.voices.store import VoiceInfo, VoiceStore, read_clip, saved_or_built_in
@@ -55,7 +56,7 @@ class VoiceLibrary:
         built_in = checkpoint.others.get(BUILT_IN_VOICE_FILE)
         self._built_in = None if built_in is None else read_built_in_voice(built_in)
         self._new_builder = partial(VoiceBuilder, weights, checkpoint.variant)
-        self._builder = self._new_builder()
+        self._builder, self._encodings = self._new_builder(), Encodings(checkpoint)
         self._worker = self._encoders = ThreadPoolExecutor(1, thread_name_prefix="voices")
         self._lock = threading.Lock()
         self._cache: LRUCache[Hashable, Future[EncodedVoice]] = LRUCache(CACHED_VOICES)
@@ -107,22 +108,26 @@ class VoiceLibrary:
             return _Lookup(None)
         if isinstance(source, Clip):
             key = (hashlib.sha256(source.samples.tobytes()).digest(), source.rate)
-            return _Lookup(self._encode_once(key, lambda: resample(source, SAMPLE_RATE)))
+            return _Lookup(self._encode_once(key, lambda: self._builder.voice(resample(source, SAMPLE_RATE))))
         if isinstance(source, bytes | os.PathLike):
             return _Lookup(self._encode_file(source if isinstance(source, bytes) else read_clip(Path(source))))
         if not isinstance(source, str):
             raise ValueError(f"give a name, a path or the bytes of a clip, not {type(source).__name__}")
         if saved := saved_or_built_in(self.store, source):
-            return _Lookup(self._encode_file(saved.read_audio()), saved)
+            return _Lookup(self._encode_file(saved.read_audio(), None if saved.dropped else saved.path), saved)
         return _Lookup(None)
 
-    def _encode_file(self, data: bytes) -> Future[EncodedVoice]:
-        return self._encode_once(hashlib.sha256(data).digest(), lambda: decode_reference(data))
+    def _encode_file(self, data: bytes, voice_file: Path | None = None) -> Future[EncodedVoice]:
+        def encode() -> EncodedVoice:
+            return self._builder.voice(decode_reference(data))
 
-    def _encode_once(self, key: Hashable, load: Callable[[], Samples]) -> Future[EncodedVoice]:
+        make = partial(self._encodings.find_or_make, voice_file, data, encode) if voice_file else encode
+        return self._encode_once(hashlib.sha256(data).digest(), make)
+
+    def _encode_once(self, key: Hashable, make: Callable[[], EncodedVoice]) -> Future[EncodedVoice]:
         def encode() -> EncodedVoice:
             try:
-                return self._builder.voice(load())
+                return make()
             except BaseException:
                 with self._lock:  # a kept error would keep its clip in memory
                     self._cache.pop(key, None)

@@ -7,6 +7,7 @@ depends on a model. docs/voices.md describes the format.
 import json
 import logging
 import os
+import shutil
 import time
 import unicodedata
 import zipfile
@@ -218,6 +219,7 @@ class VoiceStore:
         """
         with self._changing(name) as path:
             History(path).erase()
+            erase_encodings(path)
             SettingsFile(path).path.unlink(missing_ok=True)
             path.unlink()
 
@@ -275,6 +277,17 @@ def saved_or_built_in(store: SavedVoices[Info], name: str, context: str = "") ->
         return saved
     known = ", ".join([BUILT_IN_NAME, *(voice.name for voice in store.list()[:MOST_NAMES_IN_A_MESSAGE])])
     raise InvalidRequest("voice", f"there is no voice named {name[:100]!r}{context}; the voices include {known}")
+
+
+def encodings_folder(voice_file: Path) -> Path:
+    return voice_file.parent / ".encoded" / voice_file.stem
+
+
+def erase_encodings(voice_file: Path) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(encodings_folder(voice_file))
+    with suppress(OSError):
+        encodings_folder(voice_file).parent.rmdir()
 
 
 def read_clip(path: Path) -> bytes:

@@ -64,7 +64,7 @@ def test_noise_does_not_depend_on_how_it_is_asked_for(cuts):
 
 
 def test_code2wav_needs_only_torch_torchaudio_and_safetensors():
-    barred = "vllm vllm_omni s3tokenizer tokenizers transformers av soxr librosa perth pydantic regex"
+    barred = "vllm vllm_omni tokenizers transformers av soxr librosa perth pydantic regex"
     code = f"""
 import runpy, sys, torch
 torch.set_num_threads(1)

@@ -1,11 +1,11 @@
 """The embedded engine as a runtime sees it. Its loop has a thread of its own, which callers reach by a queue."""
 
 import asyncio
-import gc
 import logging
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
+from vllm_omni_chatterbox.checkpoint.memory import dismiss_helper_threads, return_freed_memory
 from vllm_omni_chatterbox.engines.embedded.devices import find_device, place_code2wav, place_talker
 from vllm_omni_chatterbox.engines.embedded.loop import Loop, Reply
 from vllm_omni_chatterbox.engines.embedded.talker import CPU, Row
@@ -80,11 +80,15 @@ class EmbeddedEngine:
     def start(self) -> None:
         self._fault, self.last_request_failed, self.silent_since, self._commands = None, False, None, SimpleQueue()
         model, settings = self._model, self.settings
-        turns = TurnRenderer(place_code2wav(model, settings, self.device), model.variant, settings)
-        self._check()
-        loop = Loop(place_talker(model, settings, self.device), turns, settings, self.slots)
+        with ThreadPoolExecutor(1, "talker") as helper:  # much of loading keeps only one core busy
+            talker = helper.submit(place_talker, model, settings, self.device)
+            if self.device != CPU:  # not every GPU's library bears two threads
+                talker.result()
+            turns = TurnRenderer(place_code2wav(model, settings, self.device), model.variant, settings)
+        loop = Loop(talker.result(), turns, settings, self.slots)
         self._check()
         return_freed_memory()
+        dismiss_helper_threads()
         self._answered.set()
         self._thread = threading.Thread(target=self._work, args=(loop, self._commands), name="engine", daemon=True)
         self._thread.start()
@@ -94,7 +98,6 @@ class EmbeddedEngine:
         self.kill("the engine has been stopped")
         if thread and thread is not threading.current_thread():
             thread.join(KILLED_SECONDS if was_killed else None)
-        gc.collect()
         return_freed_memory()
         if self.device != CPU:
             torch.get_device_module(self.device).empty_cache()
@@ -160,6 +163,8 @@ class EmbeddedEngine:
                         return
                 except Empty:
                     wait = 0 if loop.step() else REST_SECONDS if loop.requests else None
+                    if wait is None:  # another model's engine may be next
+                        dismiss_helper_threads()
                 else:
                     command(loop)
                     wait = 0

@@ -5,7 +5,7 @@ from functools import cache
 import torch
 from torch.nn import functional as F
 from torchaudio.compliance import kaldi
-from torchaudio.functional import melscale_fbanks
+from torchaudio.functional import highpass_biquad, melscale_fbanks, treble_biquad
 
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, MEL_BANDS, SAMPLE_RATE, SAMPLES_PER_FRAME
 
@@ -42,6 +42,16 @@ def trim_silence(samples: torch.Tensor, below_peak_db: float = 20) -> torch.Tens
     power = F.pad(samples, (window // 2, window // 2)).unfold(0, window, hop).square().mean(1).clamp(min=1e-10)
     loud = (power > power.max() * 10 ** (-below_peak_db / 10)).nonzero()[:, 0]
     return samples[int(loud[0]) * hop : (int(loud[-1]) + 1) * hop]
+
+
+def loudness(samples: torch.Tensor) -> float:
+    """In LUFS at 24 kHz, or NaN for silence. Resemble's pyloudnorm gives the same, but takes a second to import."""
+    step, headroom = SAMPLE_RATE // 10, 1024  # torchaudio's filters clip at 1
+    weighted = treble_biquad(samples.double() / headroom, SAMPLE_RATE, 4, 1500, 0.5**0.5)
+    power = (headroom * highpass_biquad(weighted, SAMPLE_RATE, 38, 0.5)).square()
+    blocks = F.pad(power, (0, round(len(power) / step) * step - len(power))).unfold(0, 4 * step, step).mean(1)
+    audible = blocks[blocks > 10 ** ((-70 + 0.691) / 10)]
+    return float(10 * audible[audible > audible.mean() / 10].mean().log10() - 0.691)
 
 
 @cache

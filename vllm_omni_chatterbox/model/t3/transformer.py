@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from vllm_omni_chatterbox.model.constants import HEAD_SIZE, LLAMA_ROPE, NORM_EPSILON
 from vllm_omni_chatterbox.model.dimensions import TalkerDimensions
+from vllm_omni_chatterbox.model.layers import rotated
 
 Array = Any  # what the operators work on; here, a tensor
 Operator = Callable[[Array], Array]
@@ -131,8 +132,7 @@ class Transformer:
 
     @staticmethod
     def _rotate(qkv: Array, rotations: Array) -> None:
-        (low, high), (cosine, sine) = qkv[:, :, :2].chunk(2, dim=-1), rotations[:, None, None, None].chunk(2, dim=-1)
-        qkv[:, :, :2] = torch.cat([low * cosine - high * sine, high * cosine + low * sine], dim=-1)
+        qkv[:, :, :2] = rotated(qkv[:, :, :2], *rotations[:, None, None, None].chunk(2, dim=-1))
 
     @staticmethod
     def _gelu(x: Array) -> Array:
