@@ -1,13 +1,14 @@
 """The `run` script, with stand-ins for nvidia-smi and the environment, so that nothing is installed."""
 
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-TOOLS = ["bash", "cat", "cksum", "dirname", "grep", "head", "readlink", "sort", "xargs", "echo", "mktemp", "rm"]
 
 
 def program(path, body):
@@ -21,18 +22,23 @@ def run(tmp_path):
     shutil.copy(ROOT / "run", tmp_path)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     shutil.copytree(ROOT / "constraints", tmp_path / "constraints")
-    program(tmp_path / ".venv/bin/uv", 'echo "uv $*"')
-    program(tmp_path / ".venv/bin/python", 'echo "$PATH"')
+    # Each fails if its words hold $FAILS.
+    for name in ("uv", "python"):
+        program(
+            tmp_path / ".venv/bin" / name,
+            f'case "$*" in *"${{FAILS:-?never}}"*|*"${{ALSO:-?never}}"*) exit 1;; esac\necho "{name} $*" >>{tmp_path}/log; echo "$PATH"',
+        )
     program(tmp_path / ".venv/bin/chatterbox-omni", 'echo "$PATH"')
     (tools := tmp_path / "tools").mkdir()
-    for name in TOOLS:
-        (tools / name).symlink_to(shutil.which(name))
 
-    def call(*arguments, smi=None, check=True):
+    def call(*arguments, smi=None, check=True, **variables):
         if smi:
             program(tools / "nvidia-smi", smi)
-        words = [tmp_path / "run", *arguments]
-        return subprocess.run(words, env={"PATH": str(tools)}, capture_output=True, text=True, check=check)
+        (tmp_path / "log").write_text("")
+        words, variables = [sys.executable, tmp_path / "run", *arguments], {"PATH": str(tools)} | variables
+        result = subprocess.run(words, env=variables, capture_output=True, text=True, check=check)
+        result.installs = (tmp_path / "log").read_text()
+        return result
 
     return call
 
@@ -42,23 +48,66 @@ def listing(*cards):
 
 
 @pytest.mark.parametrize(
-    ("smi", "device", "reason"),
+    ("smi", "extra", "backend"),
     [
         (None, "cpu", None),
-        (listing("580.65.06, 9.0, NVIDIA H100"), "gpu", None),
-        (listing("590.10, 7.5, Tesla T4"), "gpu", None),
-        (listing("580.95, 12.0, NVIDIA GeForce RTX 5090"), "gpu", None),
-        (listing("580.95, 6.1, GTX 1080", "580.95, 8.6, RTX 3090"), "gpu", None),
-        (listing("575.57.08, 9.0, NVIDIA H100"), "cpu", "driver is 575.57.08, and it needs 580"),
-        (listing("580.95, 7.0, Tesla V100"), "cpu", "the Tesla V100 has compute capability 7.0"),
-        (listing('Field "compute_cap" is not a valid field to query.') + "\nexit 2", "cpu", "older than 580"),
-        ("echo 'Failed to initialize NVML'; exit 18", "cpu", "lists no GPU"),
+        (listing("580.65.06, 9.0"), "gpu", None),
+        (listing("590.10, 7.5"), "gpu", None),
+        (listing("580.95, 12.0"), "gpu", None),
+        (listing("580.95, 6.1", "580.95, 8.6"), "gpu", None),
+        (listing("575.57.08, 9.0"), "embedded", "auto"),
+        (listing("580.95, 7.0"), "embedded", "cu126"),
+        (listing('Field "compute_cap" is not a valid field to query.') + "\nexit 2", "embedded", "cu126"),
+        ("echo 'Failed to initialize NVML'; exit 18", "cpu", None),
     ],
 )
-def test_the_gpu_build_is_installed_only_where_it_can_run(run, smi, device, reason):
-    said = run("setup", smi=smi).stderr
-    assert f"--editable .[{device}]" in said
-    assert reason in said if reason else "warning" not in said
+def test_a_server_gets_the_build_that_uses_its_card(run, smi, extra, backend):
+    installs = run("serve", smi=smi).installs
+    assert f"--editable .[{extra}]\n" in installs
+    assert re.findall(r"--torch-backend (\w+)", installs) == [backend] * bool(backend)
+
+
+@pytest.mark.parametrize(
+    ("words", "installed"),
+    [
+        ("--help", "."),
+        ("voices list", "."),
+        ("say Hi --server=x", "."),
+        ("say --dry-run", "."),
+        ("say Hi", ".[embedded]"),
+        ("eval --server x", ".[embedded]"),
+        ("python --help", ".[embedded]"),
+        ("serve --engine embedded", ".[embedded]"),
+        ("say Hi --engine=omni", ".[cpu]"),
+        ("say Hi --stage-config cpu", ".[cpu]"),
+        ("setup --extra ja", ".[cpu,ja]"),
+    ],
+)
+def test_each_command_installs_what_it_needs_once(run, words, installed):
+    assert f"--editable {installed}\n" in run(*words.split()).installs
+    assert " install " not in run(*words.split()).installs
+
+
+@pytest.mark.parametrize(
+    ("variables", "source"),
+    [({}, "+cpu"), ({"FAILS": "+cpu"}, "--torch-backend cpu"), ({"FAILS": "+cpu", "ALSO": "--torch-backend"}, None)],
+)
+def test_a_cpu_gets_pytorchs_cpu_build_from_wherever_it_can_be_had(run, variables, source):
+    result = run("say", "Hi.", **variables)
+    assert re.findall(r"\+cpu|--torch-backend cpu", result.installs) == [source] * bool(source)
+    assert ("warning" in result.stderr, "--editable .[embedded]" in result.installs) == (source is None, True)
+
+
+def test_a_server_adds_to_what_say_installed_and_say_then_needs_nothing(run):
+    run("say", "Hi.")
+    assert re.search(r"--reinstall-package torch .*--editable \.\[cpu\]", run("serve").installs)
+    assert run("say", "Hi.").installs == ""
+    assert "other device" in run("setup", "--device", "gpu", check=False).stderr
+
+
+def test_an_install_that_fails_is_tried_again(run):
+    assert run("say", "Hi.", FAILS="--editable", check=False).returncode == 2
+    assert "--editable" in run("say", "Hi.").installs
 
 
 @pytest.mark.parametrize("failing", [None, "ruff", "lint-imports", "mypy", "pytest"])
@@ -70,7 +119,7 @@ def test_any_check_that_fails_fails_the_run(run, tmp_path, failing):
 
 
 def test_a_named_device_stands(run):
-    assert "--editable .[gpu]" in run("setup", "--device", "gpu", smi=listing("550.1, 9.0, H100")).stderr
+    assert "--editable .[gpu]" in run("setup", "--device", "gpu", smi=listing("550.1, 9.0")).installs
 
 
 @pytest.mark.parametrize("command", ["serve", "python"])

@@ -53,4 +53,6 @@ def __getattr__(name: str) -> Any:
     # On demand, so that importing the package loads neither torch nor vLLM.
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "PromptBuilder":
+        import_module(f"{__name__}.extras").require_omni(name)
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -19,6 +19,8 @@ class MissingExtra(ImportError):
 class SynthesisError(RuntimeError):
     """The engine failed on a request that was in order."""
 
+    item: int | None = None  # its place in a batch, from 0
+
 
 class EngineUnavailable(SynthesisError):
     """The model was not loaded, and its engine did not start. The next request tries again."""
@@ -26,6 +28,8 @@ class EngineUnavailable(SynthesisError):
 
 class InvalidRequest(ValueError):
     """The caller's mistake, in the field that `field` names."""
+
+    item: int | None = None  # its place in a batch, from 0
 
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(field, problem)

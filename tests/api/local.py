@@ -8,6 +8,7 @@ def stand_in_engine(monkeypatch, kind=Engine):
     class Noted(kind):
         def __init__(self, model, launcher_or_setup):
             super().__init__()
+            self.given = launcher_or_setup
             self.custom_sound = getattr(launcher_or_setup, "custom_sound", self.custom_sound)
 
         def start(self):

@@ -162,6 +162,13 @@ def test_a_short_text_to_the_same_file_leaves_an_unfinished_book_its_speech(say,
     assert names() == ["a.wav"]
 
 
+def test_a_lone_segment_is_kept_if_its_file_cannot_be_written(say, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("vllm_omni_chatterbox.book.make.BookMaker._write", lambda *_: 1 / 0)
+        say(STORY[0], "-o", "a.wav")
+    assert (say(STORY[0], "-o", "a.wav"), names(".")) == ([], ["a.wav"])
+
+
 def test_two_runs_cannot_write_one_file(say, server):
     speak = server.speak
 
@@ -172,7 +179,7 @@ def test_two_runs_cannot_write_one_file(say, server):
         return speak(body)
 
     server.speak = meanwhile
-    assert texts(say(STORY[0], "-o", "a.wav")) == STORY[:1]
+    assert texts(say("\n\n".join(STORY[:2]), "-o", "a.wav")) == sorted(STORY[:2])
 
 
 def test_two_runs_at_once_on_one_cache_give_the_audio_of_one(say, server):

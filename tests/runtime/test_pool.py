@@ -27,6 +27,8 @@ def short_waits():
 class Model:
     """A runtime and its engine in one. `memory` holds the names of those that are up, and `room` bounds it."""
 
+    description = "a stand-in"
+
     def __init__(self, name, memory, room):
         self.name, self._memory, self._room, self.engine, self.synthesizer = name, memory, room, self, SimpleNamespace()
         self.running, self.starts, self.fault, self.start_error = 0, 0, None, None

@@ -7,6 +7,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyloudnorm
 import pytest
 import torch
 
@@ -15,7 +16,9 @@ from vllm_omni_chatterbox import InvalidRequest, VoiceStore
 from vllm_omni_chatterbox.audio.decode import Clip, decode
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.checkpoint.weights import Weights
+from vllm_omni_chatterbox.model.speaker.features import loudness
 from vllm_omni_chatterbox.request.model import Model
+from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
 from vllm_omni_chatterbox.voices.library import CACHED_VOICES
 
 CLIP, OTHER_CLIP = synthetic_clip(6, 1), synthetic_clip(6, 2)
@@ -91,6 +94,7 @@ def test_a_name_follows_its_files(store, library, monkeypatch):
         return asyncio.run(library.find_async("alloy"))
 
     monkeypatch.setattr(library._builder, "voice", len)
+    monkeypatch.setattr(library._encodings, "find_or_make", lambda file, clip, encode: encode())
     store.folder.mkdir()
     assert find().is_built_in
     for seconds in (2, 3):
@@ -148,3 +152,31 @@ def test_the_cpu_keeps_no_speech_tokenizer_between_two_voices(library, monkeypat
     monkeypatch.setattr(Weights, "speech_tokenizer", lambda self: made.append(weakref.ref(it := make(self))) or it)
     library.find(CLIP)
     assert [reference() for reference in made] == [None]
+
+
+def test_a_saved_voice_is_encoded_once_for_all_processes_until_it_changes_or_goes(store, seeded, monkeypatch):
+    encoded, voice = [], VoiceBuilder.voice
+    monkeypatch.setattr(VoiceBuilder, "voice", lambda *given: encoded.append(1) or voice(*given))
+
+    def find(name="original"):
+        checkpoint = locate(seeded(name))
+        found = VoiceLibrary(checkpoint, Weights(checkpoint), store).find("ada").voice
+        return found.packed_for_talker + found.packed_for_flow
+
+    store.add("ada", CLIP)
+    assert (first := find()) == find() and len(encoded) == 1
+    (file,) = store.folder.glob(".encoded/ada/*")
+    file.write_bytes(file.read_bytes()[:-1] + b"?")
+    assert find() == first and len(encoded) == 2
+    assert find("turbo") != first
+    store.add("ada", synthetic_clip(6, 9))
+    assert find() != first
+    store.delete("ada")
+    assert list(store.folder.iterdir()) == []
+
+
+@pytest.mark.parametrize(("seconds", "gain"), [(5.04, 1), (7.37, 30), (6.1, 0.02), (5.27, 0)])
+def test_a_clips_loudness_is_pyloudnorms(seconds, gain):
+    samples = gain * decode(synthetic_clip(seconds), RATE)
+    ours, theirs = loudness(torch.tensor(samples)), pyloudnorm.Meter(RATE).integrated_loudness(samples)
+    assert ours == pytest.approx(theirs, abs=1e-5) if gain else np.isnan(ours)

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import aclosing
+from itertools import count
 from pathlib import Path
 from threading import Event
 from typing import Any, Self, TypeVar, overload
@@ -12,6 +13,7 @@ from typing import Any, Self, TypeVar, overload
 import numpy as np
 
 from vllm_omni_chatterbox.api.backends import open_backend
+from vllm_omni_chatterbox.api.batch import BatchItem, Item, naming, read_items
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.book.make import BookMaker
 from vllm_omni_chatterbox.book.options import BookOptions
@@ -20,10 +22,10 @@ from vllm_omni_chatterbox.book.preview import BookPreview
 from vllm_omni_chatterbox.book.result import BookResult, Progress
 from vllm_omni_chatterbox.book.source import Source
 from vllm_omni_chatterbox.checkpoint.locate import ModelName
-from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError
+from vllm_omni_chatterbox.errors import SynthesisError
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.options import Options
-from vllm_omni_chatterbox.synthesis.backend import Voice, path_or_name
+from vllm_omni_chatterbox.synthesis.backend import GivenVoice, Voice, path_or_name
 from vllm_omni_chatterbox.synthesis.live import off_loop
 from vllm_omni_chatterbox.synthesis.ordered import from_iterable, in_order
 from vllm_omni_chatterbox.synthesis.result import Audio, Speech
@@ -32,7 +34,7 @@ from vllm_omni_chatterbox.synthesis.words import Word
 T = TypeVar("T")
 
 StreamedText = str | Iterable[str] | AsyncIterable[str]
-AudioSource = str | os.PathLike[str] | bytes
+AudioSource = str | os.PathLike[str] | bytes | Audio
 OnProgress = Callable[[Progress], None] | None
 
 
@@ -68,37 +70,55 @@ class AsyncChatterbox:
         await asyncio.to_thread(self._backend.stop)
 
     @overload
-    async def generate(self, text: str, voice: Voice = None, **options: Any) -> Audio: ...
+    async def generate(self, text: str, voice: GivenVoice = None, **options: Any) -> Audio: ...
 
     @overload
-    async def generate(self, text: list[str] | tuple[str, ...], voice: Voice = None, **options: Any) -> list[Audio]: ...
+    async def generate(
+        self,
+        text: list[Any] | tuple[BatchItem, ...],
+        voice: GivenVoice = None,
+        *,
+        progress: OnProgress = None,
+        **options: Any,
+    ) -> list[Audio]: ...
 
-    async def generate(self, text: str | Iterable[str], voice: Voice = None, **options: Any) -> Audio | list[Audio]:
+    async def generate(
+        self, text: str | Iterable[BatchItem], voice: GivenVoice = None, *, progress: OnProgress = None, **options: Any
+    ) -> Audio | list[Audio]:
         """Speaks a text, or a list of them as one batch. See `Chatterbox.generate`."""
-        parsed = Options.parse(options)
-        texts = [text] if isinstance(text, str) or not isinstance(text, Iterable) else list(text)
-        if strays := [item for item in texts if not isinstance(item, str)]:
-            raise InvalidRequest("input", f"give a string or a list of strings, not {type(strays[0]).__name__}")
-        voice = await self._ready(voice)
-        speeches = [await self._backend.speak(item, voice, parsed, stream=False) for item in texts]
+        items, speeches, numbers = read_items(text, voice, options), [], count(1)
+        shared = await self._ready(voice)
+        for item in items:  # all are checked before any is spoken
+            with naming(item.index, item.text):
+                own = shared if item.voice is voice else await self._ready(item.voice)
+                speeches.append(await self._backend.speak(item.text, own, item.options, stream=False))
 
-        async def job(speech: Speech) -> AsyncGenerator[Audio, None]:
-            yield await speech.logged().whole()
+        async def job(item: Item, speech: Speech) -> AsyncGenerator[Audio, None]:
+            with naming(item.index, item.text):
+                audio = await speech.logged().whole()
+            if progress:
+                progress(Progress("speaking", done := next(numbers), len(items), done / len(items), 1, 1, ""))
+            yield audio
 
-        async with aclosing(in_order(from_iterable(map(job, speeches)), self._backend.ahead)) as finished:
-            results = [audio async for audio in finished]
+        async with aclosing(in_order(from_iterable(map(job, items, speeches)), self._backend.ahead)) as takes:
+            results = [audio async for audio in takes]
         return results[0] if isinstance(text, str) else results
 
-    async def stream(self, text: StreamedText, voice: Voice = None, **options: Any) -> AsyncGenerator[Audio, None]:
+    async def stream(self, text: StreamedText, voice: GivenVoice = None, **options: Any) -> AsyncGenerator[Audio, None]:
         """Yields chunks as they are made. See `Chatterbox.stream`."""
         pieces, parsed = text if isinstance(text, str | AsyncIterable) else off_loop(text), Options.parse(options)
         speech = (await self._backend.speak(pieces, await self._ready(voice), parsed, stream=True)).logged()
 
-        def chunk(part: Samples | list[Word]) -> Audio:
-            samples, words = (np.empty(0, np.float32), tuple(part)) if isinstance(part, list) else (part, ())
-            return Audio(samples, SAMPLE_RATE, speech.seed, tuple(speech.warnings), tuple(speech.cues[-1:]), words)
+        told = position = 0
 
-        told = 0
+        def chunk(part: Samples | list[Word]) -> Audio:
+            nonlocal position
+            samples, words = (np.empty(0, np.float32), tuple(part)) if isinstance(part, list) else (part, ())
+            start, position = position / SAMPLE_RATE, position + len(samples)
+            return Audio(
+                samples, SAMPLE_RATE, speech.seed, tuple(speech.warnings), tuple(speech.cues[-1:]), words, start
+            )
+
         async with aclosing(speech.with_words(speech.chunks)) as parts:
             async for part in parts:
                 told = len(speech.warnings)
@@ -106,7 +126,7 @@ class AsyncChatterbox:
         if len(speech.warnings) > told:  # what is wrong with a segment is known only after its audio
             yield chunk([])
 
-    async def convert(self, source: AudioSource, voice: Voice = None, *, seed: int | None = None) -> Audio:
+    async def convert(self, source: AudioSource, voice: GivenVoice = None, *, seed: int | None = None) -> Audio:
         """Says a recording again in another voice. See `Chatterbox.convert`."""
         speech = await self._backend.convert(bytes_or_path(source), await self._ready(voice), seed)
         return await speech.logged().whole()
@@ -115,7 +135,7 @@ class AsyncChatterbox:
         self,
         source: AudioSource,
         output: Destination,
-        voice: Voice = None,
+        voice: GivenVoice = None,
         *,
         seed: int | None = None,
         format: str | None = None,
@@ -127,13 +147,19 @@ class AsyncChatterbox:
         return await self._on_a_thread(lambda maker: maker.convert(bytes_or_path(source), output, voice, options))
 
     async def make_book(
-        self, source: Source, output: Destination, voice: Voice = None, *, progress: OnProgress = None, **options: Any
+        self,
+        source: Source,
+        output: Destination,
+        voice: GivenVoice = None,
+        *,
+        progress: OnProgress = None,
+        **options: Any,
     ) -> BookResult:
         """Speaks a document into a file or a folder. See `Chatterbox.make_book`. `progress` is called on the loop."""
         parsed = BookOptions.parse(options)
         return await self._on_a_thread(lambda maker: maker.make(source, output, voice, parsed), progress)
 
-    async def preview_book(self, source: Source, voice: Voice = None, **options: Any) -> BookPreview:
+    async def preview_book(self, source: Source, voice: GivenVoice = None, **options: Any) -> BookPreview:
         """Gives a document's script and chapters, and speaks nothing. See `Chatterbox.preview_book`."""
         parsed = BookOptions.parse(options)
         return await self._on_a_thread(lambda maker: maker.preview(source, voice, parsed))
@@ -142,11 +168,11 @@ class AsyncChatterbox:
         if not self._is_open:
             raise SynthesisError("the engine is not running: use this object inside its `with` block")
 
-    async def _ready(self, voice: Voice) -> Voice:
+    async def _ready(self, voice: GivenVoice) -> Voice:
         self._check_open()
         if self._lazy:
             await asyncio.to_thread(self._backend.start)
-        return await asyncio.to_thread(path_or_name, self._backend, voice) if isinstance(voice, str) else voice
+        return await asyncio.to_thread(path_or_name, self._backend, voice) if isinstance(voice, str | Audio) else voice
 
     async def _on_a_thread(self, work: Callable[[BookMaker], T], progress: OnProgress = None) -> T:
         """A thread cannot be cancelled, so it is told to end at its next step, and is waited for."""
@@ -179,4 +205,4 @@ class AsyncChatterbox:
 
 
 def bytes_or_path(source: AudioSource) -> bytes | Path:
-    return source if isinstance(source, bytes) else Path(source).expanduser()
+    return bytes(source) if isinstance(source, bytes | Audio) else Path(source).expanduser()

@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Generator, Iterable
 from typing import Any, Self, TypeVar, overload
 
 from vllm_omni_chatterbox.api.async_api import AsyncChatterbox, AudioSource, OnProgress, StreamedText, bytes_or_path
+from vllm_omni_chatterbox.api.batch import BatchItem
 from vllm_omni_chatterbox.api.loop_thread import LoopThread
 from vllm_omni_chatterbox.book.make import BookMaker
 from vllm_omni_chatterbox.book.options import BookOptions
@@ -15,7 +16,7 @@ from vllm_omni_chatterbox.book.result import BookResult
 from vllm_omni_chatterbox.book.source import Source
 from vllm_omni_chatterbox.checkpoint.locate import ModelName
 from vllm_omni_chatterbox.errors import SynthesisError
-from vllm_omni_chatterbox.synthesis.backend import Backend, Voice
+from vllm_omni_chatterbox.synthesis.backend import Backend, GivenVoice
 from vllm_omni_chatterbox.synthesis.result import Audio
 
 T = TypeVar("T")
@@ -63,26 +64,37 @@ class Chatterbox:
         self._closer()
 
     @overload
-    def generate(self, text: str, voice: Voice = None, **options: Any) -> Audio: ...
+    def generate(self, text: str, voice: GivenVoice = None, **options: Any) -> Audio: ...
 
     @overload
-    def generate(self, text: list[str] | tuple[str, ...], voice: Voice = None, **options: Any) -> list[Audio]: ...
+    def generate(
+        self,
+        text: list[Any] | tuple[BatchItem, ...],
+        voice: GivenVoice = None,
+        *,
+        progress: OnProgress = None,
+        **options: Any,
+    ) -> list[Audio]: ...
 
-    def generate(self, text: str | Iterable[str], voice: Voice = None, **options: Any) -> Audio | list[Audio]:
+    def generate(
+        self, text: str | Iterable[BatchItem], voice: GivenVoice = None, *, progress: OnProgress = None, **options: Any
+    ) -> Audio | list[Audio]:
         """Speaks a text of any length.
 
         Args:
-            text: A string, or a list of them. A list runs as one batch, and each sounds as it would alone.
-            voice: A saved voice's name, a clip's path or a clip's bytes. None is the model's built-in voice.
+            text: A string, or a list. A list runs as one batch, and each item sounds as it would alone. An item is a
+                string, or a dict with its own voice and options, such as `{"text": "Hi.", "voice": "ada", "seed": 1}`.
+            voice: A saved voice's name, a clip's path or bytes, or an `Audio`. None is the model's built-in voice.
+            progress: Gets a `Progress` as each item is finished, on another thread.
             **options: Those of a speech request, such as `seed`, `language` and `speed`.
 
         Returns:
-            An `Audio`, or one for each text.
+            An `Audio`, or one for each item. If an item fails, the error names it, and has its index as `item`.
         """
         self._start()
-        return self._wait(self._tts.generate(text, voice, **options))  # type: ignore[arg-type]
+        return self._wait(self._tts.generate(text, voice, progress=progress, **options))  # type: ignore[arg-type]
 
-    def stream(self, text: StreamedText, voice: Voice = None, **options: Any) -> Generator[Audio, None, None]:
+    def stream(self, text: StreamedText, voice: GivenVoice = None, **options: Any) -> Generator[Audio, None, None]:
         """Speaks a text in chunks, as they are made. Closing the generator stops the work.
 
         Args:
@@ -112,11 +124,11 @@ class Chatterbox:
             if self._closer.alive:
                 self._loop.start(close())
 
-    def convert(self, source: AudioSource, voice: Voice = None, *, seed: int | None = None) -> Audio:
+    def convert(self, source: AudioSource, voice: GivenVoice = None, *, seed: int | None = None) -> Audio:
         """Says a recording again in another voice.
 
         Args:
-            source: The recording's path or bytes, in any common format.
+            source: The recording's path or bytes, in any common format, or an `Audio`.
             voice: As for `generate`.
             seed: Makes the audio repeatable.
 
@@ -130,7 +142,7 @@ class Chatterbox:
         self,
         source: AudioSource,
         output: Destination,
-        voice: Voice = None,
+        voice: GivenVoice = None,
         *,
         seed: int | None = None,
         format: str | None = None,
@@ -148,7 +160,13 @@ class Chatterbox:
         return self._maker().convert(bytes_or_path(source), output, voice, options)
 
     def make_book(
-        self, source: Source, output: Destination, voice: Voice = None, *, progress: OnProgress = None, **options: Any
+        self,
+        source: Source,
+        output: Destination,
+        voice: GivenVoice = None,
+        *,
+        progress: OnProgress = None,
+        **options: Any,
     ) -> BookResult:
         """Speaks a document into a file with chapters, or a folder. After an interruption, the same call resumes.
 
@@ -171,7 +189,7 @@ class Chatterbox:
         """
         return self._maker(progress).make(source, output, voice, BookOptions.parse(options))
 
-    def preview_book(self, source: Source, voice: Voice = None, **options: Any) -> BookPreview:
+    def preview_book(self, source: Source, voice: GivenVoice = None, **options: Any) -> BookPreview:
         """Reads a document as `make_book` would, with the same arguments and refusals, and speaks nothing.
 
         Returns:

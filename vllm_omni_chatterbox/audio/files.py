@@ -1,8 +1,12 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and folders that one writer has at a time."""
 
 import errno
+import hashlib
 import os
 import secrets
+import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +14,8 @@ from typing import IO
 
 from filelock import lock_descriptor
 
+IS_WINDOWS = sys.platform == "win32"  # it cannot open a folder, nor rename or delete a file that is open
+RENAMED_WITHIN_SECONDS = 60
 _PREFIX, _SUFFIX = ".chatterbox-", ".tmp"
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -28,6 +34,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if IS_WINDOWS:
+                file.close()
             os.replace(file.name, target)
     except OSError as error:
         if error.errno not in _OUT_OF_ROOM:
@@ -36,11 +44,24 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def remove_abandoned(folder: Path) -> None:
-    """What a killed writer left. A living one holds a lock on its file."""
+    """What a killed writer left. A living one holds a lock on its file, or on Windows holds it open."""
     for path in folder.glob(f"{_PREFIX}{'[0-9a-f]' * 16}{_SUFFIX}"):
-        with suppress(OSError), path.open("r+b") as file:
-            if lock_descriptor(file.fileno(), blocking=False):
-                path.unlink()
+        with suppress(OSError):
+            if IS_WINDOWS:
+                if time.time() - path.stat().st_mtime > RENAMED_WITHIN_SECONDS:
+                    path.unlink()
+                continue
+            with path.open("r+b") as file:
+                if lock_descriptor(file.fileno(), blocking=False):
+                    path.unlink()
+
+
+def open_for_locking(folder: Path) -> int:
+    """A descriptor that stands for `folder`, and leaves no file in it."""
+    if not IS_WINDOWS:
+        return os.open(folder, os.O_RDONLY)
+    name = hashlib.sha256(os.fsencode(os.path.normcase(folder.resolve()))).hexdigest()[:32]
+    return os.open(Path(tempfile.gettempdir(), f"chatterbox-{name}.lock"), os.O_RDWR | os.O_CREAT)
 
 
 @contextmanager
@@ -50,7 +71,8 @@ def _unfinished_file(folder: Path) -> Iterator[IO[bytes]]:
         try:
             with path.open("xb") as file:
                 with suppress(OSError):  # where there are no locks, nothing is removed either
-                    lock_descriptor(file.fileno())
+                    if not IS_WINDOWS:
+                        lock_descriptor(file.fileno())
                 if path.exists():  # until it was locked, it looked abandoned
                     yield file
                     return

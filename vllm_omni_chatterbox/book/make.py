@@ -26,7 +26,7 @@ from vllm_omni_chatterbox.documents.encoding import decode_text_stream
 from vllm_omni_chatterbox.errors import InvalidRequest
 from vllm_omni_chatterbox.options import MAX_CHARACTERS, Options
 from vllm_omni_chatterbox.request.seeds import random_seed
-from vllm_omni_chatterbox.synthesis.backend import Backend, Text, Voice, path_or_name
+from vllm_omni_chatterbox.synthesis.backend import Backend, GivenVoice, Text, Voice, path_or_name
 from vllm_omni_chatterbox.synthesis.conversion import check_source
 from vllm_omni_chatterbox.synthesis.live import off_loop
 from vllm_omni_chatterbox.synthesis.result import Cue, Speech
@@ -39,7 +39,7 @@ class BookMaker:
     run: Callable[[Coroutine[Any, Any, Any]], Any]
     on_progress: Callable[[Progress], None]
 
-    def make(self, source: Source, destination: Destination, voice: Voice, options: BookOptions) -> BookResult:
+    def make(self, source: Source, destination: Destination, voice: GivenVoice, options: BookOptions) -> BookResult:
         output = Output.check(destination, options)
         _check_beside(options)
         voice = path_or_name(self.backend, voice)
@@ -70,10 +70,12 @@ class BookMaker:
         name = book.title or getattr(path_of(source), "name", "")
         return self._record(plan, output, files, ChapterFolder(files, name), options)
 
-    def preview(self, source: Source, voice: Voice, options: BookOptions) -> BookPreview:
+    def preview(self, source: Source, voice: GivenVoice, options: BookOptions) -> BookPreview:
         return preview_of(Plan(*read_source(source, options), voice, options, self.backend))
 
-    def convert(self, source: bytes | Path, destination: Destination, voice: Voice, options: BookOptions) -> BookResult:
+    def convert(
+        self, source: bytes | Path, destination: Destination, voice: GivenVoice, options: BookOptions
+    ) -> BookResult:
         output, voice = Output.check(destination, options, may_be_folder=False), path_or_name(self.backend, voice)
         self._check_apart([source], [voice], [output.path()])
         check_source(source, None)

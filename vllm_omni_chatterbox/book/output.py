@@ -41,7 +41,7 @@ class Output:
                 raise InvalidRequest("output", f"give a path or an open file, not {type(destination).__name__}")
             return cls(destination, encoding(options.format or "wav"))
         path = Path(destination).expanduser()
-        if may_be_folder and (os.fspath(destination).endswith(os.sep) or path.is_dir()):
+        if may_be_folder and (os.fspath(destination).endswith(("/", os.sep)) or path.is_dir()):
             check_folder(path)
             return cls(path.resolve(), encoding(options.format or FOLDER_FORMAT), is_folder=True)
         check_writable(path)

@@ -15,7 +15,7 @@ from vllm_omni_chatterbox.documents.contents import Book
 from vllm_omni_chatterbox.documents.tables import read_lexicon
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.options import SOUND_OPTIONS, TEXT_OPTIONS, Options
-from vllm_omni_chatterbox.synthesis.backend import Backend, Voice, path_or_name
+from vllm_omni_chatterbox.synthesis.backend import Backend, GivenVoice, Voice, path_or_name
 from vllm_omni_chatterbox.text.clean import CHAPTER_PAUSE, paragraphs
 from vllm_omni_chatterbox.text.script import SILENCE_FOR_NOTHING, Line, Pause, Segment, write_script
 from vllm_omni_chatterbox.text.tags import VOICE_TAG, ends_with_pause, voice_name
@@ -44,7 +44,7 @@ def speech_options(options: BookOptions) -> Options:
 
 
 class Plan:
-    def __init__(self, book: Book, cast: Cast, voice: Voice, options: BookOptions, backend: Backend) -> None:
+    def __init__(self, book: Book, cast: Cast, voice: GivenVoice, options: BookOptions, backend: Backend) -> None:
         self._backend, self.options = backend, speech_options(options)
         if book.language:
             self.options = self.options.model_copy(update={"language": book.language})

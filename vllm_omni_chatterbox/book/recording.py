@@ -25,7 +25,6 @@ from vllm_omni_chatterbox.synthesis.result import Cue
 
 logger = logging.getLogger(__name__)
 
-SHORT_CHARACTERS = 1000
 _RESUMES = "%d of %d segments are kept in %s; the same command resumes"
 _KEPT = "The speech is kept in %s, for retakes; delete that when you are done"
 
@@ -105,7 +104,7 @@ def open_recording(plan: Plan, narrator: Narrator, options: BookOptions, output:
                 raise InvalidRequest(field, "it needs the --cache that holds the sentence")
             if not is_time(place):  # so that a slip in the words leaves no new folder
                 find_parts(place, field, plan.parts, list)
-    if partial and not partial.exists() and sum(len(part.spoken) for part in plan.parts) <= SHORT_CHARACTERS:
+    if partial and not partial.exists() and sum(bool(part.spoken) for part in plan.parts) <= 1:
         with _in_passing(plan, narrator, options, partial) as recording:
             yield recording
         return
@@ -138,7 +137,7 @@ def open_recording(plan: Plan, narrator: Narrator, options: BookOptions, output:
 
 @contextmanager
 def _in_passing(plan: Plan, narrator: Narrator, options: BookOptions, partial: Path) -> Iterator[Recording]:
-    """A short text goes to `partial` only if it has to be kept, since naming its takes there reads all the weights."""
+    """A lone segment goes to `partial` only if it has to be kept, since naming it there may read all the weights."""
     seed = random_seed() if plan.options.seed is None else plan.options.seed
 
     def keep() -> None:

@@ -13,7 +13,10 @@ Stage = Literal["speaking", "placing", "measuring", "writing"]
 
 @dataclass(frozen=True)
 class Progress:
-    """How far one pass over the book has come. "speaking" counts only the segments that are not yet made."""
+    """How far one pass over the book has come. "speaking" counts only the segments that are not yet made.
+
+    A batch is one chapter, whose items count as segments.
+    """
 
     stage: Stage
     done: int  # segments

@@ -17,7 +17,7 @@ from filelock import lock_descriptor, unlock_descriptor
 
 from vllm_omni_chatterbox.audio.decode import Samples
 from vllm_omni_chatterbox.audio.encode import from_pcm, to_pcm
-from vllm_omni_chatterbox.audio.files import remove_abandoned, replacing
+from vllm_omni_chatterbox.audio.files import open_for_locking, remove_abandoned, replacing
 from vllm_omni_chatterbox.book.parts import Part
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.result import Cue
@@ -93,7 +93,7 @@ class TakeStore:
                     file.write(take.path.read_bytes())
 
     def set_aside(self, take: Take) -> None:
-        take.path.rename(take.path.with_suffix(SET_ASIDE))
+        take.path.replace(take.path.with_suffix(SET_ASIDE))
 
     def upgrade(self, parts: Iterable[Part]) -> None:
         """Format 1 kept one take of a part, with no number in its name."""
@@ -102,7 +102,7 @@ class TakeStore:
             if (facts := _facts(old)) and not (new := self._path(part, facts["take"])).exists():
                 new.parent.mkdir(exist_ok=True)
                 with suppress(FileNotFoundError):  # another run was quicker
-                    old.rename(new)
+                    old.replace(new)
 
     def delete(self, parts: Iterable[Part]) -> None:
         """Their takes, and those that edits have left behind. Where the others are the more, they are another book."""
@@ -132,7 +132,7 @@ def open_folder(folder: Path, seed: int, *, temporary: bool) -> Iterator[int]:
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, where a folder of finished speech is needed")
     folder.mkdir(exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = open_for_locking(folder)
     try:
         if not lock_descriptor(descriptor, blocking=not temporary):
             raise ValueError(f"another run is writing {folder}")

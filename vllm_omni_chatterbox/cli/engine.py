@@ -4,15 +4,12 @@ import logging
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from vllm_omni_chatterbox.api.sync_api import Chatterbox
 from vllm_omni_chatterbox.cli.arguments import recognizer_of
 from vllm_omni_chatterbox.cli.terminal import EngineLog
-from vllm_omni_chatterbox.errors import SynthesisError
+from vllm_omni_chatterbox.errors import MissingExtra, SynthesisError
 from vllm_omni_chatterbox.runtime.setup import Setup
 from vllm_omni_chatterbox.synthesis.backend import Voice
 from vllm_omni_chatterbox.synthesis.result import Audio
@@ -54,6 +51,8 @@ def speaking(args: Namespace) -> Iterator[Chatterbox]:
     try:
         with Chatterbox(**given, lazy=True, on_start=lambda: logs.append(EngineLog(args.verbose))) as tts:
             yield tts
+    except MissingExtra:
+        raise
     except (RuntimeError, TimeoutError, ImportError) as error:
         raise SynthesisError(f"{error}{''.join(log.explain() for log in logs)}") from error
     finally:
@@ -65,5 +64,4 @@ def speak(tts: Chatterbox, text: str, voice: Voice, *, stream: bool, **options: 
     """In one pass, or as a stream whose chunks are joined."""
     if not stream:
         return tts.generate(text, voice, **options)
-    chunks = list(tts.stream(text, voice, **options))
-    return replace(chunks[-1], samples=np.concatenate([chunk.samples for chunk in chunks]))
+    return Audio.join(tts.stream(text, voice, **options))

@@ -10,11 +10,12 @@ from vllm_omni_chatterbox.cli.parser import parse_arguments
 from vllm_omni_chatterbox.engines.collector import collect_rarely
 from vllm_omni_chatterbox.engines.threads import set_thread_settings
 from vllm_omni_chatterbox.errors import CheckpointError, MissingExtra, SynthesisError
+from vllm_omni_chatterbox.extras import require_speech
 
 logger = logging.getLogger(__name__)
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-ENGINE_COMMANDS = ("serve", "doctor", "say", "convert", "eval")
+TORCH_COMMANDS = ("serve", "doctor", "eval", "make-checkpoint")  # the others import it only for an engine
 
 
 def main() -> int:
@@ -23,9 +24,10 @@ def main() -> int:
     terminal.start_logging()
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if args.command in ENGINE_COMMANDS and not (getattr(args, "server", None) or getattr(args, "dry_run", False)):
-        set_thread_settings()
     try:
+        if args.command in TORCH_COMMANDS:
+            require_speech()
+            set_thread_settings()
         return import_module(f"{__package__}.{args.command.replace('-', '_')}").run(args) or 0
     except KeyboardInterrupt:
         logger.info("Interrupted")

@@ -3,14 +3,12 @@
 import asyncio
 import logging
 import math
-import resource
 import ssl
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
-
-import uvloop
 
 from vllm_omni_chatterbox.checkpoint.locate import DEFAULT_MODEL
 from vllm_omni_chatterbox.cli.arguments import recognizer_of
@@ -91,6 +89,8 @@ def _config(args: Namespace) -> ServerConfig:
 
 
 def _address(args: Namespace) -> Address:
+    if args.uds and sys.platform == "win32":
+        raise ValueError("--uds needs a Unix socket, which Python lacks on Windows; use --port")
     tls = {name: value for name in TLS_FLAGS if (value := getattr(args, name)) is not None}
     if tls and not args.ssl_certfile:
         raise ValueError(f"--{next(iter(tls)).replace('_', '-')} has no effect without --ssl-certfile")
@@ -160,10 +160,15 @@ def _run_one_stage(args: Namespace, setup: Setup) -> NoReturn:
 
 
 def _tune_process() -> None:
-    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # a policy, so that an engine's own loop is one too
-    with suppress(ValueError, OSError):
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
+    if sys.platform != "win32":
+        import resource
+
+        import uvloop
+
+        asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())  # a policy, so that an engine's own loop is one too
+        with suppress(ValueError, OSError):
+            soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
     requests = logging.getLogger("vllm_omni_chatterbox.server.http.trace")
     requests.addHandler(logging.StreamHandler(console().file))  # through Rich, a line is 5% of a request's work here
     requests.propagate = False

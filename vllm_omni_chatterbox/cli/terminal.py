@@ -105,6 +105,9 @@ class EngineLog:
 
     def close(self) -> None:
         if self.path is not None and self._explained is None:
+            with open(os.devnull, "wb") as nowhere:  # Windows deletes no file that is open
+                for standard in (1, 2):
+                    os.dup2(nowhere.fileno(), standard)
             self.path.unlink(missing_ok=True)
 
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, SupportsBytes, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -16,7 +16,7 @@ import httpx
 from vllm_omni_chatterbox.errors import InvalidRequest, SynthesisError, blame
 from vllm_omni_chatterbox.voices.defaults import checked_defaults
 from vllm_omni_chatterbox.voices.names import BUILT_IN_NAME, match_name
-from vllm_omni_chatterbox.voices.store import StrPath, VoiceInfo, read_clip
+from vllm_omni_chatterbox.voices.store import StrPath, VoiceInfo, plain_clip, read_clip
 
 T = TypeVar("T")
 
@@ -126,16 +126,16 @@ class ServerVoices:
     def add(
         self,
         name: str,
-        audio: StrPath | bytes,
+        audio: StrPath | SupportsBytes,
         *,
         language: str | None = None,
         consent: str | None = None,
         overwrite: bool = True,
         **defaults: Any,
     ) -> VoiceInfo:
-        """Uploads a clip, given by its path or as bytes, and returns the saved voice."""
+        """Uploads a clip, given by its path, as bytes or as an `Audio`, and returns the saved voice."""
         with blame("audio_sample"):
-            files = {"audio_sample": audio if isinstance(audio, bytes) else read_clip(Path(audio))}
+            files = {"audio_sample": clip if isinstance(clip := plain_clip(audio), bytes) else read_clip(Path(clip))}
         fields = {"name": name, "language": language, "consent": consent, "overwrite": overwrite}
         fields |= {"defaults": json.dumps(checked_defaults(defaults))} if defaults else {}
         data = {key: value for key, value in fields.items() if value is not None}

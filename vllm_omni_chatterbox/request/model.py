@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 
 import torch
 
@@ -46,13 +48,17 @@ class Model:
         self.ending = Ending(self.variant.added_silence_tokens, self.variant.drops_last_token)
         weights = Weights(self.checkpoint)
         weights.check()
-        self.folder = engine_folder(self.checkpoint)
         self.voices = VoiceLibrary(self.checkpoint, weights, VoiceStore(voices_dir))
         self._size = weights.talker_size
         self._embeddings = EMBEDDINGS_AND_HEAD[self._size.backbone]
         self.tokenizer = load_tokenizer(self.variant, self.checkpoint.others)
         self.sound_tags = self.tokenizer.tags
         self.lexicon = Lexicon({})  # a request's pronunciations are laid over it
+
+    @cached_property
+    def folder(self) -> Path:
+        """For vLLM, which takes nothing else. It may be made of links."""
+        return engine_folder(self.checkpoint)
 
     @property
     def name(self) -> str:

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from vllm_omni_chatterbox.options import Options
-from vllm_omni_chatterbox.synthesis.result import Speech
+from vllm_omni_chatterbox.synthesis.result import Audio, Speech
 from vllm_omni_chatterbox.text.lexicon import Lexicon
-from vllm_omni_chatterbox.voices.store import SavedVoices, VoiceInfo
+from vllm_omni_chatterbox.voices.names import looks_like_a_path
+from vllm_omni_chatterbox.voices.store import SavedVoices, VoiceInfo, plain_clip
 
 Voice = str | os.PathLike[str] | bytes | None  # a name, a clip's path or bytes, or None for the built-in voice
+GivenVoice = Voice | Audio  # what a caller of the Python API may give
 Text = str | AsyncIterable[str]
 
 
@@ -68,8 +70,8 @@ class Backend(Protocol):
     async def convert(self, source: bytes | Path, voice: Voice, seed: int | None) -> Speech: ...
 
 
-def path_or_name(backend: Backend, voice: Voice) -> Voice:
-    """A caller's own string may also be a clip's path."""
-    if isinstance(voice, str) and (os.sep in voice or os.path.isfile(voice)) and not backend.voices.get(voice):
+def path_or_name(backend: Backend, voice: GivenVoice) -> Voice:
+    """A caller's own string may also be a clip's path, and an `Audio` is a clip."""
+    if isinstance(voice, str) and looks_like_a_path(voice) and not backend.voices.get(voice):
         return Path(voice)
-    return voice
+    return plain_clip(voice)

@@ -8,7 +8,9 @@ from vllm_omni_chatterbox.request.prompt import Prompt
 
 
 class Engine(Protocol):
-    running: int  # prompts under way
+    @property
+    def running(self) -> int:
+        """How many prompts are under way."""
 
     @property
     def default_seed(self) -> int | None:

@@ -1,19 +1,22 @@
 """What a request gives back."""
 
+import base64
 import logging
+import math
 import os
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from dataclasses import dataclass, field
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import IO, Any, Self, TypeVar, cast, get_args
 
 import numpy as np
 
-from vllm_omni_chatterbox.audio.decode import Samples
+from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
 from vllm_omni_chatterbox.audio.encode import encode
 from vllm_omni_chatterbox.audio.files import replacing
-from vllm_omni_chatterbox.audio.formats import format_of
+from vllm_omni_chatterbox.audio.formats import Encoding, SampleRate, format_of
+from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.synthesis.words import Word, WordTimer
 
@@ -37,24 +40,83 @@ class Cue:
 
 @dataclass(frozen=True, eq=False)
 class Audio:
-    """Mono float32 samples: a whole result, or one chunk of a stream."""
+    """Mono float32 samples: a whole result, or one chunk of a stream.
+
+    It plays in a notebook. `np.asarray(audio)` gives its samples, `bytes(audio)` a WAV file, and `first + second` both.
+    """
 
     samples: Samples
     sample_rate: int
-    seed: int
+    seed: int = 0
     warnings: tuple[str, ...] = ()
     segments: tuple[Cue, ...] = ()
     words: tuple[Word, ...] = ()
+    start: float = 0  # a chunk's place in its stream, from whose beginning its segments and words count
 
     @property
     def duration(self) -> float:
         return len(self.samples) / self.sample_rate
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """The suffix picks the format: wav, mp3, flac, opus, ogg, aac or pcm."""
-        data = encode(self.samples, format_of(Path(path)), self.sample_rate)
-        with replacing(Path(path)) as file:
-            file.write(data)
+    def save(
+        self, path: str | os.PathLike[str] | IO[bytes], *, format: str | None = None, sample_rate: int | None = None
+    ) -> None:
+        """Writes to a path or an open binary file.
+
+        Args:
+            format: wav, mp3, m4a, m4b, flac, opus, aac or pcm. By default the name's suffix picks it, or it is wav.
+            sample_rate: One of 8000, 16000, 22050, 24000, 32000, 44100 and 48000.
+        """
+        is_path, name = isinstance(path, str | os.PathLike), Path(str(getattr(path, "name", "")))
+        if sample_rate not in (None, *get_args(SampleRate)):
+            raise InvalidRequest("sample_rate", f"give one of {', '.join(map(str, get_args(SampleRate)))}")
+        target = Path(cast(str, path)).expanduser() if is_path else None
+        with blame("format"):
+            named = Path(f"speech.{format}") if format else target or (name if name.suffix else Path("speech.wav"))
+            encoding = Encoding(format_of(named), sample_rate or self.sample_rate)
+        data = encode(resample(Clip(self.samples, self.sample_rate), encoding.rate), encoding.format, encoding.rate)
+        with replacing(target) if target else nullcontext(cast(IO[bytes], path)) as sink:
+            sink.write(data)
+
+    @classmethod
+    def join(cls, parts: Iterable["Audio"], pause: float = 0) -> "Audio":
+        """One after the other, with `pause` seconds between them. Segments and words move along."""
+        parts = list(parts)
+        if len(rates := {part.sample_rate for part in parts}) != 1:
+            raise InvalidRequest("parts", f"give one or more of one sample rate; these have {sorted(rates) or 'none'}")
+        if not 0 <= pause < math.inf:
+            raise InvalidRequest("pause", "it must be 0 or more seconds")
+        (rate,), blocks, position = rates, list[Samples](), 0
+        gap, cues, words = np.zeros(round(pause * rate), np.float32), dict[tuple[str, float], Cue](), list[Word]()
+        for part in parts:
+            shift = position / rate - part.start
+            for cue in part.segments:  # a stream's chunks share one
+                moved = replace(cue, start=cue.start + shift, end=cue.end + shift)
+                cues[cue.text, round(moved.start, 4)] = moved
+            words += [replace(word, start=word.start + shift, end=word.end + shift) for word in part.words]
+            blocks += [part.samples, gap]
+            position += len(part.samples) + len(gap)
+        warnings = dict.fromkeys(warning for part in parts for warning in part.warnings)
+        return cls(
+            np.concatenate(blocks[:-1]), rate, parts[0].seed, tuple(warnings), tuple(cues.values()), tuple(words)
+        )
+
+    def __add__(self, other: "Audio") -> "Audio":
+        return self.join([self, other]) if isinstance(other, Audio) else NotImplemented
+
+    def __radd__(self, other: int) -> "Audio":
+        """For `sum`, which begins with 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Samples:
+        return np.array(self.samples, dtype, copy=copy)
+
+    def __bytes__(self) -> bytes:
+        return encode(self.samples, "wav", self.sample_rate)
+
+    def _repr_html_(self) -> str:
+        """A notebook shows this player."""
+        data = base64.b64encode(encode(self.samples, "flac", self.sample_rate)).decode()
+        return f'<audio controls src="data:audio/flac;base64,{data}"></audio>'
 
 
 @dataclass

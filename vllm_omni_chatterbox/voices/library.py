@@ -24,8 +24,9 @@ from vllm_omni_chatterbox.model.left_out import on_trial
 from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
 from vllm_omni_chatterbox.voices.encodings import Encodings
 from vllm_omni_chatterbox.voices.gpu_encoder import MOST_CLIPS, release_gpu_memory
+from vllm_omni_chatterbox.voices.names import looks_like_a_path
 from vllm_omni_chatterbox.voices.reference import decode_reference
-from vllm_omni_chatterbox.voices.store import VoiceInfo, VoiceStore, read_clip, saved_or_built_in
+from vllm_omni_chatterbox.voices.store import VoiceInfo, VoiceStore, plain_clip, read_clip, saved_or_built_in
 from vllm_omni_chatterbox.voices.voice import EncodedVoice, read_built_in_voice
 
 CACHED_VOICES = 128  # of about 170 kB each
@@ -82,9 +83,9 @@ class VoiceLibrary:
 
     def path_or_name(self, source: VoiceSource) -> VoiceSource:
         """For local callers, whose strings may also be paths."""
-        if isinstance(source, str) and not self.store.get(source) and (os.sep in source or os.path.isfile(source)):
+        if isinstance(source, str) and not self.store.get(source) and looks_like_a_path(source):
             return Path(source)
-        return source
+        return plain_clip(source)
 
     def find(self, source: VoiceSource, field: str = "voice") -> Speaker:
         """The speaker for a name, a clip or None. Raises `InvalidRequest`, which blames `field`."""

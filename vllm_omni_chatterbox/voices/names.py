@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 import regex
 
+from vllm_omni_chatterbox.audio.files import IS_WINDOWS
+
 BUILT_IN_NAME = "default"
 VOICE_SUFFIX = ".voice"
 CLIP_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".mp4", ".aac", ".ogg", ".opus", ".webm", ".aiff", ".aif", ".wma")
@@ -16,6 +18,7 @@ OPENAI_VOICES = (
 LONGEST_NAME = 60  # at four bytes a character, it still fits a file's name
 # What a file's name cannot hold on some system, what would end a [voice:NAME] tag, and what cannot be seen.
 _NOT_IN_A_NAME = regex.compile(r"""[/\\:*?"<>|\[\]]|(?!\w)\p{C}""")
+_DEVICE_NAME = regex.compile(r"(?i)(con|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.|$)")
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _PLAIN_MARKS = str.maketrans("‘’ʼ´`‐‑–—", "'''''----")
 
@@ -40,6 +43,10 @@ def means_built_in(name: str) -> bool:
     return caseless(name) in ("", BUILT_IN_NAME, *OPENAI_VOICES)
 
 
+def looks_like_a_path(text: str) -> bool:
+    return "/" in text or os.sep in text or os.path.isfile(text)
+
+
 def caseless(name: str) -> str:
     """Names that agree in this are one voice, even where a folder holds a file for each."""
     return unicodedata.normalize("NFC", name.strip()).casefold()
@@ -60,6 +67,8 @@ def checked_name(name: str) -> str:
         raise ValueError(f"a name may have at most {LONGEST_NAME} characters")
     if found := _NOT_IN_A_NAME.search(name):
         raise ValueError(f"a name cannot contain {found[0]!r}")
+    if IS_WINDOWS and _DEVICE_NAME.match(name):
+        raise ValueError(f"Windows keeps {name!r} for a device; choose another name")
     if name_key(name) in ("", BUILT_IN_NAME):
         raise ValueError(f"{BUILT_IN_NAME!r} is the model's built-in voice; choose another name")
     return name

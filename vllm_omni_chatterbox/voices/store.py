@@ -15,11 +15,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, SupportsBytes, TypeVar
 
 from filelock import lock_descriptor
 
 from vllm_omni_chatterbox.audio.decode import MAX_CLIP_BYTES
+from vllm_omni_chatterbox.audio.files import open_for_locking
 from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.options import VOICE_OPTIONS
 from vllm_omni_chatterbox.text.languages import language_code
@@ -138,7 +139,7 @@ class VoiceStore:
     def add(
         self,
         name: str,
-        audio: StrPath | bytes,
+        audio: StrPath | SupportsBytes,
         *,
         language: str | None = None,
         consent: str | None = None,
@@ -149,7 +150,7 @@ class VoiceStore:
 
         Args:
             name: Up to 60 characters, beginning with a letter or a digit.
-            audio: A clip of one person speaking: its path, or its file's bytes.
+            audio: A clip of one person speaking: its path, its file's bytes, or an `Audio`.
             language: What the voice speaks when a request does not say.
             consent: Stored with the voice, and never checked.
             overwrite: False refuses a name that is taken.
@@ -159,7 +160,7 @@ class VoiceStore:
             InvalidRequest: The name, the clip, the language or a default will not do.
             OSError: The folder cannot be written.
         """
-        return self.write(NewVoice.check(name, audio, language, consent, defaults), overwrite)
+        return self.write(NewVoice.check(name, plain_clip(audio), language, consent, defaults), overwrite)
 
     def write(self, voice: NewVoice, overwrite: bool) -> SavedVoice:
         """The second half of `add`, for a caller that may still withdraw after the first."""
@@ -290,6 +291,11 @@ def erase_encodings(voice_file: Path) -> None:
         encodings_folder(voice_file).parent.rmdir()
 
 
+def plain_clip(given: Any) -> Any:
+    """An `Audio` as the bytes of a WAV file, and anything else as it is."""
+    return bytes(given) if isinstance(given, SupportsBytes) and not isinstance(given, os.PathLike) else given
+
+
 def read_clip(path: Path) -> bytes:
     try:
         return path.expanduser().read_bytes()
@@ -300,7 +306,7 @@ def read_clip(path: Path) -> bytes:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """One writer at a time. Creating the file exclusively would not do: `Ada` and `ada` are two files and one name."""
-    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + LOCK_SECONDS
+    descriptor, deadline = open_for_locking(folder), time.monotonic() + LOCK_SECONDS
     try:
         while not lock_descriptor(descriptor, blocking=False):
             if time.monotonic() > deadline:

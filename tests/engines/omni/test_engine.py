@@ -18,6 +18,7 @@ import pytest
 import torch
 
 import vllm_omni_chatterbox
+from tests.engines.embedded.both import assert_same_takes, takes
 from tests.engines.omni.probe import FAULTS
 from tests.support import (
     RATE,
@@ -35,6 +36,7 @@ from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.model.constants import END_OF_SPEECH, START_OF_SPEECH
 from vllm_omni_chatterbox.options import Options
+from vllm_omni_chatterbox.stages.talker.sampler import BatchSampler
 from vllm_omni_chatterbox.testing.oracle import Oracle, quiet
 from vllm_omni_chatterbox.testing.parity import TOLERANCE, relative_error
 
@@ -151,6 +153,22 @@ def test_sixteen_requests_at_once_each_give_what_the_oracle_gives_alone(rig, ora
     print(f"logits: {worst:.0e}; {ties} requests were compared only up to a tie")
     assert ties <= len(cases) / 4
     assert worst <= TOLERANCE
+
+
+def test_the_embedded_engine_gives_the_same_logits_and_audio(rig, seeded, variant, clips, monkeypatch):
+    rig.recorded()
+    theirs, ours, draw = takes(rig.tts, [None, *clips[:2]], at_once=True), [], BatchSampler.draw_next
+
+    def drawing(sampler, logits):
+        ours.extend(zip(zip(sampler._seeds, sampler._lengths, strict=True), logits.clone(), strict=True))
+        return draw(sampler, logits)
+
+    monkeypatch.setattr(BatchSampler, "draw_next", drawing)
+    with Chatterbox(seeded(variant), engine="embedded", preset="exact", settings={"watermark": False}) as embedded:
+        assert_same_takes(embedded, theirs, [None, *clips[:2]])
+    logits, _ = rig.recorded()  # a step's follow from every token before it, so the tokens agree too
+    assert len(ours) > 500
+    assert max(relative_error(row, logits[place]) for place, row in ours) <= TOLERANCE
 
 
 def test_the_check_of_the_loop_passes_a_sound_one_and_catches_each_fault(rig):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Any
 
 import torch
@@ -155,19 +155,17 @@ class EmbeddedEngine:
 
     @torch.inference_mode()
     def _work(self, loop: Loop, commands: Commands) -> None:
-        wait: float | None = None
         try:
             while True:
-                try:
-                    if (command := commands.get(timeout=wait)) is None:
-                        return
-                except Empty:
-                    wait = 0 if loop.step() else REST_SECONDS if loop.requests else None
-                    if wait is None:  # another model's engine may be next
+                if commands.empty() and loop.requests:
+                    if not loop.step():
+                        time.sleep(REST_SECONDS)
+                    if not loop.requests:  # another model's engine may be next
                         dismiss_helper_threads()
-                else:
+                elif command := commands.get():
                     command(loop)
-                    wait = 0
+                else:
+                    return
         except Exception as error:
             logger.exception("The embedded engine failed")
             if commands is self._commands:  # not a thread that was left behind

@@ -86,14 +86,21 @@ class HarmonicSource(nn.Module):
     def forward(self, f0: torch.Tensor, phases: torch.Tensor, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The source, `[..., frames, samples]`, and the phases after each frame, from which a stream goes on.
 
-        Phases are in cycles, and add up in float64 so that a long utterance loses no precision.
+        Phases are in cycles, and add up in float64 so that a long utterance loses no precision. They stay on
+        their own device, as not every GPU has that type.
         """
-        cycles_per_sample = f0.double()[..., None] * torch.arange(1, HARMONICS + 1, device=f0.device) / SAMPLE_RATE
+        hertz = f0.to(phases.device).double()[..., None]
+        cycles_per_sample = hertz * torch.arange(1, HARMONICS + 1, device=phases.device) / SAMPLE_RATE
         cycles_per_frame = cycles_per_sample * SAMPLES_PER_FRAME
         after = phases[..., None, :] + cycles_per_frame.cumsum(-2)
-        before = ((after - cycles_per_frame) % 1).float()
+        before = ((after - cycles_per_frame) % 1).float().to(f0.device)
         ramp = torch.arange(1, SAMPLES_PER_FRAME + 1, device=f0.device)[:, None]
-        sines = (ramp * cycles_per_sample.float()[..., None, :]).add_(before[..., None, :]).mul_(2 * torch.pi).sin_()
+        sines = (
+            (ramp * cycles_per_sample.float().to(f0.device)[..., None, :])
+            .add_(before[..., None, :])
+            .mul_(2 * torch.pi)
+            .sin_()
+        )
         voiced = (f0 > VOICED_ABOVE_HZ)[..., None]
         # The model adds noise to each harmonic; their weighted sum is one Gaussian of this deviation.
         deviation = torch.where(voiced, VOICED_NOISE, SINE_AMPLITUDE / 3) * self.l_linear.weight.norm()

@@ -122,10 +122,10 @@ class Renderer:
     ) -> Steps[list[torch.Tensor]]:
         yield
         pitches = self._pitch([(mels[index],) for index in group])
-        _, inputs = padded(
+        _, (f0, start_phases, noise) = padded(
             [work[index].source_row(pitch[: len(mels[index])]) for index, pitch in zip(group, pitches, strict=True)]
         )
-        sources = self._hift.m_source(*(upload(given, pitches.device) for given in inputs))
+        sources = self._hift.m_source(f0, start_phases, upload(noise, f0.device))
         rows = [
             (mels[index], work[index].with_source_context(mels[index], source, phases))
             for index, source, phases in zip(group, *sources, strict=True)

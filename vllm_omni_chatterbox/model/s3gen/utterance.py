@@ -123,7 +123,8 @@ class Utterance:
     def source_row(self, f0: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """What `HarmonicSource` needs for the new frames, to go on in phase from the previous chunk."""
         first_new, new = FRAMES_PER_TOKEN * self._settled, f0[self._tail.mel.shape[0] :]
-        return new, upload(self._tail.phases, f0.device), self._noise.source(first_new, first_new + new.shape[0])
+        phases = upload(self._tail.phases, f0.device) if f0.is_cuda else self._tail.phases  # others lack float64
+        return new, phases, self._noise.source(first_new, first_new + new.shape[0])
 
     def with_source_context(self, mel: torch.Tensor, new_source: torch.Tensor, phases: torch.Tensor) -> torch.Tensor:
         """From `HarmonicSource`'s results, which may be padded, the source for all of `mel`."""

@@ -68,8 +68,8 @@ def test_a_slice_of_a_card_is_not_given_the_cards_memory():
         ({"capability": (8, 0)}, True, None),
         ({"capability": (7, 5)}, False, None),
         ({"capability": (7, 5)}, True, "--model turbo or nano"),
-        ({"capability": (7, 0)}, False, "--device cpu"),
-        ({"capability": (7, 0)}, True, "--device cpu"),
+        ({"capability": (7, 0)}, False, "--engine embedded"),
+        ({"capability": (7, 0)}, True, "--engine embedded"),
         ({"capability": None, "free_bytes": None, "driver": "[N/A]"}, True, None),
     ],
 )

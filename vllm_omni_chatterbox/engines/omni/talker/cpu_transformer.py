@@ -19,8 +19,8 @@ class CpuModel(nn.Module):
 
     def __init__(self, transformer: CpuTransformer, attention_layers: list[Attention]) -> None:
         super().__init__()
-        self._transformer, self.bits = transformer, transformer.bits
-        self.attention_layers = nn.ModuleList(attention_layers)
+        self._transformer, self.bits, self._layers = transformer, transformer.bits, attention_layers
+        self.attention_layers = nn.ModuleList(attention_layers)  # vLLM's loader looks for them
         for layer in attention_layers:
             layer.kv_cache_torch_dtype = transformer.dtype
 
@@ -29,9 +29,9 @@ class CpuModel(nn.Module):
     ) -> torch.Tensor:
         if not (by_layer := get_forward_context().attn_metadata):  # a dummy run, with no cache
             return torch.zeros_like(embeddings)
-        batch = by_layer[self.attention_layers[0].layer_name]
+        batch = by_layer[self._layers[0].layer_name]
         tables = batch.block_table.repeat_interleave(batch.query_start_loc.diff(), dim=0)
-        return self._transformer(embeddings, positions, tables, [layer.kv_cache for layer in self.attention_layers])
+        return self._transformer(embeddings, positions, tables, [layer.kv_cache for layer in self._layers])
 
 
 def load_cpu_model(theirs: nn.Module, weights: Weights, config: VllmConfig, bits: int) -> CpuModel | None:
