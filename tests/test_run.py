@@ -22,12 +22,9 @@ def run(tmp_path):
     shutil.copy(ROOT / "run", tmp_path)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     shutil.copytree(ROOT / "constraints", tmp_path / "constraints")
-    # Each fails if its words hold $FAILS.
+    fail = 'case "$*" in *"${FAILS:-?never}"*|*"${ALSO:-?never}"*) exit 1;; esac'
     for name in ("uv", "python"):
-        program(
-            tmp_path / ".venv/bin" / name,
-            f'case "$*" in *"${{FAILS:-?never}}"*|*"${{ALSO:-?never}}"*) exit 1;; esac\necho "{name} $*" >>{tmp_path}/log; echo "$PATH"',
-        )
+        program(tmp_path / ".venv/bin" / name, f'{fail}; echo "{name} $*" >>{tmp_path}/log; echo "$PATH"')
     program(tmp_path / ".venv/bin/chatterbox-omni", 'echo "$PATH"')
     (tools := tmp_path / "tools").mkdir()
 

@@ -14,12 +14,13 @@ import torch
 from tests.support import RATE, synthetic_clip
 from vllm_omni_chatterbox import InvalidRequest, VoiceStore
 from vllm_omni_chatterbox.audio.decode import Clip, decode
+from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.model.speaker.features import loudness
 from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
-from vllm_omni_chatterbox.voices.library import CACHED_VOICES
+from vllm_omni_chatterbox.voices.library import CACHED_VOICES, VoiceLibrary
 
 CLIP, OTHER_CLIP = synthetic_clip(6, 1), synthetic_clip(6, 2)
 
