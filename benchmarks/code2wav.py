@@ -1,6 +1,6 @@
 """Times code2wav eager against tuned, and checks that they agree.
 
-It needs torch, torchaudio, safetensors, pydantic and regex alone.
+It needs torch, safetensors, pydantic and regex alone.
 
 On a GPU, tuned is what a server runs: CUDA graphs, a 16-bit flow, the fused Snake and, if vLLM is installed,
 FlashAttention. A warning names any of them that falls back. On a CPU the same padded shapes run without graphs.

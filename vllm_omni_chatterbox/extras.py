@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from vllm_omni_chatterbox.errors import MissingExtra
 
-SPEECH_MODULES = ("torch", "torchaudio", "numba", "fastapi", "transformers")
+SPEECH_MODULES = ("torch", "numba", "fastapi", "transformers")
 
 
 def omni_device() -> str | None:

@@ -14,10 +14,10 @@ import torch
 from tests.support import RATE, synthetic_clip
 from vllm_omni_chatterbox import InvalidRequest, VoiceStore
 from vllm_omni_chatterbox.audio.decode import Clip, decode
+from vllm_omni_chatterbox.audio.loudness import clip_loudness
 from vllm_omni_chatterbox.checkpoint.locate import locate
 from vllm_omni_chatterbox.checkpoint.variants import VARIANTS
 from vllm_omni_chatterbox.checkpoint.weights import Weights
-from vllm_omni_chatterbox.model.speaker.features import loudness
 from vllm_omni_chatterbox.request.model import Model
 from vllm_omni_chatterbox.voices.conditioning import VoiceBuilder
 from vllm_omni_chatterbox.voices.library import CACHED_VOICES, VoiceLibrary
@@ -179,5 +179,5 @@ def test_a_saved_voice_is_encoded_once_for_all_processes_until_it_changes_or_goe
 @pytest.mark.parametrize(("seconds", "gain"), [(5.04, 1), (7.37, 30), (6.1, 0.02), (5.27, 0)])
 def test_a_clips_loudness_is_pyloudnorms(seconds, gain):
     samples = gain * decode(synthetic_clip(seconds), RATE)
-    ours, theirs = loudness(torch.tensor(samples)), pyloudnorm.Meter(RATE).integrated_loudness(samples)
-    assert ours == pytest.approx(theirs, abs=1e-5) if gain else np.isnan(ours)
+    ours, theirs = clip_loudness(samples, RATE), pyloudnorm.Meter(RATE).integrated_loudness(samples)
+    assert ours == pytest.approx(theirs if gain else np.nan, abs=1e-5, nan_ok=True)

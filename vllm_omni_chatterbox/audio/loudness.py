@@ -7,7 +7,7 @@ import numpy as np
 import soxr
 
 from vllm_omni_chatterbox.audio.decode import Samples
-from vllm_omni_chatterbox.audio.filters import Filters, joined
+from vllm_omni_chatterbox.audio.filters import Filters, free_graphs, joined
 
 SILENT = -70.0  # LUFS; what is quieter, or shorter than 0.4 s, has no loudness
 OVERSAMPLING = 4
@@ -37,6 +37,18 @@ def measure(blocks: Iterable[Samples], rate: int) -> Meter:
         meter.add(block)
     meter.finish()
     return meter
+
+
+def clip_loudness(samples: Samples, rate: int) -> float:
+    """In LUFS, or NaN for silence. As Resemble's pyloudnorm gives it, whose filters differ a little from `Meter`'s."""
+    weighting = f"highshelf=g=4:f=1500:t=q:w={0.5**0.5}:r=f64", "highpass=f=38:t=q:w=0.5:r=f64", "aformat=flt"
+    power, step = joined(Filters(rate, *weighting).feed(samples)).astype(float) ** 2, rate // STEPS_A_SECOND
+    free_graphs()
+    steps = np.pad(power, (0, step))[: round(len(power) / step) * step].reshape(-1, step).mean(1)
+    blocks = np.convolve(steps, np.full(4, 1 / 4), "valid")
+    if not len(audible := blocks[blocks > 10 ** ((SILENT + 0.691) / 10)]):
+        return math.nan
+    return 10 * math.log10(audible[audible > audible.mean() / 10].mean()) - 0.691
 
 
 def limited(blocks: Iterable[Samples], rate: int, ceiling: float) -> Iterator[Samples]:

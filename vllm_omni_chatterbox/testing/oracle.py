@@ -14,6 +14,7 @@ from vllm_omni_chatterbox.checkpoint.files import Checkpoint
 from vllm_omni_chatterbox.model.constants import AUDIO_TOKENS, END_OF_SPEECH, FRAMES_PER_TOKEN
 from vllm_omni_chatterbox.model.noise import Noise
 from vllm_omni_chatterbox.model.s3gen.hift import HARMONICS
+from vllm_omni_chatterbox.model.speaker.speech_tokenizer import SQUEEZE
 from vllm_omni_chatterbox.testing.resemble import load_resemble_model
 
 
@@ -39,11 +40,14 @@ class Oracle:
         with quiet():
             self.model = load_resemble_model(checkpoint)
         self._voices: dict[Path | None, Any] = {None: self.model.conds}
+        self.voice_margins: dict[Path | None, list[torch.Tensor]] = {}  # of a clip's tokens: the flow's, the talker's
 
     def use_voice(self, clip: Path | None) -> Any:
         """Their conditioning for `clip`, which the calls that follow use."""
         if clip not in self._voices:
-            with quiet():
+            digits = self.model.s3gen.tokenizer.quantizer._codebook.project_down
+            margins = self.voice_margins[clip] = []
+            with quiet(), digits.register_forward_hook(lambda *call: margins.append(_digit_margins(call[2]))):
                 self.model.prepare_conditionals(clip)
             flow = self.model.conds.gen  # an odd last frame would cost their output its first one
             flow["prompt_feat"] = flow["prompt_feat"][:, : FRAMES_PER_TOKEN * flow["prompt_token"].shape[1]]
@@ -118,3 +122,8 @@ def quiet() -> Iterator[None]:
     """They print, and draw progress bars."""
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         yield
+
+
+def _digit_margins(digits: torch.Tensor) -> torch.Tensor:
+    """For each token, how near one of its digits came to being rounded the other way."""
+    return ((SQUEEZE * digits.tanh()).abs() - 0.5).abs().amin(-1).flatten()

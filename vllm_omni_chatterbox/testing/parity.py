@@ -16,6 +16,7 @@ from vllm_omni_chatterbox.testing.oracle import Oracle
 from vllm_omni_chatterbox.voices.voice import EncodedVoice
 
 TOLERANCE = 1e-4
+TIE = 1e-6  # a digit of a voice's token that is this near to the next may go either way, by rounding
 TEXT = "the ferry leaves at dawn… “Don’t be late”: it won't wait"
 TOKENS = 20
 SEED = 7
@@ -37,10 +38,11 @@ def relative_error(ours: torch.Tensor, theirs: torch.Tensor) -> float:
 @torch.inference_mode()
 def compare_voice(model: Model, oracle: Oracle, clip: Path | None) -> dict[str, float]:
     ours, theirs = model.voices.find(clip).voice, oracle.use_voice(clip)
+    margins = oracle.voice_margins.get(clip) or [torch.empty(0)] * 2
     pairs = {
         "speaker vector": (ours.speaker, theirs.t3.speaker_emb[0]),
-        "talker's voice tokens": (ours.talker_tokens, theirs.t3.cond_prompt_speech_tokens[0]),
-        "flow's voice tokens": (ours.flow.tokens, theirs.gen["prompt_token"][0]),
+        "talker's voice tokens": _but_for_ties(ours.talker_tokens, theirs.t3.cond_prompt_speech_tokens[0], margins[1]),
+        "flow's voice tokens": _but_for_ties(ours.flow.tokens, theirs.gen["prompt_token"][0], margins[0]),
         "voice mel": (ours.flow.mel, theirs.gen["prompt_feat"][0]),
         "x-vector": (ours.flow.xvector, theirs.gen["embedding"][0]),
     }
@@ -80,3 +82,8 @@ def _compare_s3gen(weights: Weights, oracle: Oracle, voice: EncodedVoice, tokens
         "waveform": (hift(None, mel[None], source.view(1, -1, SAMPLES_PER_FRAME)).flatten(), samples),
     }
     return {name: relative_error(*pair) for name, pair in pairs.items()}
+
+
+def _but_for_ties(ours: torch.Tensor, theirs: torch.Tensor, margins: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    ties = (margins[: min(len(ours), len(theirs))] < TIE).nonzero()[:, 0]
+    return ours.index_fill(0, ties, 0), theirs.index_fill(0, ties, 0)

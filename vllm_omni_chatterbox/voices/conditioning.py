@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 import torch
-from torchaudio.functional import resample as sinc_resample
 
 from vllm_omni_chatterbox.audio.decode import Clip, Samples, resample
+from vllm_omni_chatterbox.audio.loudness import clip_loudness
 from vllm_omni_chatterbox.checkpoint.memory import dismiss_helper_threads
 from vllm_omni_chatterbox.checkpoint.variants import Variant
 from vllm_omni_chatterbox.checkpoint.weights import Weights
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, SAMPLE_RATE, TOKENS_PER_SECOND
-from vllm_omni_chatterbox.model.speaker.features import log_mel, loudness, whisper_log_mel
+from vllm_omni_chatterbox.model.resampler import Resampler
+from vllm_omni_chatterbox.model.speaker.features import log_mel, whisper_log_mel
 from vllm_omni_chatterbox.voices.encoder import ClipEncoder, Features
 from vllm_omni_chatterbox.voices.gpu_encoder import GpuClipEncoder
 from vllm_omni_chatterbox.voices.reference import check_reference, from_first_speech
@@ -47,7 +48,7 @@ class VoiceBuilder:
         for_talker = torch.tensor(resample(Clip(samples, SAMPLE_RATE), ANALYSIS_SAMPLE_RATE))
         seconds = self._variant.talker_prompt_seconds
         start = torch.tensor(samples[: FLOW_PROMPT_SECONDS * SAMPLE_RATE])
-        for_flow = sinc_resample(start, SAMPLE_RATE, ANALYSIS_SAMPLE_RATE)
+        for_flow = Resampler(SAMPLE_RATE, ANALYSIS_SAMPLE_RATE)(start[None])[0]
         features = Features.of(for_talker, for_talker[: seconds * ANALYSIS_SAMPLE_RATE], for_flow)
         encoded = self._gpu.encode(features) if self._gpu else self._cpu.encode([features])[0]
         flow = matched_prompt(encoded.flow_tokens, log_mel(start), encoded.xvector)
@@ -70,5 +71,5 @@ def _trial_clip(seconds: int, rate: int) -> Samples:
 
 
 def _at_loudness(samples: Samples, lufs: float) -> Samples:
-    gain = 10 ** ((lufs - loudness(torch.tensor(samples))) / 20)
+    gain = 10 ** ((lufs - clip_loudness(samples, SAMPLE_RATE)) / 20)
     return (samples * gain).astype(np.float32) if math.isfinite(gain) else samples

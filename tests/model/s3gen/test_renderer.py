@@ -63,8 +63,8 @@ def test_noise_does_not_depend_on_how_it_is_asked_for(cuts):
     assert torch.equal(torch.cat(pieces), Noise(3).mel(0, 300)[cuts[0] : cuts[-1]])
 
 
-def test_code2wav_needs_only_torch_torchaudio_and_safetensors():
-    barred = "vllm vllm_omni tokenizers transformers av soxr librosa perth pydantic regex"
+def test_code2wav_needs_only_torch_and_safetensors():
+    barred = "vllm vllm_omni torchaudio tokenizers transformers av soxr librosa perth pydantic regex"
     code = f"""
 import runpy, sys, torch
 torch.set_num_threads(1)

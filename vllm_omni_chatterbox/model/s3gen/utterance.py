@@ -25,6 +25,7 @@ from vllm_omni_chatterbox.model.s3gen.flow import FlowRow
 from vllm_omni_chatterbox.model.s3gen.hift import HARMONICS
 
 SETTLING_FRAMES = 10  # 0.2 s that the vocoder and the watermark hear before a chunk's first sample
+WITH_FLOAT64 = ("cuda", "meta")  # Apple's GPUs lack it, and most of Intel's, so there the phases stay on the CPU
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class Utterance:
     def source_row(self, f0: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """What `HarmonicSource` needs for the new frames, to go on in phase from the previous chunk."""
         first_new, new = FRAMES_PER_TOKEN * self._settled, f0[self._tail.mel.shape[0] :]
-        phases = upload(self._tail.phases, f0.device) if f0.is_cuda else self._tail.phases  # others lack float64
+        phases = upload(self._tail.phases, f0.device) if f0.device.type in WITH_FLOAT64 else self._tail.phases
         return new, phases, self._noise.source(first_new, first_new + new.shape[0])
 
     def with_source_context(self, mel: torch.Tensor, new_source: torch.Tensor, phases: torch.Tensor) -> torch.Tensor:

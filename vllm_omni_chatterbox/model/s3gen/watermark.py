@@ -9,10 +9,10 @@ import math
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torchaudio.transforms import Resample
 
 from vllm_omni_chatterbox.model.constants import SAMPLE_RATE
 from vllm_omni_chatterbox.model.layers import Conv, zero_padding
+from vllm_omni_chatterbox.model.resampler import Resampler
 
 RATE = 32_000
 FFT_SIZE, HOP = 2048, 320
@@ -60,7 +60,7 @@ class PerthDetector(nn.Module):
 
     def forward(self, samples: torch.Tensor) -> float:
         """Near 1 for marked audio, and near 0 for other audio. It tries three speeds."""
-        _, levels, sounding = _analyse(self.up(F.pad(samples, (0, max(0, FFT_SIZE - len(samples)))))[None], None)
+        _, levels, sounding = _analyse(self.up(F.pad(samples, (0, max(0, FFT_SIZE - len(samples))))[None]), None)
         votes = []
         for layers, stretch in ((self.slow_layers, 1.25), (self.normal_layers, 1), (self.fast_layers, 0.75)):
             frames = int(levels.shape[1] * stretch)
@@ -94,5 +94,5 @@ def _window(device: torch.device) -> torch.Tensor:
     return torch.hann_window(FFT_SIZE, dtype=torch.float32, device=device)
 
 
-def _resampler(rate: int, new_rate: int) -> Resample:
-    return Resample(rate, new_rate, "sinc_interp_kaiser", lowpass_filter_width=32)
+def _resampler(rate: int, new_rate: int) -> Resampler:
+    return Resampler(rate, new_rate, zero_crossings=32, kaiser=True)

@@ -1,11 +1,10 @@
 """The spectrograms that the voice encoders were trained on."""
 
+import math
 from functools import cache
 
 import torch
 from torch.nn import functional as F
-from torchaudio.compliance import kaldi
-from torchaudio.functional import highpass_biquad, melscale_fbanks, treble_biquad
 
 from vllm_omni_chatterbox.model.constants import ANALYSIS_SAMPLE_RATE, MEL_BANDS, SAMPLE_RATE, SAMPLES_PER_FRAME
 
@@ -32,7 +31,14 @@ def whisper_log_mel(samples: torch.Tensor) -> torch.Tensor:
 
 
 def centred_fbank(samples: torch.Tensor) -> torch.Tensor:
-    fbank = kaldi.fbank(samples[None], num_mel_bins=MEL_BANDS)
+    """Kaldi's filter bank with its default options, less each band's mean."""
+    frames = samples.unfold(0, 400, 160)
+    frames = frames - frames.mean(1, keepdim=True)
+    frames = frames - 0.97 * torch.cat([frames[:, :1], frames[:, :-1]], dim=1)
+    power = torch.fft.rfft(frames * torch.hann_window(400, periodic=False) ** 0.85, 512).abs().square()
+    mels = (torch.fft.rfftfreq(512, 1 / ANALYSIS_SAMPLE_RATE, dtype=torch.float64) / 700).log1p()
+    corners = torch.linspace(math.log1p(20 / 700), math.log1p(TOP_FREQUENCY / 700), MEL_BANDS + 2, dtype=torch.float64)
+    fbank = (power @ _triangles(mels, corners).float()).clamp(min=torch.finfo(torch.float32).eps).log()
     return fbank - fbank.mean(0)
 
 
@@ -44,19 +50,23 @@ def trim_silence(samples: torch.Tensor, below_peak_db: float = 20) -> torch.Tens
     return samples[int(loud[0]) * hop : (int(loud[-1]) + 1) * hop]
 
 
-def loudness(samples: torch.Tensor) -> float:
-    """In LUFS at 24 kHz, or NaN for silence. Resemble's pyloudnorm gives the same, but takes a second to import."""
-    step, headroom = SAMPLE_RATE // 10, 1024  # torchaudio's filters clip at 1
-    weighted = treble_biquad(samples.double() / headroom, SAMPLE_RATE, 4, 1500, 0.5**0.5)
-    power = (headroom * highpass_biquad(weighted, SAMPLE_RATE, 38, 0.5)).square()
-    blocks = F.pad(power, (0, round(len(power) / step) * step - len(power))).unfold(0, 4 * step, step).mean(1)
-    audible = blocks[blocks > 10 ** ((-70 + 0.691) / 10)]
-    return float(10 * audible[audible > audible.mean() / 10].mean().log10() - 0.691)
-
-
 @cache
 def mel_filters(rate: int, window: int, bands: int) -> torch.Tensor:
-    return melscale_fbanks(window // 2 + 1, 0.0, TOP_FREQUENCY, bands, rate, norm="slaney", mel_scale="slaney")
+    """Slaney's, as in librosa: the scale is linear up to 1 kHz, and each triangle has the same area."""
+    log_step = math.log(6.4) / 27
+    mels = torch.linspace(0, 15 + math.log(TOP_FREQUENCY / 1000) / log_step, bands + 2, dtype=torch.float64)
+    corners = torch.where(mels < 15, mels * 1000 / 15, 1000 * ((mels - 15) * log_step).exp())
+    return (
+        _triangles(torch.fft.rfftfreq(window, 1 / rate, dtype=torch.float64), corners)
+        * 2
+        / (corners[2:] - corners[:-2])
+    ).float()
+
+
+def _triangles(places: torch.Tensor, corners: torch.Tensor) -> torch.Tensor:
+    """`[places, triangles]`. Each rises from one corner to 1 at the next, and falls to the one after."""
+    offsets, widths = places[:, None] - corners, corners.diff()
+    return torch.minimum(offsets[:, :-2] / widths[:-1], -offsets[:, 2:] / widths[1:]).clamp(min=0)
 
 
 def _power(samples: torch.Tensor, window: int, hop: int, *, center: bool) -> torch.Tensor:
