@@ -1,6 +1,7 @@
 """The playground at `/`, and the reading of the documents that are dropped on it."""
 
 import asyncio
+import mimetypes
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from vllm_omni_chatterbox.errors import InvalidRequest, blame
 from vllm_omni_chatterbox.server.http.errors import Refusal
 
 router = APIRouter(include_in_schema=False)
+mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which a browser will not run
 
 FILES = {path.name: path for path in Path(__file__).parent.with_name("static").iterdir()}
 HEADERS = {
