@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -48,6 +49,11 @@ def start_threads() -> bool:
         logger.warning("The model runs without its own loops, which is slower: install the OpenMP library (libgomp1)")
         return False
     return numba.threading_layer() == "omp"
+
+
+def shares_threads() -> bool:
+    """Whether our loops may alternate with PyTorch's. On Windows each has its own OpenMP, and the two fight."""
+    return sys.platform == "linux" and start_threads()
 
 
 def set_threads(count: int) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from vllm_omni_chatterbox.kernels.compiler import compiled, start_threads
+from vllm_omni_chatterbox.kernels.compiler import compiled, shares_threads
 from vllm_omni_chatterbox.kernels.rowwise import unscaled_softmax
 from vllm_omni_chatterbox.kernels.tiles import PANEL, tile
 from vllm_omni_chatterbox.model.s3gen.estimator import Attention
@@ -19,7 +19,7 @@ _product = tile(QUERIES, 1)
 def use_in(network: nn.Module) -> None:
     """Gives this attention to the layers of a float32 estimator."""
     layers = [layer for layer in network.modules() if isinstance(layer, Attention)]
-    if all(layer.head_size % PANEL == 0 for layer in layers) and start_threads():
+    if all(layer.head_size % PANEL == 0 for layer in layers) and shares_threads():
         if not _attend.signatures:  # for any strides, or a new shape of batch could wait seconds for the compiler
             _attend.compile((numba.float32[:, :, :, :],) * 4 + (numba.int64[::1],))
             _attend.disable_compile()

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from vllm_omni_chatterbox.checkpoint.memory import return_freed_memory
-from vllm_omni_chatterbox.kernels.compiler import start_threads
+from vllm_omni_chatterbox.kernels.compiler import shares_threads
 from vllm_omni_chatterbox.kernels.linear import Linear, fits
 from vllm_omni_chatterbox.model.layers import replace_linear_layers
 
@@ -21,5 +21,5 @@ class TiledLinear(nn.Module):
 
 
 def use_in(network: nn.Module) -> None:
-    if torch.backends.cpu.get_cpu_capability() == "AVX2" and start_threads():
+    if torch.backends.cpu.get_cpu_capability() == "AVX2" and shares_threads():
         replace_linear_layers(network, lambda layer: TiledLinear(layer) if fits(layer.weight) else layer)
