@@ -32,8 +32,16 @@ class Server:
         return [root, *root.children(recursive=True)]
 
     def memory_bytes(self) -> int:
-        """Proportional set size, which counts shared pages once."""
-        return sum(process.memory_full_info().pss for process in self.processes())
+        return memory_bytes(self.process.pid)
+
+
+def memory_bytes(pid: int) -> int:
+    """Of a process and all below it, as proportional set size, which counts shared pages once."""
+    total, root = 0, psutil.Process(pid)
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total
 
 
 def free_port() -> int:

@@ -13,7 +13,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # so that it also runs as a plain script
 
-from benchmarks.harness import command
+from benchmarks.harness import command, memory_bytes
 from benchmarks.workload import sentence, synthetic_clip
 
 LOOK_SECONDS = 0.05
@@ -25,8 +25,7 @@ def run(words: list[str], *, watch_memory: bool) -> float:
     with psutil.Popen(words, stderr=subprocess.DEVNULL) as process:
         while watch_memory and process.poll() is None:
             with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+                peak = max(peak, memory_bytes(process.pid))
             time.sleep(LOOK_SECONDS)
         if process.wait():
             raise RuntimeError(f"{' '.join(words)} failed")

@@ -24,6 +24,7 @@ def pytest_addoption(parser):
     parser.addoption("--size", choices=["tiny", "full"], default="tiny", help="of the seeded checkpoints")
     parser.addoption("--variants", help="for parity tests: names with commas between them, or `all`")
     parser.addoption("--rehearse", default="multilingual", help="variants whose talker takes a GPU's way in the engine")
+    parser.addoption("--thorough", action="store_true", help="the two-model server also has replicas, and loads again")
 
 
 def pytest_generate_tests(metafunc):
@@ -39,7 +40,10 @@ def private_folders(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     os.environ.setdefault("HF_HOME", os.path.join(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface"))
     os.environ["HF_HOME"] = os.path.expanduser(os.environ["HF_HOME"])
-    os.environ.update(XDG_CACHE_HOME=str(home / "cache"), XDG_DATA_HOME=str(home / "data"))
+    # Workers share one cache, so that the kernels are compiled once.
+    run = tmp_path_factory.getbasetemp()
+    cache_home = (run.parent if "PYTEST_XDIST_WORKER" in os.environ else run) / "cache"
+    os.environ.update(XDG_CACHE_HOME=str(cache_home), XDG_DATA_HOME=str(home / "data"))
     os.environ.update(
         SPEAKER_SAMPLES_DIR=str(home / "speakers"), NO_PROXY="127.0.0.1,localhost," + os.environ.get("NO_PROXY", "")
     )

@@ -22,6 +22,7 @@ __all__ = ["SENTENCES", "metric", "synthetic_clip"]
 RATE = 24_000
 KEY = "test-key"
 SPEECH = "/v1/audio/speech"
+QUICK_START = {"PYTHONPATH": str(Path(__file__).with_name("startup"))}
 
 
 def shared(name):

@@ -11,6 +11,7 @@ import pytest
 from tests.api.test_examples import blocks
 from tests.checkpoint.layouts import copy_of, save_pack
 from tests.hub import COMMIT, offline_cache
+from tests.support import QUICK_START
 from vllm_omni_chatterbox import plugin
 from vllm_omni_chatterbox.checkpoint.variants import NANO, ORIGINAL, PACKS, TURBO
 from vllm_omni_chatterbox.engines.omni.plugin import registration
@@ -59,7 +60,7 @@ def facts(seeded, clips, tmp_path_factory):
         each.repository: (COMMIT, save_pack(seeded, home / name, each.talker_file)) for name, each in PACKS.items()
     }
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SAGEMAKER", "VLLM_EN"))}
-    environment |= offline_cache(home / "hub", held)
+    environment |= offline_cache(home / "hub", held) | QUICK_START
     (example,) = (code for code in blocks("README.md", "python") if "Omni(" in code)
     shutil.copy(clips[0], home / "me.wav")
     words = [sys.executable, "-c", PROCESS, tmp_path_factory.mktemp("another-model"), example, *held]

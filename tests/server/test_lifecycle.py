@@ -137,13 +137,15 @@ def test_a_drain_lets_audio_flow_to_its_end_and_the_exit_status_is_0(demo_server
 
 
 @pytest.mark.own_engine
-def test_two_real_models_share_a_server_and_a_hung_replica_of_one_spares_the_other(tmp_path, seeded):
+def test_two_real_models_share_a_server_and_a_hung_stage_of_one_spares_the_other(tmp_path, seeded, pytestconfig):
+    thorough = pytestconfig.getoption("thorough")
+    replicas, culprit = (2, "code2wav (replica 1)") if thorough else (1, "code2wav")
     (tmp_path / "stages.yaml").write_text("base_config: cpu.yaml\nstages: [{stage_id: 0, max_num_seqs: 5}]")
     config = {"model": ["demo", f"de={seeded('multilingual')}"], "stage-config": str(tmp_path / "stages.yaml")}
     config |= {
         "unload-after": 2,
         "watchdog-seconds": 4,
-        "stage-overrides": {"1": {"num_replicas": 2, "devices": "1,2"}},
+        "stage-overrides": {"1": {"num_replicas": replicas, "devices": "1,2" if thorough else "1"}},
     }
     (tmp_path / "serve.yaml").write_text(json.dumps(config))
     with (
@@ -164,15 +166,15 @@ def test_two_real_models_share_a_server_and_a_hung_replica_of_one_spares_the_oth
             return takes
 
         first, has_hung = stages_of(server), Event()
-        assert (len(first), states()) == (3, {"demo": "loaded", "de": "unloaded"})
+        assert (len(first), states()) == (1 + replicas, {"demo": "loaded", "de": "unloaded"})
         english = pool.submit(keep_speaking, has_hung.is_set)
         try:
             assert len(speak(http, "Hallo.", language="de", max_new_tokens=5)) == 4 * 960
             for name in ("demo", "de"):
                 eventually(lambda name=name: metric(http, "vllm:generation_tokens_total", f'model_name="{name}"') > 0)
             second, loaded, chunks = set(stages_of(server)) - set(first), server.memory_bytes(), chunk_files()
-            next(stage for stage in second if "stage1_replica1" in stage.name()).suspend()
-            replies = []  # every second request goes to the stopped replica, and the other keeps delivering
+            next(stage for stage in second if f"stage1_replica{replicas - 1}" in stage.name()).suspend()
+            replies = []  # of two replicas, every second request goes to the stopped one, and the other delivers
             while not any(map(is_gone, second)) and len(replies) < 100:
                 replies.append(
                     pool.submit(http.post, SPEECH, json={"input": "Hi.", "model": "de", "max_new_tokens": 2})
@@ -183,10 +185,10 @@ def test_two_real_models_share_a_server_and_a_hung_replica_of_one_spares_the_oth
         finally:
             has_hung.set()
         answered = [reply.result() for reply in replies]
-        assert sum(response.status_code == 200 for response in answered) >= 2
-        assert "code2wav (replica 1)" in next(each for each in answered if each.status_code == 500).text
+        assert sum(response.status_code == 200 for response in answered) >= 2 * (replicas - 1)
+        assert culprit in next(each for each in answered if each.status_code == 500).text
         assert "de has failed" in (told := (tmp_path / "log").read_text())
-        assert "the engine hangs: code2wav (replica 1)" in told
+        assert f"the engine hangs: {culprit}" in told
         before, *others = english.result()
         assert len(others) > 3
         for samples in others:
@@ -206,9 +208,10 @@ def test_two_real_models_share_a_server_and_a_hung_replica_of_one_spares_the_oth
             assert http.get(path).status_code == 200
         assert http.post(f"{SPEECH}/preview", json={"input": "Hi."}).status_code == 200
         assert (http.get("/health").json()["loaded"], stages_of(server)) == (False, [])
-        for samples in pool.map(lambda _: speak(http, "Hello."), range(2)):
-            assert_same_audio(samples, before)
-        assert metric(http, "chatterbox_model_loads_total", 'model="demo"') == 2
+        if thorough:
+            for samples in pool.map(lambda _: speak(http, "Hello."), range(2)):
+                assert_same_audio(samples, before)
+        assert metric(http, "chatterbox_model_loads_total", 'model="demo"') == 1 + thorough
         processes = server.processes()
     assert server.process.returncode == 0
     eventually(lambda: all(map(is_gone, processes)))

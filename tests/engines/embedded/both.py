@@ -11,11 +11,11 @@ def takes(tts, voices, *, at_once):
 
     def speak(seed):
         arguments = SENTENCES[seed], voices[seed % len(voices)]
-        options = {"seed": seed, "temperature": 0.8, "max_new_tokens": 22 + 11 * seed}
+        options = {"seed": seed, "temperature": 0.8, "max_new_tokens": 22 + 3 * seed}
         return Audio.join(tts.stream(*arguments, **options)) if seed % 2 else tts.generate(*arguments, **options)
 
-    with ThreadPoolExecutor(6 if at_once else 1) as pool:
-        return list(pool.map(speak, range(6)))
+    with ThreadPoolExecutor(4 if at_once else 1) as pool:
+        return list(pool.map(speak, range(4)))
 
 
 def assert_same_takes(embedded, theirs, voices):

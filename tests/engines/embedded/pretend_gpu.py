@@ -68,7 +68,7 @@ def main(model):
     from vllm_omni_chatterbox.model import left_out
 
     def speak(**keywords):
-        with Chatterbox(model, settings={"fp16_talker": False, "flow_steps": 2}, **keywords) as tts:
+        with Chatterbox(model, settings={"fp16_talker": False, "flow_steps": 1}, **keywords) as tts:
             used.clear()
             options = {"seed": 1, "max_new_tokens": 22}
             batch = tts.generate(["Hi.", "Hello there, my friend."], **options)

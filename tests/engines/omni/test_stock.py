@@ -51,7 +51,7 @@ class TestStockServer:
         stages = {"base_config": "cpu.yaml", "stages": [{"stage_id": 1, "num_replicas": 2, "devices": "1,2"}]}
         (home / "mine.yaml").write_text(json.dumps(stages))
         words = [ORIGINAL.repository, "--omni", "--deploy-config", home / "mine.yaml"]
-        environment = os.environ | variables | {"CHATTERBOX_VOICES_DIR": str(home / "voices")}
+        environment = os.environ | variables | support.QUICK_START | {"CHATTERBOX_VOICES_DIR": str(home / "voices")}
         with serving(words, [command("vllm"), "serve"], env=environment) as server:
             assert sum("stage1" in " ".join(process.cmdline()) for process in server.processes()) == 2
             yield support.client(server)
